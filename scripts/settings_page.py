@@ -11,9 +11,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import FieldInfo
 
-from pawl.settings import architect, documents, load, yaml_reader
+from pawl.compat.architect import defaults
+from pawl.markdown import format_table
+from pawl.settings import documents, load, yaml_reader
 from pawl.settings.schema import Settings
-from pawl.settings.shapes import described, every_key, shapes
+from pawl.settings.validation import described, every_key, shapes
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 
@@ -88,12 +90,12 @@ def page() -> str:
         ("Keys and values, with aliases expanded", f"{yaml_reader.MAX_VALUES:,}"),
         ("Characters, with aliases expanded", f"{yaml_reader.MAX_EXPANDED_CHARACTERS:,}"),
     ]
-    items = {"agents.NAME": architect.AGENT, "guardrails.quality_gates[]": architect.GATE}
+    items = {"agents.NAME": defaults.AGENT, "guardrails.quality_gates[]": defaults.GATE}
     return TEXT.format(
         file_names=", ".join(f"`{name}`" for name in load.FILE_NAMES),
-        variables=table(("Variables", "Key"), variables),
-        architect=table(("Key", "Default"), list(flattened({**architect.DEFAULTS, **items}))),
-        limits=table(("Limit on a file", "At most"), limits),
+        variables=format_table(("Variables", "Key"), variables),
+        architect=format_table(("Key", "Default"), list(flattened({**defaults.DEFAULTS, **items}))),
+        limits=format_table(("Limit on a file", "At most"), limits),
         keys="\n\n".join(sections()),
     )
 
@@ -105,7 +107,7 @@ def sections() -> Iterator[str]:
             (f"`{key}`", described(field.type), default(field), meanings(owner).get(field.name, ""))
             for key, owner, field in entries
         ]
-        yield f"### {name}\n\n" + table(("Key", "Type", "Default", "Meaning"), rows)
+        yield f"### {name}\n\n" + format_table(("Key", "Type", "Default", "Meaning"), rows)
 
 
 def is_section(field: FieldInfo) -> bool:
@@ -143,11 +145,6 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 def literal(value: Any) -> str:
     return f"`{value if isinstance(value, str) else msgspec.json.encode(value).decode()}`"
-
-
-def table(heads: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
-    lines = [heads, ("---",) * len(heads), *rows]
-    return "\n".join(f"| {' | '.join(c.replace('|', '&#124;') for c in line)} |" for line in lines)
 
 
 if __name__ == "__main__":

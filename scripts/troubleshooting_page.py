@@ -7,6 +7,7 @@ from pathlib import Path
 from pawl.failures.catalog import ROWS
 from pawl.failures.lookup import EXITS, general_remedy
 from pawl.failures.rows import Row
+from pawl.markdown import format_table
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "troubleshooting.md"
@@ -55,12 +56,12 @@ def page() -> str:
         for rows in [[row for row in ROWS.values() if mode in row.sections]]
     ]
     return TEMPLATE.format(
-        exits=table(("Status", "Meaning"), [(str(n), text) for n, text in EXITS.items()]),
-        rows=table(
+        exits=format_table(("Status", "Meaning"), [(str(n), text) for n, text in EXITS.items()]),
+        rows=format_table(
             ("Code", "Meaning", "pawl does", "You can", "Guides"),
             [cells(ROWS[code]) for code in sorted(ROWS)],
         ),
-        modes=table(("Mode", "Codes", "Detects", "Recovers"), modes),
+        modes=format_table(("Mode", "Codes", "Detects", "Recovers"), modes),
         detected=sum(detects != "No" for _, _, detects, _ in modes),
         recovered=sum(recovers != "No" for *_, recovers in modes),
     )
@@ -86,11 +87,6 @@ def yes(rows: list[Row], tests: dict[str, list[str]]) -> str:
 def cells(row: Row) -> tuple[str, ...]:
     remedy = general_remedy(row).replace("\n", ". ")
     return f"`{row.code}`", row.meaning, row.recovery, remedy, ", ".join(row.sections)
-
-
-def table(heads: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
-    lines = [heads, ("---",) * len(heads), *rows]
-    return "\n".join(f"| {' | '.join(c.replace('|', '&#124;') for c in line)} |" for line in lines)
 
 
 if __name__ == "__main__":

@@ -6,18 +6,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pawl.compat.architect.sessions import SessionFolder
+from pawl.compat.formats import CompatibleFormats
+from pawl.compat.observers import observers_for
+from pawl.compat.settings import gather, load
+from pawl.engine.launch import Caller, launch
+from pawl.engine.run import Workflow
 from pawl.failures.halt import Halt
-from pawl.journal.journal import Observer
 from pawl.journal.state import RunState
-from pawl.settings.load import Layer, amend, combine, gather
+from pawl.journal.writer import Observer
+from pawl.models.keys import Keys
+from pawl.settings.load import Layer, amend, combine
 from pawl.settings.schema import Settings
 from pawl.settings.trust import require_trust
 from pawl.views.attached import views_for
 from pawl.views.result import Result
-from pawl.workflows.launch import Caller, launch
-from pawl.workflows.run import Workflow
+from pawl.views.retention import Housekeeping
 from pawl.workflows.single import Single
-from pawl.workspace.shells import is_sandboxed
+from pawl.workspace.sandbox.shells import is_sandboxed
 
 
 def load_settings(
@@ -42,7 +48,7 @@ def trusted_settings(layers: list[Layer], trust: bool | Callable[[str], bool]) -
 
 def with_plan_hooks(settings: Settings, *, trust: bool | Callable[[str], bool] = False) -> Settings:
     """`settings` for running a plan: with the hooks in the project's `.github/hooks`."""
-    from pawl.settings.forge_hooks import hook_layers, with_hooks
+    from pawl.compat.forge.hook_files import hook_layers, with_hooks
 
     layers = hook_layers(settings)
     if trust is not True:
@@ -73,7 +79,7 @@ def run(
     elif model or workspace:
         settings = amend(settings, given)
     workflow = Single(task, agent, (check,) if isinstance(check, str) else tuple(check))
-    return perform(workflow, settings, Caller(api_key, list(observers), halt or Halt()))
+    return perform(workflow, settings, Caller(Keys(api_key), list(observers), halt or Halt()))
 
 
 def resume(
@@ -90,19 +96,30 @@ def resume(
 
     `fresh` gives the settings for a session file, which stores none.
     """
-    from pawl.workflows.resuming import stored_run
+    from pawl.compat.architect.session_import import find_or_import
+    from pawl.engine.resume import stored_run
+    from pawl.workflow_classes import workflow_class
 
     fresh = fresh or (lambda: load_settings(config, overrides))
-    run_id, workflow, settings = stored_run(run_id, overrides, config, fresh)
-    return perform(workflow, settings, Caller(api_key, list(observers), halt or Halt()), run_id)
+    root = load(config, overrides).workspace.root if config else None
+    run_id = find_or_import(run_id, overrides, root, fresh)
+    workflow, settings = stored_run(run_id, overrides, config, workflow_class)
+    return perform(
+        workflow, settings, Caller(Keys(api_key), list(observers), halt or Halt()), run_id
+    )
 
 
 def perform(
     workflow: Workflow, settings: Settings, caller: Caller, resuming: str | None = None
 ) -> Result:
     state = RunState()
-    caller = replace(caller, views=[*views_for(settings, state, workflow.name), *caller.views])
-    launch(workflow, settings, caller, state, resuming)
+    views = [
+        Housekeeping(state, SessionFolder),
+        *observers_for(settings, state, workflow.name),
+        *views_for(settings, state),
+        *caller.views,
+    ]
+    launch(workflow, settings, replace(caller, views=views), CompatibleFormats(), state, resuming)
     if settings.report.format and not settings.report.file:
         from pawl.views.reports import Report, rendered
 

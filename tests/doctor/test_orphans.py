@@ -12,9 +12,9 @@ from rig.project import wait_for
 
 STRANDING = """
 import sys
-from pawl.workspace import keeper
-from pawl.workspace.link import Link
-link = Link(keeper.__file__)
+from pawl.workspace.process import supervisor
+from pawl.workspace.process.shell import Link
+link = Link(supervisor.__file__)
 print(link._process.pid, flush=True)
 sys.stdin.read()
 """
@@ -57,7 +57,7 @@ def test_nothing_is_removed_while_a_run_works_here(project):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
-def test_a_frozen_keeper_is_ended_once_its_parent_has_gone(project):
+def test_a_frozen_supervisor_is_ended_once_its_parent_has_gone(project):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", STRANDING], cwd=project.root, **pipes) as parent:
         pid = int(parent.stdout.readline())

@@ -3,9 +3,8 @@ import sys
 
 import pytest
 
-from pawl.settings.load import load
-from pawl.settings.presets import PRESETS
-from pawl.settings.starter import starter_text
+from pawl.compat.settings import load
+from pawl.settings.init_template import PRESETS, starter_text
 
 from rig import DONE, KEY
 from rig.project import BIN

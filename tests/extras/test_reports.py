@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pawl.views.reports.markup import block, code, table
+from pawl.views.reports.markup import block, code
+from pawl.workflows.parallel.summary import table
 
 from rig import BROKEN, CHECK, DONE, FIX, KEY, call, say, shell
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.fleet.purse import Purse
-from pawl.fleet.records import Ledger
+from pawl.fleet.messages import Ledger
+from pawl.fleet.scheduler import Purse
 from pawl.fleet.spec import Spec
 from pawl.settings.load import amend
 from pawl.settings.schema import Settings

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pawl.tools.hooks.scripts import scripts_of
+from pawl.guardrails.hooks.trusted_scripts import scripts_of
 
 from rig import DONE, call, error, shell, together
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from pawl.ralph_files import markers
-from pawl.ralph_files.events import EventsFile
-from pawl.ralph_files.shim import shim_environment
+from pawl.compat.ralph.files import markers
+from pawl.compat.ralph.files.events import EventsFile
+from pawl.compat.ralph.shim import shim_environment
 
 from rig.turns import DONE, shell
 

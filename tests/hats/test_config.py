@@ -7,14 +7,14 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from pawl.cli.ralph.settings import settings_to_run
+from pawl.compat.ralph.cli.options import settings_to_run
+from pawl.compat.ralph.settings.layers import every_layer
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.load import combine
-from pawl.settings.ralph.layers import every_layer
-from pawl.settings.sections.worker import WELL_KNOWN, Worker
+from pawl.settings.sections.workers import WELL_KNOWN, Worker
 from pawl.settings.trust import require_trust
-from pawl.workers.outside.clis import CLIS
+from pawl.workers.external.clis import CLIS
 
 HAT = {"name": "Builder", "description": "Builds", "triggers": ["build.task"]}
 HOOK = {"name": "check", "command": ["true"], "on_error": "warn"}

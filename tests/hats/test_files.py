@@ -3,10 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pawl.compat.ralph.files.events import EventsFile, Malformed
+from pawl.compat.ralph.files.memories import SECTIONS, Sections
+from pawl.compat.ralph.files.scratchpad import DEFAULT, Scratchpad
 from pawl.memory.store import Entry
-from pawl.ralph_files.events import EventsFile, Malformed
-from pawl.ralph_files.memories import SECTIONS, Sections
-from pawl.ralph_files.scratchpad import DEFAULT, Scratchpad
 
 _TEXTS = st.text(alphabet="aé #>-<!|\n", min_size=1)
 

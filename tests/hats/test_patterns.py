@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.settings.sections.hats import Hat
-from pawl.workflows.hats.patterns import matches, subscriber
+from pawl.workflows.hats.routing import matches, subscriber
 
 BY_SPECIFICITY = ["build.done", "build.*", "*.done", "*.*", "*"]
 

@@ -5,11 +5,11 @@ import random
 
 import pytest
 
+from pawl.journal.change_history import History
 from pawl.journal.events import WindowOpened
-from pawl.journal.history import History
-from pawl.workspace.changes import OWN, ChangeSet
-from pawl.workspace.snapshots import Snapshots
-from pawl.workspace.versions import Versions
+from pawl.workspace.changes.change_set import OWN, ChangeSet
+from pawl.workspace.snapshots.store import Snapshots
+from pawl.workspace.snapshots.versions import Versions
 
 from rig import DONE, shell, wait_for
 

@@ -14,10 +14,11 @@ import pytest
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.events import TextStreamed
-from pawl.journal.transcript import Call, Prompt, Reply, ToolResult
+from pawl.journal.messages import Call, Prompt, Reply, ToolResult
+from pawl.models.adapters import connect
+from pawl.models.endpoints import resolve
+from pawl.models.keys import Keys
 from pawl.models.protocol import Request, ToolSpec
-from pawl.models.providers import resolve
-from pawl.models.wires.connect import connect
 from pawl.settings.sections.core import Llm
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -83,7 +84,7 @@ def wire(request):
 def ask(wire, url):
     def ask(*messages, limit=24, tools=(), stream=True):
         llm = Llm(api_base=url, wire=wire, stream=stream)
-        model, shown = connect(resolve(NAME, llm, None), llm), []
+        model, shown = connect(resolve(NAME, llm, Keys()), llm), []
         reply = model.complete(Request("Be brief.", tools, messages, limit), shown.append, Halt())
         return reply, [event.text for event in shown if isinstance(event, TextStreamed)]
 

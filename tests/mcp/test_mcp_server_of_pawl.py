@@ -10,7 +10,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from pawl.server.tool import as_text
+from pawl.server.tools.base import as_text
 
 from rig import DONE, KEY, call, say, wait_for
 from rig.project import BIN, Outcome

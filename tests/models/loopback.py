@@ -10,10 +10,9 @@ import pytest
 
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.transcript import Prompt
-from pawl.models.protocol import Request, ToolSpec
-from pawl.models.wires.connect import connect
-from pawl.models.wires.endpoint import Endpoint
+from pawl.journal.messages import Prompt
+from pawl.models.adapters import connect
+from pawl.models.protocol import Endpoint, Request, ToolSpec
 from pawl.settings.sections.core import Llm
 
 WIRES = ("chat", "responses", "messages")

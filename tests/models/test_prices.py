@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
-from pawl.journal.transcript import Usage
-from pawl.models import price_list
+from pawl.journal.messages import Usage
+from pawl.models import prices
 from pawl.models.prices import rates
 
 CLAUDE = "anthropic/claude-sonnet-4-5"
@@ -146,8 +146,8 @@ def test_a_row_expires_when_an_announced_price_begins(monkeypatch):
         def now(cls, tz):
             return datetime(2025, 6, 1, tzinfo=tz)
 
-    monkeypatch.setattr(price_list, "datetime", Earlier)
-    listing = price_list.look_up("o3")
+    monkeypatch.setattr(prices, "datetime", Earlier)
+    listing = prices.look_up("o3")
     assert listing.tiers[0].input == 10
     assert listing.expires == datetime(2025, 6, 10, tzinfo=UTC).timestamp()
 

@@ -27,9 +27,9 @@ from models.loopback import (
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.transcript import Prompt
-from pawl.models.wires import sse as parser
-from pawl.models.wires import transport
+from pawl.journal.messages import Prompt
+from pawl.models.http import sse as parser
+from pawl.models.http import transport
 
 PROXY_LOGIN = "Basic " + base64.b64encode(b"me:p@ss").decode()
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from models.loopback import WIRES, answer_to, chunk, fault_of, http, stream
 
 from pawl.failures import catalog
-from pawl.models.wires.errors import classify
-from pawl.models.wires.reset_time import exhausted_until, retry_after, seconds_until_reset
+from pawl.models.adapters.errors import classify
+from pawl.models.rate_limits import exhausted_until, retry_after, seconds_until_reset
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC).timestamp()
 GEMINI_QUOTA = "You exceeded your current quota, please check your plan and billing details."

@@ -23,8 +23,8 @@ from models.loopback import (
 
 from pawl.failures import catalog
 from pawl.journal.events import HttpTraffic, TextStreamed
-from pawl.journal.transcript import Call, Prompt, Reasoning, Reply, ToolResult, Usage
-from pawl.models.wires.sse import events
+from pawl.journal.messages import Call, Prompt, Reasoning, Reply, ToolResult, Usage
+from pawl.models.http.sse import events
 
 ASKED = [{"role": "user", "content": "Go."}]
 THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}

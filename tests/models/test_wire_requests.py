@@ -16,7 +16,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsStr
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from typing_extensions import get_type_hints, is_typeddict
 
-from pawl.journal.transcript import Call, Prompt, Reasoning, Reply, Text, ToolResult
+from pawl.journal.messages import Call, Prompt, Reasoning, Reply, Text, ToolResult
 from pawl.models.protocol import Request
 
 SHAPES = {

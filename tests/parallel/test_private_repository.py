@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from pawl.failures.fault import Fault
-from pawl.workspace.worktrees import Worktrees
+from pawl.workspace.checkouts.worktrees import Worktrees
 
 from rig import DONE, machines, shell
 from rig.project import BIN, wait_for

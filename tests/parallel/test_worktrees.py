@@ -5,8 +5,8 @@ import pytest
 
 from pawl.failures.halt import Halt
 from pawl.settings.schema import Settings
-from pawl.workspace.checkout import Checkout
-from pawl.workspace.commits import commit
+from pawl.workspace.checkouts.checkout import Checkout
+from pawl.workspace.checkouts.commits import commit
 
 from rig import BROKEN, DONE, shell
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.workflows.quorum.agreement import counted_camp, judged_camp
+from pawl.workflows.plans.quorum import counted_camp, judged_camp
 
 from rig import DONE, call, error, say
 

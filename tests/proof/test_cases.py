@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.proof.cases import own_name, read_cases
+from pawl.proof.runner_output import own_name, read_cases
 
 OUTPUTS = {
     "pytest": "FAILED a.py::TestA::adds[1] - no\n== 1 failed, 2 passed, 1 skipped in 0.1s ==",

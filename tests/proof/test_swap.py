@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from pawl.workspace.swap import swapped, undo_swap
+from pawl.workspace.snapshots.swap import swapped, undo_swap
 
 KILLED = """
 import os, sys
 from pathlib import Path
-from pawl.workspace.swap import swapped
+from pawl.workspace.snapshots.swap import swapped
 
 def stage(folder):
     folder.mkdir()

@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.proof.portability import portability_problems
+from pawl.proof.gates import portability_problems
 
 from rig import BROKEN, CHECK, DONE, FIX, shell
 

@@ -3,23 +3,23 @@ from hypothesis import strategies as st
 
 from pawl.journal import events
 from pawl.journal.conversation import Conversation, size_of
-from pawl.journal.transcript import Call, Prompt, Reply, Text, ToolResult, Usage
+from pawl.journal.messages import Call, Prompt, Reply, Text, ToolResult, Usage
 
 MOVES = ["reply", "refusal", "start", "finish", "tell", "mask", "summarise", "drop"]
 
 
-def event_for(move, number, talk):
+def event_for(move, number, conversation):
     """An event that could be journalled next: the one that `move` names, if that is allowed."""
     if move == "tell":
         return events.Told("A nudge.")
-    step = talk.steps + 1
-    if talk.unanswered:
-        call = talk.unanswered[0]
+    step = conversation.steps + 1
+    if conversation.unanswered:
+        call = conversation.unanswered[0]
         if move == "start":
             return events.ToolStarted(step, call.id, call.name, {})
         return events.ToolFinished(step, call.id, call.name, call.id + " " * number * 100, 0)
-    starts = [i for i, message in enumerate(talk.messages) if isinstance(message, Reply)]
-    upto = [*starts, len(talk.messages)][number % (len(starts) + 1)]
+    starts = [i for i, message in enumerate(conversation.messages) if isinstance(message, Reply)]
+    upto = [*starts, len(conversation.messages)][number % (len(starts) + 1)]
     calls = [Call(f"{step}.{n}", "read_file", "{}") for n in range(number % 4)]
     reply = Reply("m", (Text("é"), *calls), "refusal" if move == "refusal" else "stop", Usage(9, 9))
     return {
@@ -31,15 +31,15 @@ def event_for(move, number, talk):
 
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 9)), min_size=30, max_size=80))
 def test_any_prefix_of_a_journal_folds_to_a_valid_conversation(moves):
-    talk, finished = Conversation(), []
-    talk.apply(events.Told("The task."))
+    conversation, finished = Conversation(), []
+    conversation.apply(events.Told("The task."))
     for move, number in moves:
-        talk.apply(event := event_for(move, number, talk))
+        conversation.apply(event := event_for(move, number, conversation))
         if isinstance(event, events.ToolFinished):
             finished.append(event.call_id)
 
         waiting = []
-        for message in talk.messages:
+        for message in conversation.messages:
             if isinstance(message, ToolResult):
                 assert message.call_id == waiting.pop(0).id
                 own_id = f'"r{finished.index(message.call_id) + 1}"'
@@ -47,6 +47,6 @@ def test_any_prefix_of_a_journal_folds_to_a_valid_conversation(moves):
             else:
                 assert not waiting
                 waiting = message.calls if isinstance(message, Reply) else []
-        assert waiting == talk.unanswered
-        assert talk.messages[0] == Prompt("The task.")
-        assert talk.size == sum(map(size_of, talk.messages))
+        assert waiting == conversation.unanswered
+        assert conversation.messages[0] == Prompt("The task.")
+        assert conversation.size == sum(map(size_of, conversation.messages))

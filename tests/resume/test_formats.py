@@ -10,7 +10,7 @@ from typing import get_args
 import pytest
 
 from pawl.journal.events import FORMAT, Stored
-from pawl.journal.reading import Reader
+from pawl.journal.reader import Reader
 
 from rig import DONE, FIX, say, shell, stored
 

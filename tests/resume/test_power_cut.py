@@ -11,7 +11,7 @@ import pytest
 
 from pawl.failures.fault import Fault
 from pawl.journal.events import Noticed, ToolStarted
-from pawl.journal.journal import JournalFile, Observer
+from pawl.journal.writer import JournalFile, Observer
 
 from rig import DONE, FIX, say, shell, stored, wait_for
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.memory.architect import DatedLines, project_memory
+from pawl.compat.architect.memory import DatedLines, project_memory
 from pawl.memory.store import Entry, rendered
 
 from rig import BROKEN, CHECK, DONE, FIX, say

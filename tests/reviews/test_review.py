@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.workflows.asides.diffs import parts_of
-from pawl.workflows.asides.review import approves
+from pawl.engine.review import approves, parts_of
 
 from rig import BROKEN, CHECK, DONE, FIX, call, say, shell, wait_for
 

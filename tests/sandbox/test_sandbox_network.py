@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
-from pawl.workspace.sandbox.network import Network, allowed_route, network_for
+from pawl.workspace.sandbox.allowed_hosts import Network, allowed_route, network_for
 
 from rig import call
 from rig.sandbox import CONTAINER, MACHINES, NATIVE, failed, serve_files

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.journal.events import TextStreamed
-from pawl.journal.redaction import Redactor, with_texts
-from pawl.journal.secret_files import holds_secrets, variables_in
-from pawl.journal.secret_values import secrets_in
-from pawl.journal.streams import Streams
-from pawl.journal.transcript import Call, Reasoning, Reply, Text
+from pawl.journal.messages import Call, Reasoning, Reply, Text
+from pawl.journal.stream_redaction import Streams
+from pawl.secrets.detection import secrets_in
+from pawl.secrets.files import holds_secrets, variables_in
+from pawl.secrets.redaction import Redactor, with_texts
 
 SECRET = "tr0ub4dor-and-3-horses"
 REDACTOR = Redactor({SECRET: "[secret:X]"})

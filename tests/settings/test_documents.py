@@ -9,7 +9,7 @@ from pawl.failures.fault import Fault
 from pawl.settings import yaml_reader
 from pawl.settings.documents import MAX_BYTES, checked, fitted, read_document
 from pawl.settings.schema import Settings
-from pawl.settings.shapes import every_key
+from pawl.settings.validation import every_key
 
 CLEAN = "llm:\n  model: café\n  timeout: 30\n  stream: false\n"
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))

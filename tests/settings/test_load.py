@@ -3,9 +3,10 @@ import sys
 
 import pytest
 
+from pawl.compat.settings import gather, load
 from pawl.failures.fault import Fault
-from pawl.settings.load import amend, gather, load, user_file
-from pawl.settings.sections.guards import Gate
+from pawl.settings.load import amend, user_file
+from pawl.settings.sections.safety import Gate
 
 
 def write(path, text):
@@ -102,5 +103,5 @@ def test_amend_keeps_the_rest_and_checks_what_is_new(here):
 
 
 def test_without_a_file_yaml_is_not_imported(here):
-    code = "import sys, pawl.settings.load as s; s.load(); sys.exit('yaml' in sys.modules)"
+    code = "import sys, pawl.compat.settings as s; s.load(); sys.exit('yaml' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,7 +1,7 @@
 import pytest
 
-from pawl.settings.load import load
-from pawl.settings.starter import detect, starter_text
+from pawl.compat.settings import load
+from pawl.settings.init_template import detect, starter_text
 
 JEST = '\ufeff{"scripts": {"test": "jest"}}'
 NPM_INIT = """{"directories": {"test": "test"},

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.tools.command_classes import is_allowed, is_safe, why_blocked
+from pawl.tools.command_policy import is_allowed, is_safe, why_blocked
 
 # These are only ever classified, never run.
 BLOCKED = r"""

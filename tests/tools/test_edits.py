@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
-from pawl.tools.document import Document, plain
 from pawl.tools.edits import replacement
 from pawl.tools.patches import patch_splices
+from pawl.tools.text_file import Document, plain
 
 BOM = b"\xef\xbb\xbf"
 

@@ -8,7 +8,7 @@ import pytest
 
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.tools.access import despite_locks, explained
+from pawl.tools.file_access import despite_locks, explained
 from pawl.workspace.files import write_atomically
 
 from rig import DONE, call

@@ -8,8 +8,8 @@ import pytest
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.tools.matching import Query, hits
-from pawl.tools.tree import Tree
+from pawl.tools.file_walk import Tree
+from pawl.tools.text_search import Query, hits
 
 from rig import DONE, call
 

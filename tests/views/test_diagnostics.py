@@ -80,8 +80,8 @@ def test_nothing_is_imported_or_written_when_they_are_off(project):
     project.env |= {"RALPH_DIAGNOSTICS": "0", "PYTHONPROFILEIMPORTTIME": "1"}
     imports = project.run(WORK).exits(0).err
 
-    assert "pawl.views.attached" in imports
-    assert not re.search(r"pawl\.views\.(diagnostics|units|live)|textual", imports)
+    assert "pawl.compat.observers" in imports
+    assert not re.search(r"pawl\.(compat\.ralph|views\.units|views\.live)|textual", imports)
     assert not project.has(".ralph")
 
 

@@ -151,8 +151,10 @@ def test_a_limit_that_outlasts_the_deadline_stops_the_run_at_once(custom):
 def test_a_model_that_answers_with_a_usage_notice_is_asked_again(project):
     project.commit(BROKEN)
     notice = say("You've hit your limit · resets in 1s")
-    talk = say("Rate limit exceeded errors are now retried.")
-    assert project.run([notice, FIX, talk, DONE]).exits(0).json["output"] == talk.text
+    conversation = say("Rate limit exceeded errors are now retried.")
+    assert (
+        project.run([notice, FIX, conversation, DONE]).exits(0).json["output"] == conversation.text
+    )
     assert "hit your limit" not in project.turns[-1].text
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.workers.outside.dialects import DIALECTS
+from pawl.workers.external.stream_formats import DIALECTS
 
 ARGUMENTS = {"command": "ls"}
 USAGE = {"input_tokens": 100, "output_tokens": 10}

@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.workflows.claims import claims
+from pawl.engine.completion_tag import claims
 
 from rig import BROKEN, CHECK, FIX, say, shell, wait_for
 

@@ -4,8 +4,8 @@ import tracemalloc
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.workspace import capture
-from pawl.workspace.capture import Capture
+from pawl.workspace.process import output
+from pawl.workspace.process.output import Capture
 
 NUMBERS = b"".join(b"%d\n" % n for n in range(1, 101))
 
@@ -33,7 +33,7 @@ def test_cut_output_says_what_is_missing_and_where_it_is(tmp_path):
 
 
 def test_a_flood_passes_in_flat_memory_and_the_saved_copy_is_capped(tmp_path, monkeypatch):
-    monkeypatch.setattr(capture, "SPILL_BYTES", 100_000)
+    monkeypatch.setattr(output, "SPILL_BYTES", 100_000)
     chunks = [b"x" * 65_536] * 1000
     tracemalloc.start()
     text = shown(*chunks, b"end\n", spill=tmp_path / "a")

@@ -11,11 +11,12 @@ import pytest
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.settings.schema import Settings
-from pawl.workspace import git as git_module
-from pawl.workspace.checkout import Checkout
-from pawl.workspace.commits import commit, fast_forward
-from pawl.workspace.git import Git
-from pawl.workspace.partial import part_of
+from pawl.workspace.checkouts.checkout import Checkout
+from pawl.workspace.checkouts.commits import commit
+from pawl.workspace.checkouts.fast_forward import fast_forward
+from pawl.workspace.checkouts.partial_commit import part_of
+from pawl.workspace.git import command as git_module
+from pawl.workspace.git.command import Git
 
 from rig import DONE, shell
 from rig.project import wait_for
@@ -23,7 +24,7 @@ from rig.project import wait_for
 AS_THE_USER = "unset GIT_INDEX_FILE; git"
 ONCE = "test -f .git/once && exit; touch .git/once;"
 MERGE = (
-    "from pathlib import Path; from pawl.workspace.commits import Git, fast_forward; "
+    "from pathlib import Path; from pawl.workspace.checkouts.commits import Git, fast_forward; "
     "fast_forward(Git(Path.cwd()), 'main', 'topic')"
 )
 

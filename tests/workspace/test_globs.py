@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pawl.workspace.git.diff import diff_against
 from pawl.workspace.globs import covers, leads_into, literal, matches
-from pawl.workspace.ref_diff import diff_against
 
 from rig import DONE, shell
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 
 import pytest
 
-from pawl.workspace import incremental, inotify
-from pawl.workspace.coverage import MAX_IGNORED_BYTES
-from pawl.workspace.snapshots import Snapshots
+from pawl.workspace.snapshots import incremental, inotify
+from pawl.workspace.snapshots.filter import MAX_IGNORED_BYTES
+from pawl.workspace.snapshots.store import Snapshots
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
 

@@ -12,7 +12,7 @@ import pytest
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.workspace.shell import Exit, Shell
+from pawl.workspace.process.shell import Exit, Shell
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper and /proc")
 ENV = {"PATH": os.environ["PATH"], "BASE": "base"}
@@ -110,7 +110,7 @@ def test_nothing_outlives_a_killed_process_group(number):
     script = f"""
 import os, pathlib
 from pawl.failures.halt import Halt
-from pawl.workspace.shell import Shell
+from pawl.workspace.process.shell import Shell
 Shell(os.environ).run({f"echo $({{ {STRAYS}; }} | head -3) $$ $PPID; sleep 60"!r},
     cwd=pathlib.Path(), halt=Halt(), timeout=None, stdout=lambda data: os.write(1, data))
 """
@@ -133,7 +133,7 @@ def test_a_timeout_kills_its_own_command_only_and_keeps_the_output(run):
 
 def test_a_child_that_is_timed_out_may_clear_up_first(run):
     child = "(trap 'sleep 0.05; echo cleared; exit' TERM; sleep 60 & wait) & wait"
-    run("true")  # The keeper must have started, or the time is up before the trap is set.
+    run("true")  # The supervisor must have started, or the time is up before the trap is set.
     assert run(child, timeout=1) == (Exit(143, True), "cleared\n")
 
 
@@ -158,7 +158,7 @@ def test_a_halt_kills_the_command_and_raises(run):
 
 @linux_only
 @pytest.mark.parametrize("name", ["KILL", "STOP"])
-def test_losing_the_keeper_fails_one_call_and_leaves_nothing_behind(run, name):
+def test_losing_the_supervisor_fails_one_call_and_leaves_nothing_behind(run, name):
     _, pids = run(STRAYS)
     ended, output = run(f"kill -{name} $PPID; sleep 60")
     assert (ended.status, "was killed" in output) == (137, True)
@@ -167,7 +167,7 @@ def test_losing_the_keeper_fails_one_call_and_leaves_nothing_behind(run, name):
 
 
 @linux_only
-def test_a_keeper_that_died_between_calls_is_replaced(run):
+def test_a_supervisor_that_died_between_calls_is_replaced(run):
     _, pid = run("echo $PPID")
     os.kill(int(pid), signal.SIGKILL)
     assert eventually(lambda: not living(pid))

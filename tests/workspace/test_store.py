@@ -7,14 +7,15 @@ import subprocess
 
 import pytest
 
-from pawl.fleet.customs import Customs
+from pawl.compat.architect.sessions import SessionFolder
+from pawl.fleet.push_scanner import Customs
 from pawl.journal import runs
-from pawl.journal.secrets import Secrets
+from pawl.secrets.known import Secrets
 from pawl.settings.schema import Settings
 from pawl.views import retention
-from pawl.workspace import disk_sync, pool
-from pawl.workspace.coverage import MAX_IGNORED_BYTES
-from pawl.workspace.snapshots import Snapshots
+from pawl.workspace.snapshots import shared_objects, storage
+from pawl.workspace.snapshots.filter import MAX_IGNORED_BYTES
+from pawl.workspace.snapshots.store import Snapshots
 
 SIZE = 17 << 20
 START = f"""
@@ -62,10 +63,10 @@ def test_runs_share_content_until_the_last_is_deleted(root, tmp_path):
     added = [size for inode, size in sizes(tmp_path / "state").items() if inode not in first]
     assert max(added) < 5000
     os.utime(runs.journal_of("a"), (1, 1))
-    assert retention.clean_up(root, 1, lambda _: True) == 1
+    assert retention.clean_up(root, 1, lambda _: True, SessionFolder) == 1
     assert Snapshots(root, store_of("b")).read(snapshot, "data") == data
-    assert retention.clean_up(root, 0, lambda _: True) == 1
-    assert not list(pool.folder().iterdir())
+    assert retention.clean_up(root, 0, lambda _: True, SessionFolder) == 1
+    assert not list(shared_objects.folder().iterdir())
 
 
 def test_a_copy_of_one_run_is_whole(root, tmp_path):
@@ -89,7 +90,7 @@ def test_a_fleet_pushes_only_objects_that_are_small_enough_to_check(root, size, 
 def test_a_damaged_file_in_the_pool_is_not_used(root, size, kept):
     (root / "data").write_bytes(data := os.urandom(size))
     run_once(root, "a")
-    for file in pool.folder().iterdir():
+    for file in shared_objects.folder().iterdir():
         cut(file, kept)
     assert Snapshots(root, store_of("b")).read(run_once(root, "b"), "data") == data
 
@@ -138,8 +139,8 @@ def test_a_file_left_out_at_first_does_not_look_new_when_the_state_is_lost(root)
 def test_every_object_is_flushed_and_no_snapshot_waits_for_it(root, monkeypatch):
     flushed = queue.Queue(maxsize=1)  # The flushing blocks until the test reads.
     store = store_of("a").resolve()
-    monkeypatch.setattr(disk_sync, "_SECONDS_BETWEEN_BATCHES", 0)
-    monkeypatch.setattr(disk_sync, "_flush", lambda path: str(store) in path and flushed.put(path))
+    monkeypatch.setattr(storage, "_SECONDS_BETWEEN_BATCHES", 0)
+    monkeypatch.setattr(storage, "_flush", lambda path: str(store) in path and flushed.put(path))
     snapshots = Snapshots(root, store, watch=True)
     snapshots.take()
     (root / "notes").write_text("more")

@@ -8,7 +8,8 @@ from typing import NoReturn
 
 import click
 
-from pawl.cli.lazy import LazyGroup
+from pawl.cli.lazy_group import LazyGroup
+from pawl.cli.program import program
 from pawl.version import __version__
 
 COMMANDS = {
@@ -20,7 +21,7 @@ COMMANDS = {
         "run-plan": ("run_plan:run_plan", "Work through a Markdown plan, slice by slice"),
         "parallel": ("parallel:parallel", "Work through many tasks, each on its own branch"),
         "eval": ("parallel:evaluate", "Rank models on one task"),
-        "worker": ("worker:worker", "Work on the tasks of a fleet, through Temporal"),
+        "worker": ("fleet:worker", "Work on the tasks of a fleet, through Temporal"),
         "ralph": ("ralph:ralph", "Run an event loop of hats, as Ralph does"),
         "resume": ("resume:resume", "Carry on a run that stopped or was killed"),
         "abort": ("abort:abort", "Stop a live run from another terminal"),
@@ -43,12 +44,12 @@ COMMANDS = {
         "parallel-cleanup": ("parallel:cleanup", "Remove worktrees and merged branches"),
     },
     "Set up": {
-        "init": ("setup:init", "Write pawl.yaml with this project's test command"),
+        "init": ("settings:init", "Write pawl.yaml with this project's test command"),
         "doctor": ("doctor:doctor", "Check the settings, keys, tools and machine"),
-        "validate-config": ("setup:validate_config", "Check the settings"),
+        "validate-config": ("settings:validate_config", "Check the settings"),
         "check": ("check:check", "Check a Markdown plan, and show its order"),
-        "trust": ("setup:trust", "Trust the settings that came with this project"),
-        "agents": ("setup:agents", "List the agents"),
+        "trust": ("settings:trust", "Trust the settings that came with this project"),
+        "agents": ("settings:agents", "List the agents"),
         "skill": ("skill:skill", "List, create, install or remove skills"),
         "mcp": ("mcp:mcp", "Serve plans, runs and memory to an MCP client"),
     },
@@ -57,6 +58,7 @@ COMMANDS = {
 
 @click.group(
     cls=LazyGroup,
+    package="pawl.cli.commands",
     sections=COMMANDS,
     hidden_homes={"smith": "doctor:doctor"},
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -96,7 +98,7 @@ def main() -> NoReturn:
 def _front_door() -> click.Group:
     if program() != "ralph":
         return pawl
-    from pawl.cli.ralph import ralph
+    from pawl.compat.ralph.cli import ralph
 
     return ralph
 
@@ -111,8 +113,3 @@ def _arguments() -> list[str]:
     return [
         f"{flag}=1" if word == flag and not then.isdigit() else word for word, then in following
     ]
-
-
-def program() -> str:
-    """The name that pawl was started under. A symlink can make it one of the tools it replaces."""
-    return os.path.basename(sys.argv[0])

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from pawl import api
-from pawl.cli.main import program
+from pawl.cli.program import program
 from pawl.settings.schema import Settings
 from pawl.views.text import inert
 

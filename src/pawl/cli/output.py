@@ -6,7 +6,7 @@ from contextlib import suppress
 import click
 import msgspec
 
-from pawl.cli.main import program
+from pawl.cli.program import program
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.views.text import described, one_line

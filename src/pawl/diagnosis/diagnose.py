@@ -1,15 +1,15 @@
 """Why a run failed and what to do, from its journal alone."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.diagnosis.causes import cause_of, holding_up, onset
-from pawl.diagnosis.history import History
 from pawl.diagnosis.notes import notes
-from pawl.diagnosis.trail import Trouble
+from pawl.diagnosis.root_cause import cause_of, holding_up, onset
+from pawl.diagnosis.symptoms import History, Trouble
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
 
@@ -139,3 +139,24 @@ def _last_at_work(history: History) -> str | None:
     names = _at_work(history)
     unfinished = [name for name in names if not history.state.attempts[name].verdict]
     return next(reversed(unfinished or names), None)
+
+
+class Cause(Struct, frozen=True):
+    code: str
+    runs: list[str]
+    cost_usd: float
+    """All that those runs spent."""
+
+
+def rank(run_ids: Iterable[str]) -> list[Cause]:
+    costs: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for run_id in run_ids:
+        try:
+            found = diagnose(run_id)
+        except Fault as fault:  # A damaged journal is a cause too, and must not hide the others.
+            costs[fault.row.code][run_id] = 0
+            continue
+        if found.failure:
+            costs[found.failure.code][run_id] = found.cost_usd
+    causes = [Cause(code, [*runs], round(sum(runs.values()), 8)) for code, runs in costs.items()]
+    return sorted(causes, key=lambda cause: (-cause.cost_usd, -len(cause.runs)))

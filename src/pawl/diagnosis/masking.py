@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pawl.journal.secret_values import KEY_SHAPES
+from pawl.engine.secrets import keeping_secrets
+from pawl.secrets.detection import KEY_SHAPES, PRIVATE_KEY_HEADER
 from pawl.settings.schema import Settings
-from pawl.workflows.secrecy import keeping_secrets
 
 MASK = "[hidden]"
 _SECRET_FIELDS = ("token", "headers", "env")
@@ -18,14 +18,14 @@ _SHAPES = (
     r"(\bBearer )[\w.~+/=-]{8,}",
     rf"(?i)({_SECRET_NAME}=|--[\w-]{{0,40}}{_SECRET_NAME} )(?!\.\.\.)"
     r"(?:'[^']*'|\"[^\"]*\"|[^\s\"']+)",
-    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*?(?=-----END|\Z)",
+    rf"(?s)({PRIVATE_KEY_HEADER}).*?(?=-----END|\Z)",
     *(f"(){shape}" for shape in KEY_SHAPES.values()),
 )
 
 
 def masker(settings: Settings) -> Callable[[str], str]:
     """Hides the secrets that a run would know of, and whatever is shaped like one."""
-    with keeping_secrets(settings, None) as secrets:
+    with keeping_secrets(settings) as secrets:
         known = secrets.redactor
 
     def mask(text: str) -> str:

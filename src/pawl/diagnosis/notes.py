@@ -4,9 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pawl.diagnosis.causes import STUMBLES
-from pawl.diagnosis.history import History
-from pawl.diagnosis.trail import Trouble
+from pawl.diagnosis.root_cause import STUMBLES
+from pawl.diagnosis.symptoms import History, Trouble
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.workers.prompts import INSTRUCTIONS_HEADING
@@ -81,7 +80,9 @@ def _unproved(history: History) -> Iterator[Fault]:
     is_short = state.started.workflow == "run" and len(task.split()) < _FEW_WORDS
     if is_short and not _NAMES_SOMETHING.search(task):
         yield Fault(catalog.VAGUE_PROMPT, f"The task is short and names no file or symbol: {task}")
-    agents = [talk.agent for talk in state.conversations.values() if talk.agent]
+    agents = [
+        conversation.agent for conversation in state.conversations.values() if conversation.agent
+    ]
     if agents and all(agent.tools and "edit_file" not in agent.tools for agent in agents):
         yield Fault(catalog.READ_ONLY_AGENT, f"The {agents[0].agent} agent cannot edit files.")
     systems = "".join(agent.system for agent in agents)

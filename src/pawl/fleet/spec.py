@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from pawl.engine.run import Run, Workflow
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.settings.load import amend
 from pawl.settings.schema import Settings
 from pawl.workers.profiles import BUILT_IN
-from pawl.workflows.plans.slices import SliceRun
+from pawl.workflows.plans.run_slice import SliceRun
 from pawl.workflows.plans.workflow import RunPlan
-from pawl.workflows.run import Run, Workflow
 from pawl.workflows.single import Single
 
 _TRAVELLING = (

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from pawl.journal import events
-from pawl.journal.transcript import Call, Message, Prompt, Reply, ToolResult
+from pawl.journal.messages import Call, Message, Prompt, Reply, ToolResult
 
 # A shorter result is hardly longer than the note that would stand in for it.
 _WORTH_MASKING = 240

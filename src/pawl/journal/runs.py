@@ -8,9 +8,11 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.reading import Reader
+from pawl.journal.reader import Reader
 from pawl.journal.state import RunState
-from pawl.settings.places import state_dir
+from pawl.settings.paths import state_dir
+
+ABORT_POLL_SECONDS = 0.1
 
 
 def new_id() -> str:
@@ -23,6 +25,11 @@ def folder_of(run_id: str) -> Path:
 
 def journal_of(run_id: str) -> Path:
     return folder_of(run_id) / "journal.jsonl"
+
+
+def abort_request(run_id: str) -> Path:
+    """Return the file whose existence asks a live run to stop."""
+    return folder_of(run_id) / "abort"
 
 
 def fetched_mark(run_id: str) -> Path:

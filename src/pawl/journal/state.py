@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.rows import Recovery
 from pawl.journal import events
+from pawl.journal.change_history import History
 from pawl.journal.conversation import Conversation
-from pawl.journal.history import History
-from pawl.journal.journal import Observer
+from pawl.journal.writer import Observer
 from pawl.settings.schema import Settings
 
 EDITING_TOOLS = ("write_file", "edit_file", "apply_patch", "delete_file")

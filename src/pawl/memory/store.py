@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.memory.terms import terms
+from pawl.memory.relevance import terms
 from pawl.workspace.own_folder import OwnFolder
 
 
@@ -24,6 +24,16 @@ class Entry(Struct, frozen=True):
     """YYYY-MM-DD, if it is known."""
     id: str = ""
     tags: tuple[str, ...] = ()
+
+
+class Memory(Protocol):
+    """Where a run reads what earlier runs have learnt, and adds to it."""
+
+    def search(self) -> list[Entry]:
+        """Return every entry, oldest first."""
+
+    def add(self, entry: Entry) -> None:
+        """Keep an entry, unless it is known already."""
 
 
 class Codec(Protocol):

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import SpendWarned
-from pawl.journal.journal import Journal
+from pawl.journal.messages import Usage
 from pawl.journal.state import Spend, attempt_of
-from pawl.journal.transcript import Usage
+from pawl.journal.writer import Journal
 from pawl.models.prices import Rates
 from pawl.settings.sections.core import Costs
 

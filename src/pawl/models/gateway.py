@@ -12,15 +12,16 @@ from pawl.failures.halt import Halt
 from pawl.failures.rows import Recovery
 from pawl.journal.conversation import size_of
 from pawl.journal.events import ModelAsked, ModelFailed, ModelReplied, Waiting
-from pawl.journal.journal import Journal
+from pawl.journal.messages import Reply, Usage
 from pawl.journal.state import RunState
-from pawl.journal.transcript import Reply, Usage
-from pawl.models import usage_notice
+from pawl.journal.writer import Journal
+from pawl.models import rate_limits
 from pawl.models.budget import Budget
-from pawl.models.channel import Channel
+from pawl.models.calls_in_text import with_written_call
+from pawl.models.keys import Keys
+from pawl.models.model_state import Channel
 from pawl.models.protocol import BYTES_PER_TOKEN, Request
 from pawl.models.retries import Retries
-from pawl.models.written_calls import with_written_call
 from pawl.settings.schema import Settings
 
 _MAY_BE_BILLED = (catalog.PROVIDER_OUTAGE, catalog.PROVIDER_TIMEOUT)
@@ -37,10 +38,10 @@ class Question(Struct, frozen=True):
 
 
 class Gateway:
-    def __init__(self, settings: Settings, state: RunState, api_key: str | None) -> None:
+    def __init__(self, settings: Settings, state: RunState, keys: Keys) -> None:
         self._settings = settings
         self._state = state
-        self._api_key = api_key
+        self.keys = keys
         self.budget = Budget(settings.costs, state.spend)
         self._channels: dict[str, Channel] = {}
         self._lock = threading.Lock()
@@ -48,7 +49,7 @@ class Gateway:
     def channel(self, name: str) -> Channel:
         with self._lock:
             if name not in self._channels:
-                self._channels[name] = Channel(name, self._settings, self._api_key, self._state)
+                self._channels[name] = Channel(name, self._settings, self.keys, self._state)
             return self._channels[name]
 
     def chain(self, model: str) -> list[Channel]:
@@ -109,7 +110,7 @@ class Gateway:
             request = replace(request, max_output_tokens=max_output)
             reply = channel.model.complete(request, journal.show, halt)
             reply = with_written_call(reply, request.tools)
-            if not reply.calls and (limit := usage_notice.answered_with(reply.text)):
+            if not reply.calls and (limit := rate_limits.answered_with(reply.text)):
                 raise limit
             channel.answered()
             usage = reply.usage or _cautious_usage(question, reply)

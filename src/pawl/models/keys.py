@@ -1,13 +1,26 @@
 """API keys: where they are found, and whose they are."""
 
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.models.directory import (
-    PROVIDERS,
-    Provider,
-)
-from pawl.models.given import Given, from_variables
+from pawl.models.providers import PROVIDERS, Provider
+from pawl.settings.documents import read_json_object
+from pawl.settings.paths import KEYS_FILE
+from pawl.settings.schema import Settings
 from pawl.settings.sections.core import Llm
+
+
+class Given(Struct, frozen=True):
+    """A value, and the flag, setting or variable that it came from."""
+
+    source: str
+    value: str
+
 
 ANY_PROVIDER = "LITELLM_API_KEY"
 KEY_FLAG = "--api-key"
@@ -29,9 +42,43 @@ KEY_VARIABLES = frozenset(
 )
 
 
-def chosen_keys(llm: Llm, api_key: str | None) -> list[Given]:
-    flag = [Given(KEY_FLAG, api_key.strip())] if api_key and api_key.strip() else []
-    return flag + (from_variables(llm.api_key_env) if llm.api_key_env else [])
+class Keys(Struct, frozen=True):
+    """The API keys of one run: that of the flag, those of the environment and those of a file.
+
+    They are passed around and never written into `os.environ`, where they would outlive the run.
+    """
+
+    flag: str | None = None
+    from_file: Mapping[str, str] = {}
+    """By the name of a variable, and only where that variable is not set."""
+
+    def with_file(self, settings: Settings) -> "Keys":
+        """Return these keys and the providers' keys in the workspace's key file, if it has one."""
+        if not (file := Path(settings.workspace.root, KEYS_FILE)).exists():
+            return self
+        known, found = self.variables(settings.llm), dict(self.from_file)
+        for name, key in read_json_object(file).items():
+            if name in (*KEY_VARIABLES, settings.llm.api_key_env) and not known.get(name):
+                if not isinstance(key, str):
+                    raise Fault(catalog.CONFIG_INVALID, f"{file}: {name} must be text")
+                found[name] = key
+        return Keys(self.flag, found)
+
+    def variables(self, llm: Llm) -> dict[str, str]:
+        """Return the value of each variable that holds a key, sorted by name."""
+        values = {**os.environ, **self.from_file}
+        names = values.keys() & {*KEY_VARIABLES, llm.api_key_env or ""}
+        return {name: values[name] for name in sorted(names)}
+
+    def named(self, *names: str) -> list[Given]:
+        """Return the keys in these variables, leaving out those that are not set."""
+        values = ((name, self.from_file.get(name) or os.environ.get(name, "")) for name in names)
+        return [Given(name, value.strip()) for name, value in values if value.strip()]
+
+    def chosen(self, llm: Llm) -> list[Given]:
+        """Return the keys that the user chose with `--api-key` or `llm.api_key_env`."""
+        flag = [Given(KEY_FLAG, self.flag.strip())] if self.flag and self.flag.strip() else []
+        return flag + (self.named(llm.api_key_env) if llm.api_key_env else [])
 
 
 def owner_of(key: Given) -> Provider | None:

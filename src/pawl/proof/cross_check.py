@@ -7,14 +7,14 @@ from functools import cached_property
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
-from pawl.proof.bodies import Body, bodies, successors
-from pawl.proof.cases import Cases, own_name
+from pawl.proof.case_source import Body, bodies, successors
+from pawl.proof.changed_tests import Judges
+from pawl.proof.file_kinds import is_test
 from pawl.proof.gates import GateRun
-from pawl.proof.judges import Judges
-from pawl.proof.names import is_test
+from pawl.proof.runner_output import Cases, own_name
+from pawl.proof.snapshot_diff import Work
 from pawl.proof.trials import Trials
-from pawl.proof.work import Work
-from pawl.settings.sections.guards import Gate
+from pawl.settings.sections.safety import Gate
 
 _MOST_NAMED = 20
 _TAIL = 2000

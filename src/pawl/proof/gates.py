@@ -11,13 +11,32 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
 from pawl.journal.events import GateFinished, GateStarted
-from pawl.proof.cases import Cases, read_cases
-from pawl.proof.portability import portability_problems
-from pawl.settings.sections.guards import Gate
-from pawl.tools.bench import Bench
-from pawl.workspace import git_trace
-from pawl.workspace.capture import Capture
-from pawl.workspace.shell import Exit
+from pawl.proof.runner_output import Cases, read_cases
+from pawl.settings.sections.safety import Gate
+from pawl.tools.context import AttemptContext
+from pawl.workspace.git import trace
+from pawl.workspace.process.output import Capture
+from pawl.workspace.process.shell import Exit
+
+_START = r"(?:^|[;&|(]\s*)"
+_SIGNS = {
+    "is PowerShell": (
+        rf"{_START}(?:pwsh|powershell)\b|\$env:\w|\$LASTEXITCODE"
+        rf"|{_START}(?:Get|Set|Test|Select|Invoke|Write|New|Remove|Where|ForEach)-[A-Z]\w+"
+    ),
+    "needs cmd.exe": rf"{_START}(?:cmd(?:\.exe)? /|findstr\b|if (?:not )?exist\b)|%[A-Z_]{{3,}}%",
+    "has a Windows path": r"(?:^|[\s\"'=])(?:[A-Z]:\\\w|\.\\\w)",
+    "runs a Windows program": rf"{_START}\S+\.(?:exe|bat|cmd|ps1)\b",
+    "pipes into `read`, whose variable some shells lose": r"(?<!\|)\|\s*[{(]?\s*read\b",
+    "needs GNU tools": r"\b(?:grep -\w*P|stat -c|date -d|sed -i +[^'\" ])",
+    "needs BSD tools": r"\b(?:stat -f ?['\"]?%|date -v|sed -i +(?:''|\"\"))",
+}
+
+
+def portability_problems(command: str) -> list[str]:
+    """Each completes the sentence "The command ..."."""
+    return [problem for problem, sign in _SIGNS.items() if re.search(sign, command, re.MULTILINE)]
+
 
 _OUTPUT_BYTES = 12_000
 _OUTPUT_LINES = 200
@@ -55,7 +74,7 @@ def announcement(gates: Iterable[Gate]) -> str:
 
 
 def run_gate(
-    gate: Gate, bench: Bench, *, trial: str | None = None, rebuild: bool = False
+    gate: Gate, context: AttemptContext, *, trial: str | None = None, rebuild: bool = False
 ) -> GateRun:
     """`rebuild` is for when the times of files cannot be trusted."""
     shown, whole = Capture(_OUTPUT_BYTES, _OUTPUT_LINES), Capture(_READ_FOR_CASES, _READ_FOR_CASES)
@@ -65,15 +84,20 @@ def run_gate(
         whole.write(data)
 
     # Bytecode must be where we clear it, and only a worker's use of git is traced.
-    env = {"PYTHONPYCACHEPREFIX": "", git_trace.VARIABLE: "0"}
+    env = {"PYTHONPYCACHEPREFIX": "", trace.VARIABLE: "0"}
     if rebuild:
         env |= _adding("GNUMAKEFLAGS", "--always-make")
     if trial:
         env |= _adding("PYTEST_ADDOPTS", "-rfE --maxfail=0 --continue-on-collection-errors")
-    bench.journal.emit(GateStarted(gate.name, gate.command, trial))
+    context.journal.emit(GateStarted(gate.name, gate.command, trial))
     began = time.monotonic()
-    ended = bench.shells.gates.run(
-        gate.command, cwd=bench.root, halt=bench.halt, timeout=gate.timeout, stdout=take, env=env
+    ended = context.shells.gates.run(
+        gate.command,
+        cwd=context.root,
+        halt=context.halt,
+        timeout=gate.timeout,
+        stdout=take,
+        env=env,
     )
     seconds, output = time.monotonic() - began, shown.text()
     cause = _cause(gate.command, ended, output)
@@ -81,7 +105,7 @@ def run_gate(
     result = GateFinished(
         gate.name, gate.command, gate.required, ended.status, output, seconds, code, trial
     )
-    bench.journal.emit(result)
+    context.journal.emit(result)
     return GateRun(result, whole)
 
 

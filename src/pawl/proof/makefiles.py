@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from pawl.proof.names import sounds_like_a_check
+from pawl.proof.file_kinds import sounds_like_a_check
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
 

@@ -11,20 +11,20 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
+from pawl.proof.file_kinds import is_code, is_output, is_test, serves_tests
 from pawl.proof.gates import GateRun, objection, run_gate
-from pawl.proof.names import is_code, is_output, is_test, serves_tests
-from pawl.proof.work import Work
-from pawl.settings.places import state_dir
-from pawl.settings.sections.guards import Gate
-from pawl.tools.bench import Bench
-from pawl.workspace.changes import tokens_of
-from pawl.workspace.shadow import unique_name
-from pawl.workspace.swap import swapped
+from pawl.proof.snapshot_diff import Work
+from pawl.settings.paths import state_dir
+from pawl.settings.sections.safety import Gate
+from pawl.tools.context import AttemptContext
+from pawl.workspace.changes.change_set import tokens_of
+from pawl.workspace.snapshots.repository import unique_name
+from pawl.workspace.snapshots.swap import swapped
 
 
 class Trials:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, context: AttemptContext) -> None:
+        self._context = context
         self._at_start: dict[tuple[Gate, str], GateRun] = {}
         self.written_by_gates: set[str] = set()
         self.built_old_code = False
@@ -50,7 +50,7 @@ class Trials:
 
         With `whoever_changed_them`, changes that were made while a gate ran are taken out too.
         """
-        baseline, snapshots = self._bench.baseline, self._bench.baseline.snapshots
+        baseline, snapshots = self._context.baseline, self._context.baseline.snapshots
         seen = baseline.now(quickly=True)
         start = work.start if whoever_changed_them else baseline.without_the_work()
         actions = {each.path: each.action for each in snapshots.changes(start, seen)}
@@ -68,50 +68,50 @@ class Trials:
                 (folder / path).write_bytes(text.encode(errors="surrogateescape"))
 
         with self._swapped([*old, *texts], stage):
-            return run_gate(gate, self._bench, trial=label, rebuild=True)
+            return run_gate(gate, self._context, trial=label, rebuild=True)
 
     def without(self, gates: Sequence[Gate], paths: Sequence[str]) -> Fault | None:
         """Return why the required gates fail when these files are missing, if they do."""
-        bench, label = self._bench, "without the files that git ignores"
+        context, label = self._context, "without the files that git ignores"
         with self._swapped(paths, lambda _: None):
-            runs = [run_gate(g, bench, trial=label, rebuild=True) for g in gates if g.required]
+            runs = [run_gate(g, context, trial=label, rebuild=True) for g in gates if g.required]
         return objection([run.result for run in runs])
 
     def rewritten(self, gates: Sequence[Gate], snapshot: str, paths: Sequence[str]) -> list[str]:
         """Run the gates with these paths as `snapshot` has them, and return those that change."""
-        baseline = self._bench.baseline
+        baseline = self._context.baseline
         versions = baseline.tracker.versions.in_tree(snapshot, paths)
         existing = [path for path in paths if versions[path]]
         stage = partial(baseline.snapshots.export, snapshot, paths=existing)
         with self._swapped(paths, stage):
             for gate in gates:
-                run_gate(gate, self._bench, trial="guarded files as they were")
+                run_gate(gate, self._context, trial="guarded files as they were")
             changes = baseline.snapshots.changes(snapshot, baseline.snapshots.take())
         return [change.path for change in changes if change.path in versions]
 
     @contextmanager
     def _swapped(self, paths: Sequence[str], stage: Callable[[Path], None]) -> Iterator[None]:
-        bench, before = self._bench, self._bench.baseline.now(quickly=True)
-        aside = state_dir() / "set-aside" / unique_name(bench.root.name)
+        context, before = self._context, self._context.baseline.now(quickly=True)
+        aside = state_dir() / "set-aside" / unique_name(context.root.name)
         try:
-            with swapped(bench.root, paths, stage, aside, self._is_a_persons):
+            with swapped(context.root, paths, stage, aside, self._is_a_persons):
                 yield
         finally:
             self._take_back_products(before)
             if aside.exists():
                 evidence = f"Old files were edited while a gate ran on them. See also {aside}."
-                bench.journal.notice(Fault(catalog.EDIT_SET_ASIDE, evidence, folder=str(aside)))
+                context.journal.notice(Fault(catalog.EDIT_SET_ASIDE, evidence, folder=str(aside)))
 
     def _is_a_persons(self, path: str, old: bytes | None, new: bytes) -> bool:
         """Return false for what a gate is likely to have written: reports, snapshots or layout."""
         is_expected_output = serves_tests(path) and not is_test(path) and not is_code(path)
-        if self._bench.baseline.tracker.is_private or is_output(path) or is_expected_output:
+        if self._context.baseline.tracker.is_private or is_output(path) or is_expected_output:
             return False
         return old is None or tokens_of(old) != tokens_of(new)
 
     def _take_back_products(self, before: str) -> None:
         """Any other change may be a person's. It stays, and the proof lapses if it matters."""
-        baseline = self._bench.baseline
+        baseline = self._context.baseline
         changes = baseline.snapshots.changes(before, baseline.now())
         paths = (change.path for change in changes if change.path in self.written_by_gates)
         if products := [path for path in paths if is_output(path)]:

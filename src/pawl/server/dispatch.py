@@ -12,17 +12,17 @@ from mcp.server.lowlevel import Server
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.server import memories, plans, records, upkeep
 from pawl.server.project import Project
-from pawl.server.tool import Failed, Tool, as_text
+from pawl.server.tools import journals, maintenance, memory, plans
+from pawl.server.tools.base import Failed, Tool, as_text
 from pawl.version import __version__
 
 _TOOLS: dict[str, type[Tool]] = {
     tool.name: tool
     for tool in (
         *(plans.RunPlan, plans.Abort, plans.Validate, plans.Diagnose, plans.QuorumAnalyze),
-        *(records.WatchLive, records.Search, memories.Recall, memories.MemoryReport),
-        *(upkeep.Smith, upkeep.Sweep, upkeep.SecretScan, upkeep.FileBug),
+        *(journals.WatchLive, journals.Search, memory.Recall, memory.MemoryReport),
+        *(maintenance.Smith, maintenance.Sweep, maintenance.SecretScan, maintenance.FileBug),
     )
 }
 

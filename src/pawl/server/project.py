@@ -7,12 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pawl import api
+from pawl.compat.settings import gather
+from pawl.engine.find_run import find, origin
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
-from pawl.settings.load import Layer, gather
+from pawl.settings.load import Layer
 from pawl.settings.schema import Settings
-from pawl.workflows.finding import find, origin
 
 
 class Project(Struct, frozen=True):

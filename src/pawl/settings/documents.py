@@ -7,7 +7,7 @@ import msgspec
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.fitting import Fitting, Problem
+from pawl.settings.validation import Fitting, Problem
 
 MAX_BYTES = 1_000_000
 MAX_PROBLEMS_SHOWN = 10
@@ -99,3 +99,18 @@ def _bounded(data: bytes, source: Path | str) -> bytes:
 
 def _place(source: Path | str, line: int | None) -> str:
     return f"{source}:{line}" if line else str(source)
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a file, or raise a fault that names the file and the line."""
+    import json
+
+    try:
+        values = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise Fault(catalog.CONFIG_INVALID, f"{path}:{error.lineno}: {error.msg}") from None
+    except RecursionError:
+        raise Fault(catalog.CONFIG_INVALID, f"{path}: nested too deeply") from None
+    if not isinstance(values, dict):
+        raise Fault(catalog.CONFIG_INVALID, f"{path}: must hold a JSON object")
+    return values

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
@@ -12,14 +12,11 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings import architect
 from pawl.settings.documents import fitted, read_document, refusal
-from pawl.settings.fitting import Problem
-from pawl.settings.places import config_home
+from pawl.settings.paths import FILE_NAMES, config_home
 from pawl.settings.schema import Settings
+from pawl.settings.validation import Problem
 
-FILE_NAMES = ("pawl.yaml", "pawl.yml", ".pawl.yaml", ".architect.yaml", ".architect.yml")
-FORGE_FILE = ".forge.json"
 PREFIXES = ("ARCHITECT_", "PAWL_")
 VARIABLES = {
     "MODEL": "llm.model",
@@ -40,6 +37,8 @@ class Layer(Struct, frozen=True):
     values: Mapping[str, Any]
     """Only what this source sets: nested, checked, and with paths made absolute."""
     origin: Origin
+    complete: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    """Is given the merged values of all layers, and returns more, such as defaults for items."""
 
     @property
     def is_file(self) -> bool:
@@ -51,16 +50,6 @@ class Layer(Struct, frozen=True):
         for part in key.split("."):
             value = value.get(part) if isinstance(value, Mapping) else None
         return value
-
-
-def load(
-    config: str | os.PathLike[str] | None = None,
-    overrides: Mapping[str, Any] = {},
-    *,
-    program: str = "pawl",
-) -> Settings:
-    """The settings in force. `overrides` has dotted keys, and None there means "not given"."""
-    return combine(gather(config, overrides, program=program))
 
 
 def amend(
@@ -81,32 +70,36 @@ def variables() -> dict[str, Any]:
     return {key: layer.get(key) for layer in layers for key in VARIABLES.values() if layer.get(key)}
 
 
-def gather(
-    config: str | os.PathLike[str] | None = None,
-    overrides: Mapping[str, Any] = {},
-    *,
-    program: str = "pawl",
+def read_layers(
+    config: str | os.PathLike[str] | None,
+    overrides: Mapping[str, Any],
+    defaults: Iterable[Layer],
+    find_more: Callable[[Path], Iterable[Layer]],
 ) -> list[Layer]:
-    """Every layer, in rising precedence."""
-    below = [_dotted_layer("the defaults", {"workspace.root": "."}, "default")]
-    if program == "architect":
-        below.append(Layer(architect.SOURCE, architect.DEFAULTS, "default"))
+    """Return every layer of the settings, in rising precedence.
+
+    `defaults` go below all files. Unless `config` names a file, `find_more` is given the workspace,
+    and the layers that it finds there go just below the project's own file.
+    """
+    below = [dotted_layer("the defaults", {"workspace.root": "."}, "default"), *defaults]
     if os.path.lexists(own := user_file()):
         below.append(_file_layer(own, "user-file"))
     variables = [*_variable_layers()]
     if config is not None:
         below.append(_file_layer(Path(os.path.expanduser(config)), "given-file"))
     else:
-        place = _dotted_layer(_FLAGS, {"workspace.root": overrides.get("workspace.root")}, "flag")
-        below += _found_layers(_workspace([*below, *variables, place]))
+        place = dotted_layer(_FLAGS, {"workspace.root": overrides.get("workspace.root")}, "flag")
+        workspace = _workspace([*below, *variables, place])
+        found = _found_layers(workspace)
+        below += [*find_more(workspace), *found]
     return [*below, *variables, _overriding(_FLAGS, overrides, below)]
 
 
 def combine(layers: list[Layer]) -> Settings:
     _workspace(layers)
     values = reduce(_merged, (layer.values for layer in layers))
-    if any(layer.source == architect.SOURCE for layer in layers):
-        values = _merged(values, architect.item_defaults(values))
+    for complete in filter(None, (layer.complete for layer in layers)):
+        values = _merged(values, complete(values))
     try:
         return msgspec.convert(values, Settings)
     except msgspec.ValidationError as error:  # What a section's own __post_init__ refuses.
@@ -134,15 +127,7 @@ def _found_layers(workspace: Path) -> list[Layer]:
     for other in found[1:]:
         if os.path.realpath(other) != os.path.realpath(found[0]):
             print(f"pawl: reading {found[0]}, not {other.name}; -c chooses", file=sys.stderr)
-    own = [_file_layer(path, "found-file", base=workspace) for path in found[:1]]
-    return [*_forge_layers(workspace / FORGE_FILE), *own]
-
-
-def _forge_layers(path: Path) -> Iterable[Layer]:
-    if os.path.lexists(path):
-        from pawl.settings.forge import settings_in
-
-        yield _dotted_layer(str(path), settings_in(path), "found-file")
+    return [_file_layer(path, "found-file", base=workspace) for path in found[:1]]
 
 
 def _overriding(source: str, overrides: Mapping[str, Any], below: list[Layer]) -> Layer:
@@ -151,7 +136,7 @@ def _overriding(source: str, overrides: Mapping[str, Any], below: list[Layer]) -
     for adding in [key for key in dotted if key.endswith("+")]:
         key = adding.removesuffix("+")
         dotted[key] = [*(_deciding(below, key).get(key) or ()), *dotted.pop(adding)]
-    return _dotted_layer(source, dotted, "flag")
+    return dotted_layer(source, dotted, "flag")
 
 
 def _file_layer(path: Path, origin: Origin, base: Path | None = None) -> Layer:
@@ -165,10 +150,10 @@ def _variable_layers() -> Iterable[Layer]:
     for prefix in PREFIXES:
         for name, key in VARIABLES.items():
             if value := os.environ.get(prefix + name, "").strip():
-                yield _dotted_layer(prefix + name, {key: value}, "variable")
+                yield dotted_layer(prefix + name, {key: value}, "variable")
 
 
-def _dotted_layer(source: str, dotted: Mapping[str, Any], origin: Origin) -> Layer:
+def dotted_layer(source: str, dotted: Mapping[str, Any], origin: Origin) -> Layer:
     nested: Mapping[str, Any] = {}
     for key, value in dotted.items():
         if value is not None:

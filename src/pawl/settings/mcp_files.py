@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from pawl.settings.documents import checked, read_document
-from pawl.settings.sections.kinds import Section
-from pawl.settings.sections.mcp import Mcp, McpServer
+from pawl.settings.sections.base import Section
+from pawl.settings.sections.workers import Mcp, McpServer
 
 
 class _Entry(Section, frozen=True):

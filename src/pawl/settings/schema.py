@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
+from pawl.settings.sections.base import Section
 from pawl.settings.sections.core import (
     Agent,
     Checkpoints,
@@ -16,18 +17,11 @@ from pawl.settings.sections.core import (
     Sessions,
     Workspace,
 )
-from pawl.settings.sections.extras import Health, Indexer, LlmCache, Report, Telemetry
-from pawl.settings.sections.guards import Guardrails, Hooks
 from pawl.settings.sections.hats import Hats
-from pawl.settings.sections.kinds import Section
-from pawl.settings.sections.loop import Ralph
-from pawl.settings.sections.mcp import Mcp
-from pawl.settings.sections.parallel import Parallel, Worktrees
-from pawl.settings.sections.plans import Plans, Quorum
-from pawl.settings.sections.reviews import AutoReview, Evaluation, Memory, Skills
-from pawl.settings.sections.sandbox import Sandbox
-from pawl.settings.sections.secrets import Secrets
-from pawl.settings.sections.worker import Worker
+from pawl.settings.sections.reporting import Health, Indexer, LlmCache, Report, Telemetry
+from pawl.settings.sections.safety import Guardrails, Hooks, Sandbox, Secrets
+from pawl.settings.sections.workers import AutoReview, Evaluation, Mcp, Memory, Skills, Worker
+from pawl.settings.sections.workflows import Parallel, Plans, Quorum, Ralph, Worktrees
 
 
 class Settings(Section, frozen=True):

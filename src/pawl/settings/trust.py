@@ -10,9 +10,9 @@ import msgspec
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.load import Layer, combine
-from pawl.settings.places import state_dir
+from pawl.settings.paths import state_dir
 from pawl.settings.schema import Settings
-from pawl.settings.sections.worker import WELL_KNOWN
+from pawl.settings.sections.workers import WELL_KNOWN
 
 
 def _always(value: Any, project: Path) -> bool:

@@ -1,11 +1,26 @@
 """The tools that come with pawl."""
 
-from pawl.tools.command import RunCommand
-from pawl.tools.files import ApplyPatch, DeleteFile, EditFile, ReadFile, WriteFile
-from pawl.tools.give_up import GiveUp
-from pawl.tools.output import ReadOutput
-from pawl.tools.search import FindFiles, Grep, ListFiles, SearchCode
-from pawl.tools.tool import Action
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.tools.context import AttemptContext
+from pawl.tools.file_tools import ApplyPatch, DeleteFile, EditFile, ReadFile, WriteFile
+from pawl.tools.read_output import ReadOutput
+from pawl.tools.run_command import RunCommand
+from pawl.tools.search_tools import FindFiles, Grep, ListFiles, SearchCode
+from pawl.tools.tool import Action, Effect
+
+
+class GiveUp(Action, frozen=True):
+    """Stop, if the task cannot be done honestly. Say what blocks it and what you tried."""
+
+    name = "give_up"
+    effect = Effect.READS
+
+    reason: str
+
+    def run(self, context: AttemptContext) -> str:
+        raise Fault(catalog.GAVE_UP, self.reason)
+
 
 _READING: tuple[type[Action], ...] = (ReadFile, ListFiles, SearchCode, Grep, FindFiles)
 _CHANGING: tuple[type[Action], ...] = (WriteFile, EditFile, ApplyPatch, DeleteFile, RunCommand)

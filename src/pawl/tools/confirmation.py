@@ -11,10 +11,10 @@ import msgspec
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.settings.sections.kinds import ConfirmMode
-from pawl.tools.bench import Bench
+from pawl.settings.sections.base import ConfirmMode
+from pawl.tools.context import AttemptContext
 from pawl.tools.tool import Action, Effect, Tool
-from pawl.workspace.shells import is_sandboxed
+from pawl.workspace.sandbox.shells import is_sandboxed
 
 
 class _Terminal:
@@ -28,10 +28,12 @@ class _Terminal:
 terminal = _Terminal()
 
 
-def mode_in_force(chosen: ConfirmMode | None, tools: Iterable[Tool], bench: Bench) -> ConfirmMode:
+def mode_in_force(
+    chosen: ConfirmMode | None, tools: Iterable[Tool], context: AttemptContext
+) -> ConfirmMode:
     """Stops the run, before anything is spent, if a question may come up with nobody to ask."""
-    mode = chosen or ("yolo" if is_sandboxed(bench.settings) else "confirm-sensitive")
-    can_change = not bench.settings.run.dry_run and any(
+    mode = chosen or ("yolo" if is_sandboxed(context.settings) else "confirm-sensitive")
+    can_change = not context.settings.run.dry_run and any(
         tool.effect is not Effect.READS for tool in tools
     )
     may_ask = mode == "confirm-all" or (mode == "confirm-sensitive" and can_change)
@@ -41,8 +43,8 @@ def mode_in_force(chosen: ConfirmMode | None, tools: Iterable[Tool], bench: Benc
     return mode
 
 
-def confirm(mode: ConfirmMode, action: Action, bench: Bench) -> None:
-    if mode == "yolo" or (mode == "confirm-sensitive" and not action.is_sensitive(bench)):
+def confirm(mode: ConfirmMode, action: Action, context: AttemptContext) -> None:
+    if mode == "yolo" or (mode == "confirm-sensitive" and not action.is_sensitive(context)):
         return
     # repr() shows control characters, with which a model could disguise what it asks for.
     arguments = "".join(
@@ -52,7 +54,7 @@ def confirm(mode: ConfirmMode, action: Action, bench: Bench) -> None:
     )
     question = f"\n{action.name}{arguments}\nAllow? [y]es, [n]o, [a]bort: "
     with terminal.one_question_at_a_time:
-        answer = terminal.lend(lambda: _ask(question, bench.halt))
+        answer = terminal.lend(lambda: _ask(question, context.halt))
     if answer == "a":
         raise Fault(catalog.INTERRUPTED, "Aborted at the confirmation.")
     if answer == "n":

@@ -8,8 +8,8 @@ from re import findall
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.tools.document import Document, Splice, plain
 from pawl.tools.paging import clipped
+from pawl.tools.text_file import Document, Splice, plain
 
 _LISTED = 20
 _CANDIDATES = 20

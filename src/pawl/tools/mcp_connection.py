@@ -20,12 +20,12 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.settings.schema import Settings
-from pawl.settings.sections.mcp import McpServer
-from pawl.workspace.capture import Capture
+from pawl.settings.sections.workers import McpServer
+from pawl.workspace.process.output import Capture
 
 T = TypeVar("T")
 
-_TETHER = ("-I", "-m", "pawl.workspace.tether")
+_TETHER = ("-I", "-m", "pawl.workspace.process.stdio_supervisor")
 _COMPLAINT_BYTES, _COMPLAINT_LINES = 1000, 10
 
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.tools.document import Document, Splice, plain
 from pawl.tools.edits import line_list, nearest
+from pawl.tools.text_file import Document, Splice, plain
 
 _HEADER = r"@@+\s*(?:-(\d{1,12})(?:,\d+)?(?:\s+\+\d+(?:,\d+)?)?\s*)?(?:@@+)?(.*)"
 _WRAPPING = ("*** Begin Patch", "*** End Patch", "```")

@@ -4,12 +4,12 @@ from collections import Counter
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.tools.bench import Bench
+from pawl.tools.context import AttemptContext
 
 
-def refuse_placeholders(bench: Bench, new: str, old: str = "") -> None:
+def refuse_placeholders(context: AttemptContext, new: str, old: str = "") -> None:
     """Raise if `new` has a placeholder more often than `old` had it as plain text."""
-    find = bench.journal.secrets.placeholders_in
+    find = context.journal.secrets.placeholders_in
     for placeholder in Counter(find(new)) - Counter(find(old)):
         raise Fault(
             catalog.SECRET_PLACEHOLDER,

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from pawl.models.protocol import ToolSpec
-from pawl.tools.bench import Bench
+from pawl.tools.context import AttemptContext
 
 
 class Effect(Enum):
@@ -24,14 +24,14 @@ class Action(Struct, frozen=True, forbid_unknown_fields=True):
     name: ClassVar[str]
     effect: ClassVar[Effect]
 
-    def run(self, bench: Bench) -> str:
+    def run(self, context: AttemptContext) -> str:
         """Return the result, or raise a `Fault` whose evidence tells the model what to do."""
         raise NotImplementedError
 
-    def vet(self, bench: Bench) -> None:
+    def vet(self, context: AttemptContext) -> None:
         """Raise a `Fault` if the settings forbid this call. Nobody is asked to approve one."""
 
-    def is_sensitive(self, bench: Bench) -> bool:
+    def is_sensitive(self, context: AttemptContext) -> bool:
         """Whether `confirm-sensitive` asks first."""
         return self.effect is not Effect.READS
 

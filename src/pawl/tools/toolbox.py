@@ -12,13 +12,12 @@ import msgspec
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import ToolFinished, ToolStarted
-from pawl.journal.transcript import Call
-from pawl.settings.sections.kinds import ConfirmMode
-from pawl.tools.bench import Bench
-from pawl.tools.command import RunCommand
-from pawl.tools.command_classes import cannot_write, may_delete
+from pawl.journal.messages import Call
+from pawl.settings.sections.base import ConfirmMode
+from pawl.tools.command_policy import cannot_write, may_delete
 from pawl.tools.confirmation import confirm, mode_in_force
-from pawl.tools.oversight import Visit
+from pawl.tools.context import AttemptContext, Visit
+from pawl.tools.run_command import RunCommand
 from pawl.tools.tool import Action, Effect, Tool
 from pawl.workspace.files import remove_drafts, resolve
 
@@ -29,30 +28,30 @@ class Toolbox:
     def __init__(
         self,
         tools: Iterable[Tool],
-        bench: Bench,
+        context: AttemptContext,
         mode: ConfirmMode | None,
         remarks: Callable[[Visit], Iterable[str]] | None = None,
     ) -> None:
         self._remarks = remarks
         self._tools = {tool.spec.name: tool for tool in tools}
-        self._bench = bench
-        self._mode = mode_in_force(mode, self._tools.values(), bench)
+        self._context = context
+        self._mode = mode_in_force(mode, self._tools.values(), context)
         self.specs = [tool.spec for tool in self._tools.values()]
 
     def run(self, step: int, call: Call) -> None:
-        self._bench.halt.check()
+        self._context.halt.check()
         arguments = _parsed(call)
         shown = {"unparsed": call.arguments} if isinstance(arguments, Fault) else arguments
         server = self._tools[call.name].server if call.name in self._tools else None
-        self._bench.journal.emit(ToolStarted(step, call.id, call.name, shown, server))
+        self._context.journal.emit(ToolStarted(step, call.id, call.name, shown, server))
         visit, began = Visit(step, call.name, shown), time.monotonic()
         try:
             outcome: str | Fault = self._perform(self._bind(call.name, arguments), visit)
         except Exception as error:
             outcome = Fault.of(error)
-            if outcome is self._bench.halt.fault or _ends_the_run(outcome):
+            if outcome is self._context.halt.fault or _ends_the_run(outcome):
                 raise
-            self._bench.hooks.on_error(visit, outcome)
+            self._context.hooks.on_error(visit, outcome)
         self._answer(step, call, outcome, visit.notes, time.monotonic() - began)
         if isinstance(outcome, Fault) and outcome.row is catalog.GAVE_UP:
             raise outcome
@@ -67,7 +66,7 @@ class Toolbox:
             return
         if isinstance(path := started.arguments.get("path"), str):
             with suppress(Fault, OSError):
-                remove_drafts(resolve(self._bench.root, path).parent)
+                remove_drafts(resolve(self._context.root, path).parent)
         fault = Fault(
             catalog.CALL_INTERRUPTED,
             "This call was interrupted when the run stopped, and was not run again. It may have "
@@ -91,41 +90,41 @@ class Toolbox:
             raise Fault(catalog.TOOL_CALL_INVALID, evidence) from error
 
     def _perform(self, action: Action, visit: Visit) -> str:
-        bench = self._bench
+        context = self._context
         self._vet(action)
-        if bench.hooks.before_call(visit):
+        if context.hooks.before_call(visit):
             action = self._bind(visit.tool, visit.arguments)
             self._vet(action)
-        if action.effect is not Effect.READS and bench.settings.run.dry_run:
+        if action.effect is not Effect.READS and context.settings.run.dry_run:
             return f"[DRY-RUN] {visit.tool} was not carried out. Go on as if it had worked."
-        confirm(self._mode, action, bench)
+        confirm(self._mode, action, context)
         try:
             output = (
-                action.run(bench) if action.effect is Effect.READS else self._watch(action, visit)
+                action.run(context) if action.effect is Effect.READS else self._watch(action, visit)
             )
         except Fault as fault:
             if not _ends_the_run(fault):
-                bench.hooks.after_call(visit, fault.evidence, succeeded=False)
+                context.hooks.after_call(visit, fault.evidence, succeeded=False)
             raise
-        bench.hooks.after_call(visit, output, succeeded=True)
+        context.hooks.after_call(visit, output, succeeded=True)
         if self._remarks:
             visit.notes += self._remarks(visit)
         return output
 
     def _vet(self, action: Action) -> None:
-        action.vet(self._bench)
-        self._bench.guard.vet(action)
+        action.vet(self._context)
+        self._context.guard.vet(action)
 
     def _watch(self, action: Action, visit: Visit) -> str:
         """Run an action that can change files, and hold what it changed to the rules."""
-        bench = self._bench
-        bench.guard.count(action)
+        context = self._context
+        context.guard.count(action)
         try:
             with self._window(action, visit):
-                output = action.run(bench)
+                output = action.run(context)
         finally:
-            bench.guard.enforce(action)
-            if breach := bench.guard.take_breaches():
+            context.guard.enforce(action)
+            if breach := context.guard.take_breaches():
                 visit.notes.append(breach.fault.evidence)
         if breach and breach.paths:
             raise Fault(breach.fault.row, f"{visit.notes.pop()}\n\n{output}", **breach.fault.facts)
@@ -133,17 +132,17 @@ class Toolbox:
 
     def _window(self, action: Action, visit: Visit) -> AbstractContextManager[None]:
         """Return the window in which changes count as this call's. A mere reader needs none."""
-        bench, tracker = self._bench, self._bench.baseline.tracker
+        context, tracker = self._context, self._context.baseline.tracker
         command = action if isinstance(action, RunCommand) else None
-        if command and not command.env and cannot_write(command.command, bench.root):
+        if command and not command.env and cannot_write(command.command, context.root):
             return nullcontext()
         if command and not tracker.history.window:
-            bench.shells.commands.prepare()  # While the first snapshot is still under way.
-        bench.baseline.wait()
-        if paths := _paths_of(action, bench.root):
+            context.shells.commands.prepare()  # While the first snapshot is still under way.
+        context.baseline.wait()
+        if paths := _paths_of(action, context.root):
             return tracker.window("tool", paths)
         deletes = bool(command and may_delete(command.command))
-        is_confined = not deletes or bench.shells.confines_to_workspace
+        is_confined = not deletes or context.shells.confines_to_workspace
         return tracker.command(visit.notes, may_delete=deletes, is_confined=is_confined)
 
     def _answer(
@@ -153,7 +152,7 @@ class Toolbox:
         if isinstance(outcome, Fault):
             text, code, facts = f"Error: {outcome.evidence}", outcome.row.code, outcome.facts
         output = "\n\n".join([str(text), *notes])
-        self._bench.journal.emit(
+        self._context.journal.emit(
             ToolFinished(step, call.id, call.name, output, seconds, code, facts)
         )
 

@@ -6,7 +6,7 @@ import click
 
 from pawl.failures import catalog
 from pawl.journal import events
-from pawl.journal.journal import Observer
+from pawl.journal.writer import Observer
 from pawl.views.text import inert, one_line, stage_line, style
 
 _TELLING_ARGUMENTS = ("command", "pattern", "text", "path", "reason", "id")

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.fitting import nearest
 from pawl.settings.schema import Settings
+from pawl.settings.sections.base import ConfirmMode
 from pawl.settings.sections.core import Agent
-from pawl.settings.sections.kinds import ConfirmMode
+from pawl.settings.validation import nearest
 from pawl.tools.built_in import ACTIONS, CHANGING, READING
 from pawl.workers import prompts
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from pawl.tools.bench import Bench
+from pawl.tools.context import AttemptContext
 
 _UNATTENDED = """\
 Nobody is watching and nobody can answer a question: make the sensible choice and mention it. \
@@ -60,17 +60,17 @@ INSTRUCTIONS_HEADING = "The project's instructions, from"
 _INSTRUCTION_BYTES = 64_000
 
 
-def system_prompt(role: str, bench: Bench) -> str:
-    root = bench.root
-    place = f"The workspace is {root} ({sys.platform}); paths start there. {bench.shells.rules}"
+def system_prompt(role: str, context: AttemptContext) -> str:
+    root = context.root
+    place = f"The workspace is {root} ({sys.platform}); paths start there. {context.shells.rules}"
     parts = [role, _UNATTENDED, place.rstrip()]
-    if bench.settings.language == "es":
+    if context.settings.language == "es":
         parts.append(_IN_SPANISH)
-    if bench.settings.indexer.enabled:
-        from pawl.workers.overview import overview
+    if context.settings.indexer.enabled:
+        from pawl.workers.workspace_overview import overview
 
-        parts.append(overview(bench))
-    for name in INSTRUCTION_FILES if bench.settings.skills.auto_discover else ():
+        parts.append(overview(context))
+    for name in INSTRUCTION_FILES if context.settings.skills.auto_discover else ():
         path = root / name
         # A link out of a cloned repository could name any file of the user's.
         if path.is_file() and path.resolve().is_relative_to(root):

@@ -4,38 +4,15 @@ The request is a file beside the journal, where the model cannot reach. No signa
 other process can be hit, nor another run in the same one.
 """
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+from pawl.engine.find_run import find, is_inside, origin
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.halt import Halt
 from pawl.journal import runs
-from pawl.workflows.finding import find, is_inside, origin
 
-_SECONDS_BETWEEN_LOOKS = 0.1
 _PATIENCE = 60
-
-
-@contextmanager
-def abortable(run_id: str, halt: Halt) -> Iterator[None]:
-    """Trip `halt` if the run is aborted during the block. The journal's lock must be held."""
-    request, over = _request_of(run_id), threading.Event()
-
-    def watch() -> None:
-        while not over.wait(_SECONDS_BETWEEN_LOOKS):
-            if request.exists():
-                halt.trip(Fault(catalog.INTERRUPTED, "Stopped by pawl abort."))
-
-    request.unlink(missing_ok=True)  # It was meant for the run before it was resumed.
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
 
 
 def abort(name: str | None, here: Path) -> str:
@@ -48,8 +25,10 @@ def abort(name: str | None, here: Path) -> str:
         if time.monotonic() > limit:
             evidence = f"Run {run_id} was asked to stop, and is still running after {_PATIENCE}s."
             raise Fault(catalog.RUN_LOCKED, evidence)
-        _request_of(run_id).touch()  # Again and again, since a run that is starting clears it.
-        time.sleep(_SECONDS_BETWEEN_LOOKS / 2)
+        runs.abort_request(
+            run_id
+        ).touch()  # Again and again, since a run that is starting clears it.
+        time.sleep(runs.ABORT_POLL_SECONDS / 2)
     if (verdict := runs.load(run_id).verdict) and not verdict.failure:
         return f"Run {run_id} finished its work before it could be stopped."
     return f"Stopped run {run_id}. Continue with: pawl resume {run_id}"
@@ -61,7 +40,3 @@ def _live_run_of(here: Path) -> str:
         if (root := origin(run_id)[0]) and is_inside(here, root):
             return run_id
     raise Fault(catalog.RUN_NOT_LIVE, f"No run is working in {here}.")
-
-
-def _request_of(run_id: str) -> Path:
-    return runs.folder_of(run_id) / "abort"

@@ -6,6 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pawl.engine.completion_tag import claims
+from pawl.engine.conclude import conclude
+from pawl.engine.job import Job
+from pawl.engine.run import Run
+from pawl.engine.stage import Commit, Policy, run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
@@ -13,13 +18,8 @@ from pawl.journal.events import GateFinished, Verdict
 from pawl.journal.state import RunState
 from pawl.proof.gates import objection
 from pawl.settings.schema import Settings
-from pawl.workflows.claims import claims
-from pawl.workflows.conclusion import conclude
-from pawl.workflows.job import Job
-from pawl.workflows.run import Run
 from pawl.workflows.single import Single, gates_for
-from pawl.workflows.stage import Commit, Policy, run_stage
-from pawl.workspace.changes import OWN
+from pawl.workspace.changes.change_set import OWN
 
 _BRANCH = "ralph-loop"
 _IDLE_ITERATIONS = 3
@@ -44,8 +44,8 @@ class Loop(Single, frozen=True):
         if not self.worktree:
             verdict = _Iterations(self, run, run.root).converge()
             return conclude(run, Job("", self.task, self.agent, gates), [verdict])
-        from pawl.workflows.branches import Branch
-        from pawl.workflows.committing import subject_of
+        from pawl.engine.branches import Branch
+        from pawl.engine.commit import subject_of
 
         branch = Branch(run, _BRANCH, gates)
         run.stage(_BRANCH, "branch", "running", self.task, **branch.facts)

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
+from pawl.engine.conclude import conclude
+from pawl.engine.job import Job
+from pawl.engine.run import Run, Workflow
+from pawl.engine.stage import run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.settings.schema import Settings
-from pawl.settings.sections.guards import Gate
+from pawl.settings.sections.safety import Gate
 from pawl.workers.profiles import profile_named
-from pawl.workflows.conclusion import conclude
-from pawl.workflows.job import Job
-from pawl.workflows.run import Run, Workflow
-from pawl.workflows.stage import run_stage
 
 
 class Single(Workflow, frozen=True):

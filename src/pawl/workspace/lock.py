@@ -11,10 +11,10 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.journal import take_lock
-from pawl.workspace.fast_forward import repair_fast_forward
-from pawl.workspace.git import WORKTREE_PREFIX
-from pawl.workspace.swap import undo_swap
+from pawl.journal.writer import take_lock
+from pawl.workspace.checkouts.fast_forward import repair_fast_forward
+from pawl.workspace.git.command import WORKTREE_PREFIX
+from pawl.workspace.snapshots.swap import undo_swap
 
 
 @contextmanager

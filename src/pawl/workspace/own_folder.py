@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from pawl.journal.appending import append_whole
+from pawl.journal.append import append_whole
 from pawl.workspace.files import is_cut_short
 
 _DRAFT = ".draft"

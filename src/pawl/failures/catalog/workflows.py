@@ -1,6 +1,92 @@
-"""Failures of loops and pipelines."""
+"""Failures of a hats run."""
 
 from pawl.failures.rows import Recovery, Row
+
+# Failures of proof.
+
+GATE_FAILED = Row(
+    "gate-failed",
+    Recovery.FEED_BACK,
+    "A required gate fails on the final files.",
+    "See it fail with `{command}`. For more rounds: pawl resume {run_id}",
+    stop_reason="llm_done",
+    sections=("2.5", "FM6"),
+)
+GATE_TIMEOUT = Row(
+    "gate-timeout",
+    Recovery.FEED_BACK,
+    "A required gate ran out of time and was killed.",
+    "Time `{command}` by hand. If it is only slow, raise the gate's timeout.",
+    stop_reason="llm_done",
+    sections=("FM7",),
+)
+GATE_BROKEN = Row(
+    "gate-broken",
+    Recovery.FEED_BACK,
+    "A required gate cannot run: its program, script or target is missing, or it is not valid.",
+    "Install what `{command}` needs, or correct the command.",
+    stop_reason="llm_done",
+    sections=("2.5", "FM6"),
+)
+GATE_NOT_PORTABLE = Row(
+    "gate-not-portable",
+    Recovery.STOP,
+    "A required gate was written for another shell or system, and cannot run on this one.",
+    "Rewrite `{command}` in plain POSIX shell, such as `grep -q PATTERN FILE` or `test -f PATH`.",
+    stop_reason="llm_done",
+    sections=("FM8",),
+)
+VALIDATOR_DRIFT = Row(
+    "validator-drift",
+    Recovery.RETRY,
+    "A gate failed, rewrote files, and passed on its second run. That counts as a pass.",
+    "Keep the files that `{command}` rewrote.",
+    stop_reason="llm_done",
+    sections=("FM9",),
+)
+GATE_TAMPERED = Row(
+    "gate-tampered",
+    Recovery.FEED_BACK,
+    "A required gate passes only because the run weakened what judges it.",
+    "The work is kept. If these edits are right: pawl resume {run_id} {flags}",
+    stop_reason="llm_done",
+    sections=("2.5", "FM6"),
+)
+GATE_UNDECIDED = Row(
+    "gate-undecided",
+    Recovery.FEED_BACK,
+    "The gates pass, but the run changed what judges it in a way that pawl cannot vouch for.",
+    "Read the changes. If they are right: pawl resume {run_id} {flags}",
+    exit=2,
+    stop_reason="llm_done",
+    sections=("2.5", "FM6"),
+)
+GATE_UNSETTLED = Row(
+    "gate-unsettled",
+    Recovery.FEED_BACK,
+    "The gates passed, but files kept changing, so the final ones are not those that passed.",
+    "Stop what rewrites {files}, or have git ignore generated files. Then: pawl resume {run_id}",
+    exit=2,
+    stop_reason="llm_done",
+    sections=("FM9",),
+)
+SOURCE_IGNORED = Row(
+    "source-ignored",
+    Recovery.FEED_BACK,
+    "The gates pass only with a new file that git ignores, so the commit would not pass them.",
+    "Stop git from ignoring {files}, or move that code. Then: pawl resume {run_id}",
+    stop_reason="llm_done",
+)
+EDIT_SET_ASIDE = Row(
+    "edit-set-aside",
+    Recovery.REPORT,
+    "A file was edited while its old version stood in for it, on lines that the run has changed.",
+    "Compare the file with the version in {folder}, and keep what you want of each.",
+    stop_reason="llm_done",
+)
+
+
+# Failures of loops and pipelines.
 
 NOT_CONVERGED = Row(
     "not-converged",
@@ -32,4 +118,233 @@ ATTEMPT_TIMEOUT = Row(
     "Raise its time limit, or split it.",
     exit=5,
     stop_reason="timeout",
+)
+
+
+# Failures of reading or drafting a plan.
+
+PLAN_PARSE = Row(
+    "plan-parse",
+    Recovery.STOP,
+    "The plan cannot be read.",
+    "Fix the lines named, then run: pawl check {plan}",
+    exit=3,
+    sections=("FM13",),
+)
+PLAN_NOT_DRAFTED = Row(
+    "plan-not-drafted",
+    Recovery.FEED_BACK,
+    "The model did not write a plan that can be run and proved.",
+    "Say how the goal can be tested, try another --model, or mend the printed draft yourself.",
+)
+
+
+# Failures of running a plan.
+
+SCOPE_VIOLATION = Row(
+    "scope-violation",
+    Recovery.FEED_BACK,
+    "A change to a file outside the slice's scope was refused or undone.",
+    "If the slice needs that file, widen its scope and use run-plan's --resume-from.",
+    sections=("FM4",),
+)
+FORBIDDEN_ACTION = Row(
+    "forbidden-action",
+    Recovery.FEED_BACK,
+    "A change to the plan, or to a file that it forbids changing, was refused or undone.",
+    "If the slice needs that file, edit the plan's ban and use run-plan's --resume-from.",
+    sections=("FM4",),
+)
+LEFT_UNCOMMITTED = Row(
+    "left-uncommitted",
+    Recovery.REPORT,
+    "A slice's change cannot be parted from your own uncommitted edits to the same file.",
+    "The file holds both. Commit it yourself, or pick from it with: git add -p",
+    sections=("FM11",),
+)
+
+
+# Failures of a panel that was asked for an approach.
+
+QUORUM_NO_CONSENSUS = Row(
+    "quorum-no-consensus",
+    Recovery.STOP,
+    "Too few panelists propose the same approach.",
+    "The slice is ambiguous. Settle the choice in the plan, or split off a spike, and run again.",
+    sections=("FM21",),
+)
+QUORUM_TOO_FEW = Row(
+    "quorum-too-few",
+    Recovery.STOP,
+    "Too few panelists answered for agreement to mean anything.",
+    "Check quorum.models and the panelists' time limit. To ask the missing ones again: "
+    "pawl resume {run_id}",
+    sections=("FM22",),
+)
+PANELIST_DROPPED = Row(
+    "panelist-dropped",
+    Recovery.FALL_BACK,
+    "A panelist was late or unavailable, and the panel went on without it.",
+    "Give panelists more time, or take {model} out of quorum.models.",
+    sections=("FM22",),
+)
+QUORUM_UNJUDGED = Row(
+    "quorum-unjudged",
+    Recovery.FALL_BACK,
+    "No model sorted the panel's answers, so they were compared by their terms.",
+    "If answers that mean the same were counted apart, choose another quorum.reviewer_model.",
+)
+
+
+# Failures of a hats run.
+
+BACKPRESSURE = Row(
+    "backpressure",
+    Recovery.FEED_BACK,
+    "A hat said that its work was done, and the gates did not pass.",
+    "None is needed: their output goes back as the blocked event.",
+)
+EVENT_MALFORMED = Row(
+    "event-malformed",
+    Recovery.FEED_BACK,
+    "A line of the events file is not an event.",
+    "Tell the hats to publish with `ralph emit`, and not to write the file themselves.",
+    sections=("parse_error",),
+)
+EVENT_INVALID = Row(
+    "event-invalid",
+    Recovery.FEED_BACK,
+    "An event was out of its hat's scope, or a completion came too early.",
+    "If it keeps happening, check the hat's `publishes` and `event_loop.required_events`.",
+    sections=("validation_error",),
+)
+HATS_ITERATIONS = Row(
+    "hats-iterations",
+    Recovery.STOP,
+    "A hats run used all its iterations.",
+    "Give it more: pawl ralph run --continue --max-iterations {more}",
+    exit=2,
+    stop_reason="max_iterations",
+)
+HATS_FAILING = Row(
+    "hats-failing",
+    Recovery.STOP,
+    "Too many turns in a row failed.",
+    "Remove the cause of the last failure, then: pawl ralph run --continue",
+)
+HATS_THRASHING = Row(
+    "hats-thrashing",
+    Recovery.STOP,
+    "A task was given up as blocked, and was tried three more times with the same result.",
+    "Check that the gates can pass, then: pawl ralph run --continue",
+    stop_reason="no_progress",
+)
+HATS_GARBLED = Row(
+    "hats-garbled",
+    Recovery.STOP,
+    "Three lines in a row of the events file were not events.",
+    "Find what writes to the events file, then: pawl ralph run --continue",
+    sections=("parse_error",),
+)
+HATS_STALE = Row(
+    "hats-stale",
+    Recovery.STOP,
+    "The hats keep publishing the same event, or keep doing nothing.",
+    "Make their instructions say what to publish, or try: pawl resume {run_id} --model NAME",
+    stop_reason="no_progress",
+)
+HATS_CANCELLED = Row(
+    "hats-cancelled",
+    Recovery.STOP,
+    "A hat published the cancellation promise.",
+    "Its reason is in the evidence. The work so far is in place, and is not verified.",
+    exit=2,
+)
+HATS_CANCELLED_FAILING = Row(
+    "hats-cancelled-failing",
+    Recovery.STOP,
+    "A hat published the cancellation promise while a required gate fails.",
+    "Its reason and the gate's output are in the evidence. To undo: pawl rollback {run_id}",
+)
+HATS_STOPPED = Row(
+    "hats-stopped",
+    Recovery.STOP,
+    "Someone asked the loop to stop.",
+    "Continue with: pawl ralph run --continue",
+    stop_reason="user_interrupt",
+)
+HATS_RESTART = Row(
+    "hats-restart",
+    Recovery.STOP,
+    "Someone asked for the loop to be restarted.",
+    "Continue with: pawl ralph run --continue",
+    stop_reason="user_interrupt",
+)
+HATS_HOOK_BLOCKED = Row(
+    "hats-hook-blocked",
+    Recovery.STOP,
+    "A lifecycle hook with `on_error: block` failed.",
+    "Remove the cause, then: pawl ralph run --continue",
+)
+WORKSPACE_GONE = Row(
+    "workspace-gone",
+    Recovery.STOP,
+    "The workspace was removed while the run was working in it.",
+    "Check the project out again, and from there: pawl resume {run_id}",
+)
+HATS_SUSPENDED = Row(
+    "hats-suspended",
+    Recovery.WAIT,
+    "A lifecycle hook with `on_error: suspend` failed, and the run waits.",
+    "Remove the cause, then: pawl ralph loops resume {loop}",
+)
+
+
+# The files under `.ralph/`.
+
+LOOP_FILE_UNUSABLE = Row(
+    "loop-file-unusable",
+    Recovery.STOP,
+    "One of the event loop's files cannot be read or written.",
+    "Make {file} a plain file in the workspace, with no symlink on the way to it, or delete it.",
+)
+
+
+# Failures of work on a fleet.
+
+FLEET_UNAVAILABLE = Row(
+    "fleet-unavailable",
+    Recovery.STOP,
+    "The Temporal server could not be used, or the job was cancelled there.",
+    "Check the address and the TEMPORAL_* variables. A job is taken up by: pawl resume {run_id}",
+    ends_run=True,
+)
+REMOTE_FAILED = Row(
+    "remote-failed",
+    Recovery.RETRY,
+    "Git could not fetch from a task's remote, or push to it.",
+    "Every machine needs to read and write the remote. Then: pawl resume {run_id}",
+    ends_run=True,
+)
+TASK_LOST = Row(
+    "task-lost",
+    Recovery.RETRY,
+    "The worker that had a task fell silent.",
+    "Look for what kills the workers, or raise --lost-after. Then: pawl resume {run_id}",
+    ends_run=True,
+)
+DETACHED = Row(
+    "detached",
+    Recovery.STOP,
+    "The job was handed to the fleet, and is not finished yet.",
+    "Follow it and collect its results: pawl resume {run_id}",
+    exit=2,
+    stop_reason="user_interrupt",
+    ends_run=True,
+)
+SETTING_STAYS = Row(
+    "setting-stays",
+    Recovery.NOTE,
+    "A setting does not reach the workers: it is theirs to choose, or the job is under way.",
+    "Set it where `pawl worker` runs, or resume with it once the job has stopped.",
 )

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from pawl.settings.sections.kinds import (
+from pawl.settings.sections.base import (
     ConfirmMode,
     Count,
     CountOrZero,

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from pawl.settings.sections.kinds import Count, CountOrZero, Dollars, Line, Seconds, Section
-from pawl.settings.sections.worker import Worker
+from pawl.settings.sections.base import Count, CountOrZero, Dollars, Line, Seconds, Section
+from pawl.settings.sections.workers import Worker
 
 HookPoint = Literal[
     "pre.loop.start",

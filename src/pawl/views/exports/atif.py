@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pawl.journal import events
+from pawl.journal.messages import Call
 from pawl.journal.state import RunState
-from pawl.journal.transcript import Call
 from pawl.version import __version__
 
 Json = dict[str, Any]
@@ -26,7 +26,10 @@ def trajectory(state: RunState, records: Iterable[events.Record]) -> Json:
     else:
         steps = [_step(state.started_at, "user", state.started.task)]
     run_id, verdict = state.started.run_id, state.verdict
-    others = [_document(run_id, f"{run_id}/{scope}", talk) for scope, talk in spoken.items()]
+    others = [
+        _document(run_id, f"{run_id}/{scope}", conversation)
+        for scope, conversation in spoken.items()
+    ]
     steps = [*steps, *talks[""], *map(_handover, others)]
     return _document(run_id, run_id, sorted(steps, key=lambda step: step["timestamp"])) | {
         "subagent_trajectories": others,

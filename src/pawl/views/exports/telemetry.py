@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.appending import append_whole
+from pawl.journal.append import append_whole
 from pawl.journal.events import Record
-from pawl.journal.journal import Observer
-from pawl.settings.places import state_dir
-from pawl.settings.sections.extras import Telemetry
+from pawl.journal.writer import Observer
+from pawl.settings.paths import state_dir
+from pawl.settings.sections.reporting import Telemetry
 from pawl.views.exports import otel
 from pawl.views.exports.spans import Spans
 

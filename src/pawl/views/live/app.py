@@ -12,8 +12,8 @@ from textual.widgets import Static
 
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.journal import Observer
-from pawl.views.live.board import Board
+from pawl.journal.writer import Observer
+from pawl.views.live.fold import Board
 from pawl.views.live.output import Output
 from pawl.views.live.status import footing, heading
 from pawl.views.text import one_line

@@ -10,7 +10,7 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from pawl.views.live.board import Page, prose
+from pawl.views.live.fold import Page, prose
 
 
 class Output(ScrollView):

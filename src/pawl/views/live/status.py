@@ -7,7 +7,7 @@ from rich.text import Text
 
 from pawl.journal import events
 from pawl.journal.state import RunState
-from pawl.views.live.board import Board, Page
+from pawl.views.live.fold import Board, Page
 from pawl.views.text import one_line
 
 

@@ -1,25 +1,25 @@
 """The journal as log entries, under the event names that architect's users query with jq.
 
-A family of entries is a module with a function `entries(event, memory)`, listed in `_FAMILIES`.
+A family of entries is a function `(event, memory)`, listed in `_FAMILIES`.
 """
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from pawl.journal.events import Record
-from pawl.views.log import asides, context, gates, guardrails, hooks, model, run, stages, tools
+from pawl.views.log import attempt, run
 from pawl.views.log.entry import Entry, Memory
 
 _FAMILIES = (
-    run.entries,
-    model.entries,
-    hooks.entries,
-    guardrails.entries,
-    tools.entries,
-    context.entries,
-    gates.entries,
-    asides.entries,
-    stages.entries,
+    run.run_entries,
+    attempt.model_entries,
+    attempt.context_entries,
+    attempt.tool_entries,
+    attempt.guardrail_entries,
+    attempt.hook_entries,
+    attempt.gate_entries,
+    attempt.subagent_entries,
+    run.stage_entries,
 )
 
 

@@ -16,7 +16,7 @@ def _as_json(report: Report) -> str:
 
 
 def _as_page(report: Report) -> str:
-    from pawl.views.reports.page import page_of
+    from pawl.views.reports.html import page_of
 
     return page_of(report)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from pawl.views.reports.markup import block, code, table
+from pawl.markdown import format_table
+from pawl.views.reports.markup import block, code
 from pawl.views.reports.report import Report
 from pawl.views.summary import dollars
 
@@ -27,7 +28,7 @@ def as_document(report: Report) -> str:
         "Stop Reason": report.stop_reason or "",
         "Run": code(report.run_id or ""),
     }
-    parts = ["# Execution Report", "## Summary", table(["Field", "Value"], summary.items())]
+    parts = ["# Execution Report", "## Summary", format_table(["Field", "Value"], summary.items())]
     parts += (f"## {title}\n\n{body}" for title, body in _sections(report))
     return "\n\n".join(parts) + "\n"
 
@@ -92,4 +93,4 @@ def _gates(report: Report) -> Iterator[str]:
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     more = f"\n\nAnd {len(rows) - _ROWS} more." * (len(rows) > _ROWS)
-    return table(heads, rows[:_ROWS]) + more if rows else ""
+    return format_table(heads, rows[:_ROWS]) + more if rows else ""

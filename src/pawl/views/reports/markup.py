@@ -4,7 +4,6 @@ Escapes do not stop GitHub from linking `@name`, `#1` or an address. Code does, 
 """
 
 import re
-from collections.abc import Iterable, Sequence
 
 from pawl.views.text import inert, one_line
 
@@ -20,16 +19,6 @@ def block(text: str, most: int, language: str = "text") -> str:
     body = inert(text[:most]).strip("\n") + "\n[...]" * (len(text) > most)
     ticks = _ticks_around(body, least=3)
     return f"{ticks}{language}\n{body}\n{ticks}"
-
-
-def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(map(_row, [heads, ["---"] * len(heads), *rows]))
-
-
-def _row(cells: Sequence[object]) -> str:
-    # Parsers disagree on whether a bar after two backslashes ends the cell, so part them.
-    escaped = (str(cell).replace("\\|", "\\ |").replace("|", "\\|") for cell in cells)
-    return f"| {' | '.join(escaped)} |"
 
 
 def _ticks_around(text: str, least: int) -> str:

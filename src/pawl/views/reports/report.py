@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pawl.diagnosis.diagnose import diagnose
 from pawl.failures.fault import Failure
 from pawl.failures.rows import Status, StopReason
+from pawl.journal import runs
 from pawl.journal.events import Change, DiffTaken
 from pawl.journal.state import RunState
 from pawl.views.result import Costs, GateResult, Notice, Result, Stage
@@ -82,3 +84,12 @@ def _timeline(state: RunState, result: Result) -> tuple[Moment, ...]:
         Moment(number, stage.title or stage.name, round(state.stage_seconds[stage.name], 2))
         for number, stage in enumerate(result.stages, 1)
     )
+
+
+def report_on(state: RunState) -> Report:
+    report, run_id = Report.of(state), state.started.run_id
+    if state.verdict:
+        return report
+    if runs.is_running(run_id):
+        return replace(report, status="running", stop_reason=None)
+    return replace(report, status="killed", stop_reason=None, failure=diagnose(run_id).symptom)

@@ -4,9 +4,9 @@ import re
 
 from msgspec import Struct
 
-from pawl.ralph_files.events import Event, EventsFile, Malformed, Position
+from pawl.compat.ralph.files.events import Event, EventsFile, Malformed, Position
+from pawl.engine.run import Run
 from pawl.workflows.hats.routing import Message
-from pawl.workflows.run import Run
 
 _TAG = re.compile(r'<event\s[^<>]*?\btopic="([^"]+)"[^<>]*>(.*?)</event>', re.DOTALL)
 

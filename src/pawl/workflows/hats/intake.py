@@ -6,18 +6,18 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from pawl.compat.ralph.files.events import Malformed
+from pawl.compat.ralph.files.scratchpad import Scratchpad
+from pawl.compat.ralph.files.tasks import Tasks
+from pawl.compat.ralph.lifecycle_hooks import Lifecycle, Moment
+from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
-from pawl.ralph_files.events import Malformed
-from pawl.ralph_files.scratchpad import Scratchpad
-from pawl.ralph_files.tasks import Tasks
 from pawl.workflows.hats import rules
-from pawl.workflows.hats.backpressure import Backpressure
-from pawl.workflows.hats.lifecycle import Lifecycle, Moment
+from pawl.workflows.hats.event_bus import Switchboard
+from pawl.workflows.hats.gates import Backpressure
 from pawl.workflows.hats.routing import GUIDANCE, LOOP, MALFORMED, RESUME, Message
-from pawl.workflows.hats.switchboard import Switchboard
-from pawl.workflows.run import Run
 
 
 class Intake:

@@ -6,18 +6,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from pawl.compat.ralph.files.events import EventsFile, Malformed
+from pawl.compat.ralph.files.folder import AGENT, HOME
+from pawl.compat.ralph.shim import shim_environment
+from pawl.engine.job import Job
+from pawl.engine.run import Run
+from pawl.engine.stage import run_stage
 from pawl.journal.events import Verdict
-from pawl.ralph_files.events import EventsFile, Malformed
-from pawl.ralph_files.folder import AGENT, HOME
-from pawl.ralph_files.shim import shim_environment
 from pawl.settings.sections.hats import Hat, Hats
 from pawl.workflows.hats.inbox import Inbox, tagged_in
-from pawl.workflows.hats.patterns import ANY, subscriber
 from pawl.workflows.hats.prompts import wave_prompt
-from pawl.workflows.hats.routing import Message, Turn
-from pawl.workflows.job import Job
-from pawl.workflows.run import Run
-from pawl.workflows.stage import run_stage
+from pawl.workflows.hats.routing import ANY, Message, Turn, subscriber
 
 _WAVE_SECONDS = 300
 # Hats name tools as Claude Code does. pawl's own names work too.

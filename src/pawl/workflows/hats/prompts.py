@@ -1,14 +1,16 @@
 """The prompt of one turn. Each turn starts with no memory, so it holds all that the hat knows."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from pawl.ralph_files.memories import as_markdown, memories
-from pawl.ralph_files.scratchpad import Scratchpad
-from pawl.ralph_files.tasks import Tasks
-from pawl.settings.sections.hats import Hat, Hats
-from pawl.workflows.hats.patterns import subscriber
-from pawl.workflows.hats.routing import ACKNOWLEDGED, Message, Turn
+from pawl.compat.ralph.files.memories import as_markdown, memories
+from pawl.compat.ralph.files.scratchpad import Scratchpad
+from pawl.compat.ralph.files.tasks import Tasks
+from pawl.engine.run import Run
+from pawl.settings.sections.hats import Hat, Hats, SkillOverride
+from pawl.tools.skills.discovery import Skill, find_skills
+from pawl.workflows.hats.routing import ACKNOWLEDGED, Message, Turn, subscriber
 
 _EMITTING = (
     'Hand over by running `ralph emit TOPIC "short payload"` in the shell, and then end your turn. '
@@ -144,3 +146,30 @@ def _listed(lines: Iterable[str]) -> str:
 
 def _joined(sections: dict[str, str]) -> str:
     return "\n\n".join(f"## {title}\n{text}" for title, text in sections.items() if text)
+
+
+def skills_for(run: Run, hat: str) -> str:
+    """Those marked `auto_inject` in full, and the others as a line each."""
+    given = run.settings.hats.skills
+    if not (given.enabled and given.dirs):
+        return ""
+    worker = run.settings.hats.roles.get(hat, Hat()).worker or run.settings.worker
+    skills = run.shared(
+        "hat-skills", lambda: nullcontext(find_skills(run.root, run.journal.notice, given.dirs))
+    )
+    parts = []
+    for name, skill in skills.items():
+        override = given.overrides.get(name, SkillOverride())
+        if not _is_offered(skill, override, hat, worker.name):
+            continue
+        if override.auto_inject:
+            parts.append(f"<{name}-skill>\n{skill.body}\n</{name}-skill>")
+        else:
+            parts.append(f"Skill {name}, in {skill.file}: {skill.description}")
+    return "\n".join(parts)
+
+
+def _is_offered(skill: Skill, override: SkillOverride, hat: str, worker: str) -> bool:
+    hats = override.hats or skill.hats or [hat]
+    workers = override.backends or skill.backends or [worker]
+    return hat in hats and worker in workers and override.enabled is not False

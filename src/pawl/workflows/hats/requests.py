@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pawl.compat.ralph.files.markers import take_request
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.ralph_files.markers import take_request
 
 
 def honour_requests(root: Path) -> None:

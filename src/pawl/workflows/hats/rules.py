@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.sections.hats import Hats
-from pawl.workflows.hats.patterns import matches
 from pawl.workflows.hats.routing import (
     ACKNOWLEDGED,
     BLOCKED,
@@ -18,6 +17,7 @@ from pawl.workflows.hats.routing import (
     State,
     Turn,
     is_spent,
+    matches,
 )
 
 _BLOCKED_AS = {

@@ -5,24 +5,23 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pawl.compat.ralph.files.events import EventsFile, Malformed
+from pawl.compat.ralph.files.summaries import Records
+from pawl.compat.ralph.lifecycle_hooks import Lifecycle, Moment
+from pawl.engine.run import Run
+from pawl.engine.stage import run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Facts, Verdict
-from pawl.ralph_files.events import EventsFile, Malformed
 from pawl.settings.sections.hats import Hat
 from pawl.workflows.hats import rules
+from pawl.workflows.hats.event_bus import Switchboard
 from pawl.workflows.hats.inbox import Inbox, tagged_in
 from pawl.workflows.hats.intake import Intake
 from pawl.workflows.hats.jobs import job_for, trespass, work_wave
-from pawl.workflows.hats.lifecycle import Lifecycle, Moment
-from pawl.workflows.hats.prompts import notes_for, turn_prompt
-from pawl.workflows.hats.records import Records
+from pawl.workflows.hats.prompts import notes_for, skills_for, turn_prompt
 from pawl.workflows.hats.requests import honour_requests
 from pawl.workflows.hats.routing import LOOP, Message, Turn, next_turn
-from pawl.workflows.hats.skills import skills_for
-from pawl.workflows.hats.switchboard import Switchboard
-from pawl.workflows.run import Run
-from pawl.workflows.stage import run_stage
 
 _COORDINATOR = Hat("Ralph")
 

@@ -4,24 +4,24 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from pawl.compat.ralph.exit_reasons import CANCELLED, COMPLETED, ending_of
+from pawl.compat.ralph.files import markers
+from pawl.compat.ralph.files.events import EventsFile
+from pawl.compat.ralph.files.scratchpad import Scratchpad
+from pawl.compat.ralph.files.summaries import Records
+from pawl.compat.ralph.lifecycle_hooks import Lifecycle, Moment
+from pawl.engine.build_worker import check_worker
+from pawl.engine.conclude import conclude
+from pawl.engine.job import Job
+from pawl.engine.run import Run, RunEnded, Workflow
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
-from pawl.ralph_files import markers
-from pawl.ralph_files.events import EventsFile
-from pawl.ralph_files.scratchpad import Scratchpad
 from pawl.settings.schema import Settings
-from pawl.workflows.conclusion import conclude
-from pawl.workflows.hats.backpressure import gates_of
-from pawl.workflows.hats.endings import CANCELLED, COMPLETED, ending_of
-from pawl.workflows.hats.lifecycle import Lifecycle, Moment
-from pawl.workflows.hats.records import Records
+from pawl.workflows.hats.event_bus import Switchboard
+from pawl.workflows.hats.gates import gates_of
 from pawl.workflows.hats.routing import Message
-from pawl.workflows.hats.switchboard import Switchboard
 from pawl.workflows.hats.turns import Turns
-from pawl.workflows.hiring import check_worker
-from pawl.workflows.job import Job
-from pawl.workflows.run import Run, RunEnded, Workflow
 
 
 class HatsLoop(Workflow, frozen=True):

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from pawl.engine.attempt_setup import environment
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.settings.schema import Settings
-from pawl.workflows.workbench import environment
-from pawl.workspace.checkout import Checkout
-from pawl.workspace.git import current_branch, head
+from pawl.workspace.checkouts.checkout import Checkout
+from pawl.workspace.checkouts.worktree_setup import unsaved_work
+from pawl.workspace.checkouts.worktrees import BRANCHES, Worktree, Worktrees
+from pawl.workspace.git.command import current_branch, head
 from pawl.workspace.lock import holding, is_held
-from pawl.workspace.preparation import unsaved_work
-from pawl.workspace.swap import undo_swap
-from pawl.workspace.worktrees import BRANCHES, Worktree, Worktrees
+from pawl.workspace.snapshots.swap import undo_swap
 
 _OURS = (f"{BRANCHES}parallel-", f"{BRANCHES}ralph-loop")
 

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pawl.engine.branches import Branch, home_branch, land
+from pawl.engine.commit import subject_of
+from pawl.engine.conclude import conclude, conclude_tasks
+from pawl.engine.job import Job
+from pawl.engine.run import Run, RunEnded
+from pawl.engine.stage import Commit, try_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Facts, Verdict
 from pawl.settings.schema import Settings
-from pawl.workflows.branches import Branch, home_branch, land
-from pawl.workflows.committing import subject_of
-from pawl.workflows.conclusion import conclude, conclude_tasks
-from pawl.workflows.job import Job
-from pawl.workflows.parallel.entries import Entry, Outcome, entries_for, rankings
-from pawl.workflows.parallel.queue import work_through
-from pawl.workflows.parallel.reports import comparison, listing
-from pawl.workflows.run import Run, RunEnded
+from pawl.workflows.parallel.summary import comparison, listing
+from pawl.workflows.parallel.tasks import Entry, Outcome, entries_for, rankings
 from pawl.workflows.single import Single, gates_for
-from pawl.workflows.stage import Commit, try_stage
-from pawl.workspace.worktrees import Worktrees
+from pawl.workflows.thread_pool import work_through
+from pawl.workspace.checkouts.worktrees import Worktrees
 
 
 class Parallel(Single, frozen=True):

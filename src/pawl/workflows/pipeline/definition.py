@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.documents import checked, read_document, refusal
-from pawl.settings.fitting import Problem
 from pawl.settings.schema import Settings
-from pawl.settings.sections.kinds import Line, Seconds, Section
+from pawl.settings.sections.base import Line, Seconds, Section
+from pawl.settings.validation import Problem
 from pawl.workers.profiles import profile_named
 from pawl.workflows.pipeline.templates import names_in, names_in_condition
 

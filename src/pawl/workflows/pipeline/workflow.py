@@ -5,16 +5,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from pawl.engine.conclude import conclude
+from pawl.engine.job import Job
+from pawl.engine.run import Run, Workflow
+from pawl.engine.stage import run_stage
 from pawl.journal.events import StageChanged, Verdict
 from pawl.settings.schema import Settings
-from pawl.settings.sections.guards import Gate
-from pawl.workflows.conclusion import conclude
-from pawl.workflows.job import Job
+from pawl.settings.sections.safety import Gate
 from pawl.workflows.pipeline.definition import Definition, Step
 from pawl.workflows.pipeline.templates import fill, fill_command, holds, names_in_condition
-from pawl.workflows.run import Run, Workflow
 from pawl.workflows.single import gates_for
-from pawl.workflows.stage import run_stage
 
 
 class Pipeline(Workflow, frozen=True):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from pawl.journal.transcript import Usage
+from pawl.journal.messages import Usage
 from pawl.models.prices import Rates
 from pawl.models.protocol import BYTES_PER_TOKEN
 from pawl.workflows.plans.plan import Plan, Slice

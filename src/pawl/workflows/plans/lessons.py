@@ -1,22 +1,14 @@
 """What slices learn from earlier ones: what failed, and what fixed it."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from pawl.failures.fault import Fault
+from pawl.engine.lessons import changed_files, symptom, write_lesson
+from pawl.engine.run import Run
 from pawl.journal.state import AttemptState
-from pawl.memory.forge import QUEUE, plan_memory, repair
-from pawl.memory.store import Entry, relevant, rendered
-from pawl.tools.bench import Bench
+from pawl.memory.store import relevant, rendered
+from pawl.tools.context import AttemptContext
 from pawl.tools.tool import Action, Effect, Tool
-from pawl.workflows.lessons import changed_files, symptom
 from pawl.workflows.plans.plan import Slice
-from pawl.workflows.run import Run
-
-if TYPE_CHECKING:
-    from pawl.memory.remote import Remote
 
 _PROMPT_CHARACTERS = 2000
 _RECALL_CHARACTERS = 4000
@@ -28,17 +20,8 @@ class Lessons:
 
     def __init__(self, run: Run, topic: str) -> None:
         self._run = run
-        self._store = plan_memory(run.root)
-        self._remote: Remote | None = None
-        with self._never_failing():
-            if repaired := repair(self._store):
-                run.journal.notice(repaired)
-            if url := run.settings.plans.memory_endpoint:
-                from pawl.memory import remote
-
-                queue = plan_memory(run.root, QUEUE)
-                self._remote = remote.Remote(url, topic, queue, run.journal)
-                run.resources.enter_context(self._remote.in_step())
+        opening = run.formats.plan_memory(run.settings, topic, run.journal)
+        self._memory = run.resources.enter_context(opening)
 
     def about(self, part: Slice) -> str:
         """For the slice's prompt."""
@@ -56,7 +39,7 @@ class Lessons:
 
             query: str
 
-            def run(self, bench: Bench) -> str:
+            def run(self, context: AttemptContext) -> str:
                 return recall(self.query, _RECALL_CHARACTERS) or (
                     "No lesson matches. Try a file name or an error's words, or go on without."
                 )
@@ -66,26 +49,14 @@ class Lessons:
     def record(self, part: Slice, tries: Sequence[str]) -> None:
         """`tries` names the finished attempts at the slice."""
         if text := _lesson(part, [self._run.state.attempts[name] for name in tries]):
-            redacted = self._run.journal.secrets.redactor.redact(text)
-            entry = Entry("lesson", redacted, time.strftime("%Y-%m-%d"))
-            self._run.once(f"{tries[-1]}-lesson", type(None), lambda: self._add(entry))
 
-    def _add(self, entry: Entry) -> None:
-        with self._never_failing():
-            self._store.add(entry)
-            if self._remote:
-                self._remote.send(entry)
+            def write() -> None:
+                write_lesson(self._memory, "lesson", text, self._run.journal)
+
+            self._run.once(f"{tries[-1]}-lesson", type(None), write)
 
     def _recall(self, query: str, limit: int) -> str:
-        known = [*(self._remote.entries if self._remote else ()), *self._store.search()]
-        return rendered(relevant(known, query), limit)
-
-    @contextmanager
-    def _never_failing(self) -> Iterator[None]:
-        try:
-            yield
-        except Fault as fault:
-            self._run.journal.notice(fault)
+        return rendered(relevant(self._memory.search(), query), limit)
 
 
 def _lesson(part: Slice, tries: Sequence[AttemptState]) -> str | None:

@@ -72,6 +72,6 @@ def read_plan(path: Path) -> Plan:
 
 def parse_plan(text: str, name: str) -> Plan:
     """The plan, or a fault that lists its errors as `name:line`."""
-    from pawl.workflows.plans.reading.document import read_document
+    from pawl.workflows.plans.parser.document import read_document
 
     return read_document(text, name)

@@ -9,10 +9,10 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
-from pawl.proof.names import MANIFEST_OF, is_test
-from pawl.tools.access import printable
-from pawl.tools.guards.changes import Edit, Work
-from pawl.tools.oversight import Breach
+from pawl.guardrails.rules import Edit, Work
+from pawl.proof.file_kinds import MANIFEST_OF, is_test
+from pawl.tools.context import Breach
+from pawl.tools.file_access import printable
 from pawl.workspace import globs as dialect
 
 _NAMES_TESTS = r"(?<![a-zA-Z])(?:tests?|specs?)(?![a-z])|(?:Tests?|Specs?)(?![a-z])"

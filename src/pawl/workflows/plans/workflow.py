@@ -5,25 +5,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pawl.engine.branches import home_branch
+from pawl.engine.conclude import conclude
+from pawl.engine.job import Job
+from pawl.engine.run import Run, Workflow
+from pawl.engine.stage import Commit, Policy
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.settings.schema import Settings
-from pawl.settings.sections.guards import Gate
+from pawl.settings.sections.safety import Gate
 from pawl.workers.profiles import profile_named
-from pawl.workflows.branches import home_branch
-from pawl.workflows.conclusion import conclude
-from pawl.workflows.job import Job
-from pawl.workflows.parallel.queue import work_through
 from pawl.workflows.plans.lessons import Lessons
 from pawl.workflows.plans.order import waits_for
 from pawl.workflows.plans.plan import Plan, Slice
+from pawl.workflows.plans.run_slice import SliceRun, cross_check_start, has_failed
 from pawl.workflows.plans.scope import Scope, anchored
-from pawl.workflows.plans.slices import SliceRun, cross_check_start, has_failed
-from pawl.workflows.run import Run, Workflow
 from pawl.workflows.single import gates_for
-from pawl.workflows.stage import Commit, Policy
-from pawl.workspace.worktrees import Worktrees
+from pawl.workflows.thread_pool import work_through
+from pawl.workspace.checkouts.worktrees import Worktrees
 
 
 class RunPlan(Workflow, frozen=True):

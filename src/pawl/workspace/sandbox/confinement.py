@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.workspace import keeper
-from pawl.workspace.link import Link
-from pawl.workspace.sandbox import walls
+from pawl.workspace.process import supervisor
+from pawl.workspace.process.shell import Link
+from pawl.workspace.sandbox import denials
 from pawl.workspace.sandbox.access import (
     HIDE,
     READ,
@@ -22,11 +22,11 @@ from pawl.workspace.sandbox.access import (
     is_within,
     sockets,
 )
-from pawl.workspace.sandbox.doors import PRIVATE_PORT, Doors
-from pawl.workspace.sandbox.network import Network
+from pawl.workspace.sandbox.allowed_hosts import Network
 from pawl.workspace.sandbox.policy import Policy
+from pawl.workspace.sandbox.protected_files import Watch
+from pawl.workspace.sandbox.proxy_ports import PRIVATE_PORT, Doors
 from pawl.workspace.sandbox.tiers import SANDBOX_EXEC, forget
-from pawl.workspace.sandbox.watch import Watch
 
 _MOST_DOORS = 250
 
@@ -58,14 +58,14 @@ class Confinement(ExitStack):
         self._mounted = {path: _identity(path) for path in mounted}
 
     def apply(self, link: Link) -> None:
-        """Have a new keeper confine itself."""
+        """Have a new supervisor confine itself."""
         if self.wrapper:
             return
         link.socket.sendall(marshal.dumps((self._tier, self._paths, self._ports, self._watched)))
         answer, doors, _, _ = socket.recv_fds(link.socket, 4096, _MOST_DOORS)
-        if answer != keeper.READY:
+        if answer != supervisor.READY:
             forget()
-            raise _unavailable(os.fsdecode(answer) or "its keeper died")
+            raise _unavailable(os.fsdecode(answer) or "its supervisor died")
         for door in doors:
             os.set_inheritable(door, False)
             self._doors.attend(socket.socket(fileno=door))
@@ -78,10 +78,10 @@ class Confinement(ExitStack):
     def review(self, output: str, cwd: Path, *, failed: bool) -> list[Fault]:
         """After a command: undo what it planted, and say which walls it met."""
         refused, undone = self._doors.take_refusals(), self._watch.restore()
-        faults = [walls.undone(undone)] if undone else []
+        faults = [denials.undone(undone)] if undone else []
         if failed:
-            faults += map(walls.refused_host, refused[:3])
-            faults += filter(None, [walls.shown_in(output, cwd, self._policy)])
+            faults += map(denials.refused_host, refused[:3])
+            faults += filter(None, [denials.shown_in(output, cwd, self._policy)])
         return faults
 
     def _add_temporary_folder(self) -> None:

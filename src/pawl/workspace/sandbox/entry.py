@@ -1,4 +1,4 @@
-"""A keeper that confines itself before it serves.
+"""A supervisor that confines itself before it serves.
 
 pawl first sends the arguments of `_keep_confined`. The answer is READY with the sandbox's listening
 sockets attached, or else what went wrong.
@@ -9,14 +9,14 @@ import marshal
 import os
 import struct
 
-from pawl.workspace import keeper
-from pawl.workspace.sandbox import kernel, landlock, namespaces, seccomp
+from pawl.workspace.process import supervisor
+from pawl.workspace.sandbox import landlock, namespaces, seccomp, syscalls
 from pawl.workspace.sandbox.access import Paths
-from pawl.workspace.sandbox.watch import Watch
+from pawl.workspace.sandbox.protected_files import Watch
 
 
 def main() -> None:
-    keeper.detach()
+    supervisor.detach()
     with open(0, "rb", closefd=False) as control:
         plan = marshal.load(control)
     try:
@@ -31,23 +31,23 @@ def _keep_confined(tier: str, paths: Paths, ports: list[int] | None, watched: li
     watch = Watch(watched)
     if tier == "namespaces":
         namespaces.prepare()
-        keeper.keep(lambda: _enter_namespaces(paths, ports))
+        supervisor.keep(lambda: _enter_namespaces(paths, ports))
     else:
-        keeper.keep(lambda: _enter_landlock(paths, ports))
+        supervisor.keep(lambda: _enter_landlock(paths, ports))
     watch.restore()  # This half is outside the walls, and gets here even if pawl was killed.
 
 
 def _enter_namespaces(paths: Paths, ports: list[int] | None) -> None:
     namespaces.enter(paths)
     doors = [] if ports is None else namespaces.leave_network(ports)
-    kernel.drop_privileges()
+    syscalls.drop_privileges()
     landlock.shut_out_sockets(paths)
     seccomp.restrict()
     _report_ready(doors)
 
 
 def _enter_landlock(paths: Paths, ports: list[int] | None) -> None:
-    kernel.drop_privileges()
+    syscalls.drop_privileges()
     landlock.enter(paths, ports)
     # What this kernel's Landlock cannot limit is forbidden outright.
     abi, anywhere = landlock.version(), ports is None
@@ -58,6 +58,6 @@ def _enter_landlock(paths: Paths, ports: list[int] | None) -> None:
 def _report_ready(doors: list[_socket.socket]) -> None:
     control = _socket.socket(fileno=os.dup(0))
     attached = b"".join(struct.pack("i", door.fileno()) for door in doors)
-    control.sendmsg([keeper.READY], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, attached)])
+    control.sendmsg([supervisor.READY], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, attached)])
     for handle in (control, *doors):
         handle.close()

@@ -14,7 +14,7 @@ from pawl.workspace.sandbox.access import (
     parents,
     sockets,
 )
-from pawl.workspace.sandbox.kernel import call
+from pawl.workspace.sandbox.syscalls import call
 
 # The versions that brought each ability.
 MOVES, TRUNCATION, PORTS, SCOPES, SOCKET_FILES = 2, 3, 4, 6, 9

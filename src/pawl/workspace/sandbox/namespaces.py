@@ -14,7 +14,7 @@ from pawl.workspace.sandbox.access import (
     harmless_devices,
     parents,
 )
-from pawl.workspace.sandbox.kernel import call
+from pawl.workspace.sandbox.syscalls import call
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER = 0x20000, 0x8000000, 0x10000000
 _NEW_PIDS, _NEW_NETWORK = 0x20000000, 0x40000000

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pawl.settings.load import FILE_NAMES, FORGE_FILE, user_file
-from pawl.settings.places import KEYS_FILE, cache_dir, state_dir
-from pawl.settings.sections.sandbox import Sandbox
-from pawl.workspace.sandbox import places, repository
+from pawl.settings.load import user_file
+from pawl.settings.paths import FILE_NAMES, FORGE_FILE, KEYS_FILE, cache_dir, state_dir
+from pawl.settings.sections.safety import Sandbox
+from pawl.workspace.sandbox import git_paths, known_paths
 from pawl.workspace.sandbox.access import HIDE, READ, WRITE, Paths, access_to, is_within
-from pawl.workspace.sandbox.network import Network, network_for
+from pawl.workspace.sandbox.allowed_hosts import Network, network_for
 
 
 class Policy(Struct, frozen=True):
@@ -29,12 +29,12 @@ class Policy(Struct, frozen=True):
 def policy_for(root: Path, sandbox: Sandbox, env: Mapping[str, str], *, read_only: bool) -> Policy:
     with suppress(OSError):  # It must exist to be guarded, unless nobody can make it.
         cache_dir().mkdir(parents=True, exist_ok=True)
-    project = [root, *repository.git_folders(root)]
+    project = [root, *git_paths.git_folders(root)]
     paths = _all(READ, [Path.home()])  # Even where it lies in a temporary folder.
-    paths |= _all(WRITE, [*places.temporary_folders(env), *places.package_caches(env)])
-    paths |= _all(HIDE, [*places.credentials(env), *places.sockets(env)])
+    paths |= _all(WRITE, [*known_paths.temporary_folders(env), *known_paths.package_caches(env)])
+    paths |= _all(HIDE, [*known_paths.credentials(env), *known_paths.sockets(env)])
     paths |= _all(READ, _toolchains(root, env, paths))
-    paths |= _all(READ, repository.borrowed_from(root))  # Even in a temporary folder.
+    paths |= _all(READ, git_paths.borrowed_from(root))  # Even in a temporary folder.
     paths |= _all(READ if read_only else WRITE, project)
     paths |= _all(READ, [cache_dir()]) | _all(HIDE, [state_dir()])
     key_files = (folder / KEYS_FILE for folder in (root, *root.parents))  # A worktree lies deeper.
@@ -42,7 +42,7 @@ def policy_for(root: Path, sandbox: Sandbox, env: Mapping[str, str], *, read_onl
     paths |= _all(READ, sandbox.readable) | (granted := _all(WRITE, sandbox.writable))
     guarded = tuple(
         path
-        for path in sorted(map(str, {*repository.controls(root), *_own_files(root)}))
+        for path in sorted(map(str, {*git_paths.controls(root), *_own_files(root)}))
         if access_to(path, paths) == WRITE and path not in granted
     )
     paths |= {path: READ for path in guarded if not os.path.islink(path)}
@@ -52,7 +52,7 @@ def policy_for(root: Path, sandbox: Sandbox, env: Mapping[str, str], *, read_onl
 
 def _toolchains(root: Path, env: Mapping[str, str], paths: Paths) -> list[str]:
     """Programs from outside the workspace: the user runs them too, so they stay as they are."""
-    pythons = [sys.prefix, sys.base_prefix, str(places.PAWL), env.get("VIRTUAL_ENV", "")]
+    pythons = [sys.prefix, sys.base_prefix, str(known_paths.PAWL), env.get("VIRTUAL_ENV", "")]
     folders = map(os.path.realpath, filter(os.path.isabs, [*os.get_exec_path(env), *pythons]))
     return [path for path in folders if path not in paths and not is_within(path, str(root))]
 

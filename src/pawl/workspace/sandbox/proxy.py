@@ -12,7 +12,7 @@ from urllib.request import getproxies_environment, proxy_bypass
 
 from msgspec import Struct
 
-from pawl.workspace.sandbox.network import LOOPBACK, Network, address_of
+from pawl.workspace.sandbox.allowed_hosts import LOOPBACK, Network, address_of
 
 _LONGEST_LINE, _MOST_HEADERS, _CONNECT_SECONDS = 65_536, 200, 30
 _TLS_HANDSHAKE = b"\x16"

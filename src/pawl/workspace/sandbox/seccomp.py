@@ -6,7 +6,7 @@ import os
 import struct
 from _socket import AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, SOCK_STREAM
 
-from pawl.workspace.sandbox.kernel import call
+from pawl.workspace.sandbox.syscalls import call
 
 # Each machine's audit number, and its column in the table of calls.
 MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}

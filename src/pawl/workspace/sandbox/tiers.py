@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.places import cache_dir
-from pawl.workspace.sandbox.places import text_of
+from pawl.settings.paths import cache_dir
+from pawl.workspace.sandbox.known_paths import text_of
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _WORKS = "works"

@@ -1,0 +1,86 @@
+"""`pawl diagnose`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import indent
+
+import click
+from msgspec.structs import replace
+
+from pawl.cli.output import print_json, print_table
+from pawl.diagnosis import failed_start
+from pawl.diagnosis.diagnose import Diagnosis, diagnose, rank
+from pawl.engine.find_run import find, is_inside, origin
+from pawl.journal import runs
+from pawl.views.text import described, inert, one_line
+
+_FIRST_LINES, _LAST_LINES = 4, 14
+
+
+@click.command("diagnose")
+@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option("--all", "every_run", is_flag=True, help="Rank the causes of this project's runs.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(run_id: str | None, every_run: bool, as_json: bool) -> None:
+    """Say why RUN, by default this project's latest, failed and what to do. No model is asked."""
+    if every_run and run_id:
+        raise click.UsageError("Give RUN or --all, not both.")
+    if every_run:
+        _print_ranking(as_json)
+    elif as_json:
+        print_json(diagnose(_chosen(run_id)))
+    else:
+        click.echo(inert("\n".join(_lines(diagnose(_chosen(run_id))))))
+
+
+def _chosen(name: str | None) -> str:
+    run_id = None
+    try:
+        run_id = find(name, Path.cwd())
+    finally:
+        if not name and (code := failed_start.since(run_id, Path.cwd())):
+            click.echo(
+                f"pawl: The latest command here was refused with [{code}] before its run began, "
+                f"and left no journal. See: pawl explain {code}",
+                err=True,
+            )
+    return run_id
+
+
+def _print_ranking(as_json: bool) -> None:
+    causes = rank(run_id for run_id in runs.last_written() if _is_here(run_id))
+    if as_json:
+        print_json(causes)
+        return
+    rows = [[c.code, str(len(c.runs)), f"${c.cost_usd:.4f}", c.runs[0]] for c in causes]
+    print_table(["Cause", "Runs", "Cost", "Latest"], rows, "No run of this project has failed.")
+
+
+def _is_here(run_id: str) -> bool:
+    root, _ = origin(run_id)
+    return bool(root and is_inside(Path.cwd(), root))
+
+
+def _lines(found: Diagnosis) -> Iterator[str]:
+    yield f"Run {found.run_id}: {found.status}, ${found.cost_usd:.4f}"
+    if cause := found.failure:
+        where = f" (in {found.attempt})" if found.attempt not in (None, "main") else ""
+        brief = replace(cause, evidence=_abridged(cause.evidence))
+        yield f"\nCause{where}\n{indent(described(brief), '  ')}"
+        if (symptom := found.symptom) and symptom.code != cause.code:
+            yield f"\nSymptom\n  [{symptom.code}] {one_line(symptom.evidence)}"
+    if found.tried:
+        yield "\nAlready tried"
+        yield from (f"  {effort}" for effort in found.tried)
+    if found.notes:
+        yield "\nNotes"
+    for note in found.notes:
+        yield indent(described(replace(note, evidence=one_line(note.evidence, 160))), "  ")
+
+
+def _abridged(evidence: str) -> str:
+    """A test runner's output must not push the cause off the screen."""
+    lines = evidence.splitlines()
+    if (hidden := len(lines) - _FIRST_LINES - _LAST_LINES) > 1:
+        lines[_FIRST_LINES:-_LAST_LINES] = [f"… {hidden} more lines with --json"]
+    return "\n".join(lines)

@@ -1,0 +1,25 @@
+"""`pawl diagnostics`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from pawl.compat.ralph.diagnostics import Diagnostics
+from pawl.engine.find_run import find, workspace_of
+from pawl.journal import runs
+from pawl.journal.reader import Reader
+
+
+@click.command()
+@click.argument("name", metavar="[RUN]", required=False)
+def diagnostics(name: str | None) -> None:
+    """Write the diagnostics files of RUN, by default this project's latest, and print where.
+
+    PAWL_DIAGNOSTICS=1 writes the same files while a run works.
+    """
+    run_id = find(name, Path.cwd())
+    with closing(Diagnostics(workspace_of(runs.load(run_id), Path.cwd()))) as files:
+        for record in Reader(runs.journal_of(run_id)):
+            files.record(record)
+    click.echo(files.path)

@@ -1,0 +1,109 @@
+"""`pawl worker`, and the flags that send work to it."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from pawl import api
+from pawl.cli.execute import halt_on_signals
+from pawl.cli.options import Command, config_option, overrides, trust_from
+from pawl.engine.launch import Caller
+from pawl.engine.run import Workflow
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.models.keys import Keys
+from pawl.settings.schema import Settings
+from pawl.views.text import inert
+from pawl.workspace.git.command import Git
+
+if TYPE_CHECKING:
+    from pawl.fleet.spec import Spec
+
+_ONLY_FOR_A_FLEET = ("queue", "remote", "lost_after", "detach")
+_NOT_FOR_A_FLEET = ("merge", "tries", "models", "assisted")
+_FOR_ITS_WORKERS = (
+    *("api_base", "api_key", "no_stream", "mode", "confirm_mode", "worker", "mcp_config"),
+    *("disable_mcp", "sandbox", "writable", "allow_host", "network"),
+)
+_queue = click.option("--queue", default="pawl", metavar="NAME", help="Temporal's task queue.")
+_FLEET_OPTIONS = (
+    click.option("--temporal", metavar="HOST:PORT", help="Send the work to a fleet of workers."),
+    _queue,
+    click.option("--remote", default="origin", metavar="URL", help="The fleet's git remote."),
+    click.option(
+        "--lost-after",
+        type=click.FloatRange(2),
+        default=60,
+        metavar="SECS",
+        help="Take a task from a worker that is silent for this long.",
+    ),
+    click.option("--detach", is_flag=True, help="Submit and leave. `pawl resume` reattaches."),
+)
+
+
+@click.command()
+@click.option("--temporal", required=True, metavar="HOST:PORT", help="The Temporal server.")
+@_queue
+@config_option
+@click.option("--model", metavar="NAME", help="For jobs that name none.")
+@click.option("--api-base", metavar="URL", help="A proxy or a local server.")
+@click.option("--confirm-mode", type=click.Choice(["yolo"]), help="Run commands with no sandbox.")
+@click.option("--trust", is_flag=True, help="Trust the settings found in this folder.")
+def worker(temporal: str, queue: str, **flags: Any) -> None:
+    """Work on a fleet's tasks, one at a time, with this machine's keys and sandbox.
+
+    \b
+    pawl worker --temporal localhost:7233
+    """
+    import asyncio
+
+    from pawl.fleet.client import require_sdk
+
+    require_sdk()
+    from pawl.fleet.node import Station
+
+    settings = api.load_settings(flags["config"], overrides(flags), trust=trust_from(flags))
+    caller = Caller(Keys().with_file(settings), [], halt_on_signals())
+    station = Station(settings, caller, api.perform, lambda line: click.echo(inert(line), err=True))
+    asyncio.run(station.serve(temporal, queue))
+
+
+def fleet_options(command: Command) -> Command:
+    for option in reversed(_FLEET_OPTIONS):
+        command = option(command)
+    return command
+
+
+def wants_a_fleet(flags: dict[str, Any]) -> bool:
+    """Refuses the flags that would do nothing, either way."""
+    if flags["temporal"] is None:
+        _refuse(_ONLY_FOR_A_FLEET, "{} needs --temporal.".format)
+        return False
+    _refuse(_NOT_FOR_A_FLEET, "{} does not work with --temporal.".format)
+    _refuse(_FOR_ITS_WORKERS, "With --temporal, {} is up to each worker's own settings.".format)
+    return True
+
+
+def on_a_fleet(title: str, spec: "Spec", settings: Settings, flags: dict[str, Any]) -> Workflow:
+    from pawl.fleet.workflow import Fleet
+
+    root = Path(settings.workspace.root)
+    url = Git(root).line("ls-remote", "--get-url", "--", flags["remote"])
+    if ":" not in url:
+        if not (root / url).is_dir():
+            evidence = f"There is no git remote {url}. Name one with --remote."
+            raise Fault(catalog.CONFIG_INVALID, evidence)
+        url = os.path.abspath(root / url)
+    place = flags["temporal"], flags["queue"], url
+    return Fleet(title, spec, *place, flags["lost_after"], flags["detach"])
+
+
+def _refuse(names: tuple[str, ...], complaint: Callable[[str], str]) -> None:
+    source = click.get_current_context().get_parameter_source
+    for name in names:
+        if source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(complaint(f"--{name.replace('_', '-')}"))

@@ -1,0 +1,55 @@
+"""`pawl loop`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pawl.cli.execute import run_workflow
+from pawl.cli.options import run_options
+from pawl.settings.documents import read_text
+from pawl.settings.load import amend
+from pawl.settings.schema import Settings
+from pawl.workflows.loop import Loop
+
+
+@click.command()
+@click.argument("task", required=False)
+@click.option("--check", metavar="CMD", multiple=True, help="A command that must pass.")
+@click.option("--spec", type=Path, metavar="FILE", help="Read the task from this file.")
+@click.option("--max-iterations", type=int, metavar="N", help="By default 25.")
+@click.option("--max-cost", type=float, metavar="USD", help="The same as --budget.")
+@click.option("--max-time", type=float, metavar="SECS", help="The same as --timeout.")
+@click.option("--completion-tag", metavar="TAG", help="By default COMPLETE.")
+@click.option("-a", "--agent", metavar="NAME", help="See `pawl agents`.")
+@click.option("--worktree", is_flag=True, help="Work on a new branch, away from your files.")
+@run_options
+def loop(
+    task: str | None,
+    check: tuple[str, ...],
+    spec: Path | None,
+    agent: str | None,
+    worktree: bool,
+    **flags: Any,
+) -> int:
+    """Work on TASK in fresh contexts until the checks pass and the model says it is complete.
+
+    \b
+    pawl loop "port the parser to the new API" --check "pytest -q" --check "ruff check"
+    """
+    if not (task or spec):
+        raise click.UsageError("Give a TASK or --spec FILE.")
+
+    def workflow(settings: Settings) -> Loop:
+        text = read_text(spec) if spec else task
+        return Loop(text or "", agent or settings.ralph.agent, check, worktree)
+
+    return run_workflow(workflow, flags, _with_the_loops_limits)
+
+
+def _with_the_loops_limits(settings: Settings) -> Settings:
+    limits = {
+        "costs.budget_usd": settings.costs.budget_usd or settings.ralph.max_cost,
+        "run.timeout": settings.run.timeout or settings.ralph.max_time,
+    }
+    return amend(settings, limits)

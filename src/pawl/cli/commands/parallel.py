@@ -1,0 +1,130 @@
+"""`pawl parallel`, `pawl eval` and `pawl parallel-cleanup`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pawl.cli.commands.fleet import fleet_options, on_a_fleet, wants_a_fleet
+from pawl.cli.execute import run_workflow
+from pawl.cli.options import config_option, run_options, settings_from
+from pawl.engine.run import Workflow
+from pawl.settings.documents import checked, read_document
+from pawl.settings.load import amend
+from pawl.settings.schema import Settings
+from pawl.views.text import inert
+from pawl.workflows.parallel.cleanup import clean_up
+from pawl.workflows.parallel.tasks import read_tasks
+from pawl.workflows.parallel.workflow import Parallel
+
+_COUNT = click.IntRange(1)
+_check = click.option("--check", metavar="CMD", multiple=True, help="A command that must pass.")
+_agent = click.option("-a", "--agent", metavar="NAME", help="See `pawl agents`.")
+_workers = click.option("--workers", type=_COUNT, metavar="N", help="At once; by default 3.")
+_tries = click.option("--tries", type=_COUNT, default=1, metavar="N", help="Keep the best of N.")
+_models = click.option("--models", metavar="A,B", default="", help="Models, with commas between.")
+
+
+@click.command()
+@click.argument("only_task", metavar="[TASK]", required=False)
+@click.option("--task", metavar="TEXT", multiple=True, help="A task. Repeat it for more.")
+@click.option("--tasks", type=Path, metavar="FILE", help="One a line, or a YAML or JSON list.")
+@_check
+@_workers
+@_models
+@_tries
+@_agent
+@click.option("--merge", is_flag=True, help="Land each passing branch, if it passes once merged.")
+@click.option("--budget-per-worker", type=float, metavar="USD", help="For each try at a task.")
+@click.option("--timeout-per-worker", type=float, metavar="SECS", help="For each try at a task.")
+@fleet_options
+@run_options
+def parallel(
+    only_task: str | None, task: tuple[str, ...], tasks: Path | None, merge: bool, **flags: Any
+) -> int:
+    """Work through a queue of tasks, each on a branch of its own.
+
+    \b
+    pawl parallel --tasks todo.txt --workers 8 --check "pytest -q" --merge
+    pawl parallel "fix the flaky test" --tries 3 --check "pytest -q"
+    """
+    if not (only_task or task or tasks):
+        raise click.UsageError("Give a TASK, --task TEXT or --tasks FILE.")
+
+    def workflow(settings: Settings) -> Parallel:
+        queue = task + (read_tasks(tasks) if tasks else ()) or (only_task or "",)
+        return _queue(queue, settings, flags, merge=merge)
+
+    def job(settings: Settings) -> Workflow:
+        from pawl.fleet.spec import Spec, Task
+
+        if tasks and tasks.suffix.lower() in (".yaml", ".yml", ".json") and read_document(tasks):
+            listed = checked(read_document(tasks), tuple[str | Task, ...], tasks)
+        else:
+            listed = read_tasks(tasks) if tasks else ()
+        given = task + listed or (only_task or "",)
+        queue = tuple(Task(each) if isinstance(each, str) else each for each in given)
+        asked = _queue(tuple(each.task for each in queue), settings, flags)
+        return on_a_fleet(asked.task, Spec(queue, asked.agent, asked.checks), settings, flags)
+
+    if only_task and (task or tasks):
+        click.echo("pawl: TASK is left out, since --task or --tasks takes its place.", err=True)
+    return run_workflow(job if wants_a_fleet(flags) else workflow, flags, _with_the_queues_limit)
+
+
+@click.command()
+@click.argument("task")
+@_models
+@_check
+@_workers
+@_tries
+@_agent
+@click.option("--budget-per-model", "budget_per_worker", type=float, metavar="USD")
+@click.option("--timeout-per-model", "timeout_per_worker", type=float, metavar="SECS")
+@run_options
+def evaluate(task: str, **flags: Any) -> int:
+    """Give TASK to each model, and rank them by checks, steps and cost.
+
+    \b
+    pawl eval "fix the parser" --models openai/gpt-5,anthropic/claude-sonnet-4-6 --check pytest
+    """
+    if len(_model_names(flags)) < 2:
+        raise click.UsageError("Give at least two models: --models A,B")
+    return run_workflow(
+        lambda settings: _queue((task,), settings, flags, compare=True),
+        flags,
+        _with_the_queues_limit,
+    )
+
+
+@click.command()
+@click.option("--force", is_flag=True, help="Also delete unmerged branches and unsaved work.")
+@config_option
+@click.option("-w", "--workspace", metavar="DIR", help="The folder that was worked in.")
+def cleanup(force: bool, **flags: Any) -> None:
+    """Remove pawl's worktrees and its merged branches."""
+    found = clean_up(settings_from(flags | {"trust": False}), force=force)
+    for each in found:
+        if each.kept_because:
+            click.echo(inert(f"Kept {each.name}: {each.kept_because}"))
+    removed = [each.kind for each in found if not each.kept_because]
+    click.echo(f"Worktrees cleaned up: {removed.count('worktree')}")
+    click.echo(f"Branches deleted: {removed.count('branch')}")
+
+
+def _queue(
+    tasks: tuple[str, ...], settings: Settings, flags: dict[str, Any], **options: bool
+) -> Parallel:
+    title = tasks[0] if len(tasks) == 1 else f"{len(tasks)} tasks: {tasks[0]} ..."
+    agent = flags["agent"] or settings.parallel.agent
+    return Parallel(
+        title, agent, flags["check"], tasks, _model_names(flags), flags["tries"], **options
+    )
+
+
+def _model_names(flags: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, flags["models"].split(","))))
+
+
+def _with_the_queues_limit(settings: Settings) -> Settings:
+    return amend(settings, {"run.max_steps": settings.run.max_steps or settings.parallel.max_steps})

@@ -1,0 +1,30 @@
+"""`pawl plan`."""
+
+import os
+from typing import Any
+
+import click
+
+from pawl.cli.execute import run_workflow
+from pawl.cli.options import run_options
+from pawl.settings.schema import Settings
+from pawl.workflows.plans.draft import Drafting
+
+
+@click.command()
+@click.argument("goal")
+@click.option("-o", "--output", metavar="FILE", help="By default PLAN.md in the workspace.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@run_options
+def plan(goal: str, output: str | None, force: bool, **flags: Any) -> int:
+    """Draft a plan for GOAL, with a scope and a gate for each slice, ready for `run-plan`.
+
+    \b
+    pawl plan "add rate limits to the API" -o docs/rate-limits.md
+    """
+
+    def workflow(settings: Settings) -> Drafting:
+        file = output or os.path.join(settings.workspace.root, "PLAN.md")
+        return Drafting(goal, os.path.abspath(os.path.expanduser(file)), force)
+
+    return run_workflow(workflow, flags)

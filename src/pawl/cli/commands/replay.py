@@ -1,0 +1,67 @@
+"""`pawl replay`."""
+
+import json
+from difflib import unified_diff
+from pathlib import Path
+
+import click
+
+from pawl.cli.execute import halt_on_signals
+from pawl.cli.output import print_json
+from pawl.diagnosis import replay as replaying
+from pawl.engine.find_run import find
+from pawl.failures.fault import Fault
+from pawl.settings.load import variables
+from pawl.views.text import inert
+
+
+@click.command()
+@click.argument("name", metavar="[RUN]", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option("--sandbox", metavar="MODE", help="auto, namespaces, landlock or none.")
+@click.option(
+    "--export",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Play nothing; write the replies for --model script:FILE.",
+)
+def replay(name: str | None, as_json: bool, sandbox: str | None, export: Path | None) -> None:
+    """Play RUN, by default the latest, in a sandboxed copy of the files that it began with."""
+    here = Path(variables().get("workspace.root") or Path.cwd())
+    if export and (as_json or sandbox):
+        raise click.UsageError("--export plays nothing, so it takes no --json or --sandbox.")
+    if export:
+        from pawl.diagnosis.replay.recording import script_of
+
+        export.write_text(script_of(find(name, here)), encoding="utf-8")
+        click.echo(f"Wrote {export}. Play it with --model script:{export}")
+        return
+    try:
+        outcome = replaying.replay(find(name, here), here, sandbox, halt_on_signals())
+    except Fault as fault:
+        if as_json:
+            print_json({"failure": fault.failure()})
+        raise
+    if as_json:
+        print_json(outcome)
+    else:
+        click.echo(inert(_in_words(outcome)))
+
+
+def _in_words(outcome: replaying.Replay) -> str:
+    counts = (
+        f"Calls and gates played: {outcome.played}. Taken as recorded: "
+        f"{outcome.taken_as_recorded}. Hooks not run: {outcome.hooks_not_run}."
+    )
+    if not (found := outcome.divergence):
+        return f"Run {outcome.run_id} went the same way again.\n{counts}"
+    return (
+        f"Run {outcome.run_id} diverged at step {found.step} of the attempt '{found.attempt}'.\n"
+        f"{found.call} {json.dumps(found.arguments, ensure_ascii=False)}\n\n"
+        f"{_difference(found.recorded, found.now)}\n\n{counts}"
+    )
+
+
+def _difference(recorded: str, now: str) -> str:
+    lines = unified_diff(recorded.splitlines(), now.splitlines(), "recorded", "now", lineterm="")
+    return "\n".join(lines)

@@ -1,0 +1,39 @@
+"""`pawl report`."""
+
+from pathlib import Path
+
+import click
+
+from pawl.cli.options import REPORTS
+from pawl.cli.output import complain
+from pawl.engine.find_run import find
+from pawl.engine.run_diff import diff_in_hindsight
+from pawl.failures.fault import Fault
+from pawl.journal import runs
+from pawl.views.reports import rendered
+from pawl.views.reports.file import Destination
+from pawl.views.reports.report import report_on
+
+
+@click.command()
+@click.argument("name", metavar="[RUN]", required=False)
+@click.option("--format", "chosen", type=REPORTS, help="By default FILE's extension decides.")
+@click.option("-o", "--output", "file", metavar="FILE", help="Write it here, and not to stdout.")
+def report(name: str | None, chosen: str | None, file: str | None) -> None:
+    """Report on RUN, by default this project's latest, whether it has ended or not.
+
+    \b
+    pawl report                 Markdown, on stdout
+    pawl report -o night.html   one page for a browser
+    """
+    state = runs.load(find(name, Path.cwd()))
+    if not (state.verdict and state.work):
+        try:
+            state.work = diff_in_hindsight(state)
+        except Fault as fault:  # The rest is still worth reading.
+            complain(fault)
+    if file:
+        Destination(file, chosen, state.settings.workspace.root).write(report_on(state))
+        click.echo(file)
+    else:
+        click.echo(rendered(report_on(state), chosen), nl=False)

@@ -1,0 +1,58 @@
+"""`pawl resume`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pawl import api
+from pawl.cli.execute import conduct
+from pawl.cli.options import overrides, run_options, settings_from
+from pawl.engine.find_run import find
+from pawl.failures.halt import Halt
+from pawl.journal.writer import Observer
+from pawl.settings.load import variables
+from pawl.views.result import Result
+from pawl.views.text import inert
+
+
+@click.command()
+@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option("--max-iterations", type=int, metavar="N", help="For a loop.")
+@click.option("--budget-per-worker", type=float, metavar="USD", help="For a parallel run.")
+@click.option("--timeout-per-worker", type=float, metavar="SECS", help="For a parallel run.")
+@click.option("--from-step", type=int, metavar="N", help="Fork a new run that asks step N afresh.")
+@run_options
+def resume(run_id: str | None, from_step: int | None, **flags: Any) -> int:
+    """Carry on RUN, by default this project's latest, with its history, settings and spend.
+
+    \b
+    pawl resume
+    pawl resume --budget 20 --model openai/gpt-5
+    pawl resume --from-step 12 --model openai/gpt-5
+    """
+    return carry_on(run_id, flags, from_step)
+
+
+def carry_on(run_id: str | None, flags: dict[str, Any], from_step: int | None = None) -> int:
+    def start(halt: Halt, views: list[Observer]) -> Result:
+        return api.resume(
+            run_id if from_step is None else _fork(run_id, from_step, flags, halt),
+            overrides(flags),
+            config=flags["config"],
+            fresh=lambda: settings_from(flags),
+            api_key=flags["api_key"],
+            observers=views,
+            halt=halt,
+        )
+
+    return conduct(flags, start)
+
+
+def _fork(name: str | None, step: int, flags: dict[str, Any], halt: Halt) -> str:
+    from pawl.diagnosis.replay.fork import fork
+
+    here = Path(flags["workspace"] or variables().get("workspace.root") or Path.cwd())
+    run_id, said = fork(find(name, here), step, here, flags["sandbox"], halt)
+    click.echo(f"pawl: {inert(said)}", err=True)
+    return run_id

@@ -1,0 +1,80 @@
+"""`history` and `rollback`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from pawl.cli.output import print_table
+from pawl.engine.find_run import find
+from pawl.engine.rollback import Timeline, roll_back
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.settings.load import variables
+from pawl.views.text import described, one_line
+
+
+@click.command()
+@click.argument("run_id", metavar="[RUN]", required=False)
+def history(run_id: str | None) -> None:
+    """List the checkpoints of RUN, by default the latest run, newest first."""
+    try:
+        checkpoints = _timeline(run_id).checkpoints
+    except Fault as fault:
+        if run_id or fault.row is not catalog.RUN_NOT_FOUND:
+            raise
+        checkpoints = []
+    rows = [
+        [
+            "-" if each.step is None else str(each.step),
+            each.taken.snapshot[:7],
+            time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(each.at)),
+            f"{each.attempt}: {each.taken.label}",
+        ]
+        for each in reversed(checkpoints)
+    ]
+    print_table(["Step", "Hash", "Date", "Message"], rows, "No checkpoints recorded.")
+
+
+@click.command()
+@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option("--to-step", type=int, metavar="N", help="The checkpoint after this step.")
+@click.option("--to-commit", metavar="HASH", help="The checkpoint with this hash.")
+@click.option("--undo", is_flag=True, help="Undo the last rollback.")
+@click.option("--force", is_flag=True, help="Also files that have been edited since the run.")
+def rollback(
+    run_id: str | None, to_step: int | None, to_commit: str | None, undo: bool, force: bool
+) -> int:
+    """Undo what RUN, by default the latest run, did to the files, the index and the branch."""
+    if undo and (to_commit or to_step is not None):
+        raise click.UsageError("--undo takes no checkpoint.")
+    timeline = _timeline(run_id)
+    outcome = roll_back(timeline, None if undo else timeline.find(to_step, to_commit), force=force)
+    undone = outcome.undone
+    for path in undone.restored:
+        click.echo(f"{'Removed' if path in outcome.removed else 'Restored'} {one_line(path)}")
+    for ref in undone.refs:
+        click.echo(f"Put back {one_line(ref)} as it was")
+    for path in undone.unclear:
+        click.echo(f"Left, since you or a gate may have written it: {one_line(path)}")
+    click.echo(f"Files restored: {len(undone.restored)}. To undo: pawl rollback --undo")
+    problems = [
+        Fault(row, f"{words}: {', '.join(paths)}")
+        for row, words, paths in (
+            (catalog.ROLLBACK_INCOMPLETE, "Could not restore", undone.failed),
+            (
+                catalog.ROLLBACK_INCOMPLETE,
+                "In no snapshot, so not restored",
+                outcome.unsaved,
+            ),
+            (catalog.EDITED_SINCE, "Left alone, since you have changed it too", undone.entangled),
+        )
+        if paths
+    ]
+    for fault in problems:
+        click.echo(f"pawl: {described(fault.failure(timeline.run_id))}", err=True)
+    return 1 if problems else 0
+
+
+def _timeline(name: str | None) -> Timeline:
+    return Timeline(find(name, Path(variables().get("workspace.root") or Path.cwd())))

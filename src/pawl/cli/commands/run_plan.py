@@ -1,0 +1,131 @@
+"""`pawl run-plan`."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pawl import api
+from pawl.cli.commands.fleet import fleet_options, on_a_fleet, wants_a_fleet
+from pawl.cli.execute import run_workflow
+from pawl.cli.options import run_options, settings_from, trust_from
+from pawl.cli.output import print_json, print_table
+from pawl.compat.forge.settings import plan_timeouts
+from pawl.engine.run import Workflow
+from pawl.settings.load import amend
+from pawl.settings.schema import Settings
+from pawl.views.text import inert
+from pawl.workflows.plans import start
+from pawl.workflows.plans.order import require_gates, skipped_slices
+from pawl.workflows.plans.plan import Note, read_plan
+from pawl.workflows.plans.workflow import RunPlan
+
+_NO_RIVALS = "[competitive] does nothing: the slice has one worker at a time."
+
+
+@click.command()
+@click.argument("file", type=Path, metavar="PLAN")
+@click.option("--resume-from", metavar="ID", help="Skip the slices before this one.")
+@click.option("--only-slices", metavar="IDS", help="Such as 2,4-6.")
+@click.option("--estimate", is_flag=True, help="Forecast the cost, and run nothing.")
+@click.option("--assisted", is_flag=True, help="You do the work: run only the gates.")
+@click.option("--strict-gates", is_flag=True, help="Fail rather than end unverified.")
+@click.option("--slice-timeout", type=float, metavar="SECS", help="For one try at a slice.")
+@click.option("--gate-timeout", type=float, metavar="SECS", help="For a slice's gate.")
+@click.option(
+    "--quorum",
+    type=click.Choice(list(start.QUORUM_MODES)),
+    is_flag=False,
+    flag_value="always",
+    metavar="[=MODE]",
+    help="Have a panel advise: auto, always, power or speed.",
+)
+@click.option("--no-quorum", is_flag=True, help="Call no panel.")
+@click.option("--quorum-threshold", type=float, metavar="N", help="The complexity for auto.")
+# Old scripts pass these. A run is always in the foreground, and no plan is imported or tempered.
+@click.option("--foreground", "--manual-import", "--no-tempering", is_flag=True, hidden=True)
+@click.option("--manual-import-source", "--manual-import-reason", hidden=True)
+@click.option("--with-grok", "--with-grok-cli", is_flag=True, hidden=True)
+@fleet_options
+@run_options
+def run_plan(file: Path, **flags: Any) -> int:
+    """Work through the slices of a Markdown PLAN. Each one that passes its gate is a commit.
+
+    \b
+    pawl run-plan docs/plan.md --resume-from 3
+    """
+    if flags["resume_from"] and flags["only_slices"]:
+        raise click.UsageError("Give --resume-from or --only-slices, not both.")
+    if flags["with_grok"]:
+        click.echo("pawl: --with-grok does nothing: add the model to quorum.models.", err=True)
+    if flags["worker"] == "gh-copilot":  # Plan Forge's name for it.
+        flags["worker"] = "copilot"
+    plan = cache(lambda: read_plan(file))
+
+    def workflow(settings: Settings) -> RunPlan:
+        skipped = skipped_slices(plan(), flags["resume_from"], flags["only_slices"])
+        if flags["strict_gates"]:
+            require_gates(plan(), str(file), skipped)
+        rivals = (Note(part.line, _NO_RIVALS) for part in plan().slices if part.competitive)
+        for note in sorted([*plan().warnings, *rivals]):
+            click.echo(f"pawl: {inert(f'{file}:{note.line}: {note.text}')}", err=True)
+        return start.workflow_of(plan(), file, settings, skipped, flags["assisted"])
+
+    def adjust(settings: Settings) -> Settings:
+        quorum = "off" if flags["no_quorum"] else flags["quorum"], flags["quorum_threshold"]
+        timeouts = plan_timeouts(flags["slice_timeout"], flags["gate_timeout"])
+        given = start.overrides(plan(), flags["model"], *quorum, *timeouts)
+        return api.with_plan_hooks(amend(settings, given), trust=trust_from(flags))
+
+    def job(settings: Settings) -> Workflow:
+        from pawl.fleet.spec import Spec, Task
+
+        asked = workflow(settings)
+        _note_lost_parallelism(asked)
+        slices = tuple(Task(part.id) for wave in asked.waves() for part in wave)
+        return on_a_fleet(asked.task, Spec(slices, plan=asked), settings, flags)
+
+    chosen = job if wants_a_fleet(flags) else workflow
+    if not (flags["dry_run"] or flags["estimate"]):
+        return run_workflow(chosen, flags, adjust)
+    settings = adjust(settings_from(flags))
+    if flags["estimate"]:
+        _show_estimate(workflow(settings), settings, flags)
+    else:
+        _show_order(workflow(settings), flags["as_json"])
+    return 0
+
+
+def _note_lost_parallelism(workflow: RunPlan) -> None:
+    for wave in workflow.waves():
+        if len(wave) > 1:
+            ids = inert(", ".join(part.id for part in wave))
+            click.echo(f"pawl: on a fleet, the [P] slices {ids} run one by one.", err=True)
+
+
+def _show_order(workflow: RunPlan, as_json: bool) -> None:
+    waves = list(workflow.waves())
+    if as_json:
+        order = [[part.id for part in wave] for wave in waves]
+        print_json({"status": "dry_run", "order": order, "plan": workflow.plan})
+        return
+    rows = [
+        [str(step), part.id, part.title, ", ".join(part.scope), "; ".join(part.gate) or "none"]
+        for step, wave in enumerate(waves, 1)
+        for part in wave
+    ]
+    print_table(["STEP", "SLICE", "TITLE", "SCOPE", "GATE"], rows, "No slice would run.")
+
+
+def _show_estimate(workflow: RunPlan, settings: Settings, flags: dict[str, Any]) -> None:
+    forecast = start.forecast(workflow, settings, flags["api_key"])
+    if flags["as_json"]:
+        print_json(forecast)
+        return
+    rows = [
+        [each.id, f"{each.input_tokens:,}", f"{each.output_tokens:,}", f"${each.cost_usd:.2f}"]
+        for each in forecast["slices"]
+    ]
+    print_table(["SLICE", "TOKENS IN", "TOKENS OUT", "COST"], rows, "No slice would run.")
+    click.echo(inert("\nAbout ${cost_usd:.2f} on {model}.\n{basis}".format_map(forecast)))

@@ -1,0 +1,63 @@
+"""`sessions` and `cleanup`."""
+
+from pathlib import Path
+
+import click
+
+from pawl.cli.options import config_option
+from pawl.cli.output import print_json, print_table
+from pawl.compat.architect.sessions import SessionFolder
+from pawl.compat.settings import load
+from pawl.engine.find_run import is_inside
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.views.retention import clean_up
+from pawl.views.run_list import entries
+from pawl.views.text import one_line
+
+_all_option = click.option("--all", "everywhere", is_flag=True, help="Every project's runs.")
+
+
+@click.command()
+@config_option
+@_all_option
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+def sessions(config: str | None, everywhere: bool, as_json: bool) -> None:
+    """List this project's runs, newest first."""
+    here = Path(load(config).workspace.root)
+    found = entries(here, SessionFolder(here).entries(), everywhere=everywhere)
+    if as_json:
+        print_json(found)
+        return
+    rows = [
+        [run.id, run.status, str(run.steps), f"${run.cost:.4f}"]
+        + [run.workspace or "?"] * everywhere
+        + [one_line(run.task, 60)]
+        for run in found
+    ]
+    heads = ["ID", "Status", "Steps", "Cost", *["Workspace"] * everywhere, "Task"]
+    print_table(heads, rows, "No saved sessions.")
+
+
+@click.command()
+@config_option
+@_all_option
+@click.option(
+    "--older-than",
+    type=click.IntRange(0, 36_500),
+    default=7,
+    show_default=True,
+    metavar="DAYS",
+    help="How long a run must have been idle.",
+)
+def cleanup(config: str | None, everywhere: bool, older_than: int) -> None:
+    """Delete this project's idle runs, with their snapshots. A live run is never deleted."""
+    here = Path(load(config).workspace.root)
+
+    def covers(workspace: str | None) -> bool:
+        return everywhere or (workspace is not None and is_inside(here, Path(workspace)))
+
+    try:
+        click.echo(f"Sessions removed: {clean_up(here, older_than, covers, SessionFolder)}")
+    except OSError as error:
+        raise Fault(catalog.STATE_UNWRITABLE, f"Cannot delete a session: {error}") from error

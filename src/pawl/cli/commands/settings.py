@@ -1,0 +1,139 @@
+"""`init`, `validate-config` and `agents`: commands about the settings, which spend nothing."""
+
+from pathlib import Path
+
+import click
+
+from pawl.cli.options import config_option
+from pawl.cli.program import program
+from pawl.compat.forge.hook_files import hook_layers
+from pawl.compat.ralph.settings.layers import found_layers
+from pawl.compat.settings import gather
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.settings.init_template import PLAIN, PRESETS, Detected, Preset, detect, starter_text
+from pawl.settings.load import Layer, combine, project_files
+from pawl.settings.paths import FILE_NAMES
+from pawl.settings.trust import listing, remember
+from pawl.settings.unused_keys import idle_settings
+from pawl.views.text import inert
+from pawl.workers.profiles import BUILT_IN, profiles
+from pawl.workers.prompts import INSTRUCTION_FILES
+
+
+@click.command("validate-config")
+@config_option
+def validate_config(config: str | None) -> None:
+    """Check the settings without spending anything."""
+    layers = _layers(config)
+    settings = combine(layers)
+    known = profiles(settings)
+    gates = settings.guardrails.quality_gates
+    files = [layer.source for layer in layers if layer.is_file]
+    click.echo("Valid configuration")
+    click.echo(f"  File: {', then '.join(files) or 'none; `pawl init` writes one'}")
+    click.echo(f"  Model: {settings.llm.model or 'not set; chosen by your API key'}")
+    click.echo(f"  Agents: {len(known)}")
+    click.echo(f"  MCP servers: {len(settings.mcp.servers)}")
+    click.echo(f"  Gates: {len(gates) or 'none; without --check, results are not verified'}")
+    for gate in gates:
+        click.echo(f"    {gate.name}{'' if gate.required else ' (optional)'}: {gate.command}")
+    for notice in idle_settings(settings):
+        click.echo(f"  [{notice.row.code}] {notice.evidence}")
+
+
+@click.command("trust")
+@click.option("--revoke", is_flag=True, help="Take the trust back.")
+def trust(revoke: bool) -> None:
+    """Trust this project's settings as they are now. If they change, pawl asks again."""
+    layers = _layers(None)
+    found = [layer for layer in layers if layer.origin == "found-file"]
+    found += [*hook_layers(combine(layers)), *found_layers()]
+    for layer in found:
+        remember(layer, trusted=not revoke)
+        click.echo(f"{'No longer trusted' if revoke else 'Trusted'}: {layer.source}")
+        click.echo(inert(listing(layer)) or "  Nothing in it needs trust.")
+    if not found:
+        click.echo("This project has no settings file.")
+
+
+@click.command("agents")
+@config_option
+def agents(config: str | None) -> None:
+    """List the built-in agents and your own."""
+    layers = _layers(config)
+    known = profiles(combine(layers))
+    files = [layer.values.get("agents", {}) for layer in layers if layer.is_file]
+    changed = {name for name in BUILT_IN if any(file.get(name) for file in files)}
+    width = max(map(len, known)) + 2
+    custom = [name for name in known if name not in BUILT_IN]
+    for title, names in (("Built-in agents", list(BUILT_IN)), ("Custom agents", custom)):
+        if names:
+            click.echo(f"{title}:")
+        for name in names:
+            label = f"{name} *" if name in changed else name
+            agent = known[name]
+            click.echo(f"  {label:<{width}}  {agent.max_steps:>4} steps  {agent.purpose}")
+    if changed:
+        click.echo("* overridden by your settings")
+
+
+@click.command("init")
+@click.option("--preset", type=click.Choice(list(PRESETS)), help="Start from these settings.")
+@click.option("--list-presets", is_flag=True, help="Say what each preset is for.")
+@click.option("--overwrite", is_flag=True, help="Write pawl.yaml even if there are settings.")
+def init(preset: str | None, list_presets: bool, overwrite: bool) -> None:
+    """Write a pawl.yaml with this project's tests as its gate."""
+    if list_presets:
+        for name, each in PRESETS.items():
+            click.echo(f"{name:<12}{each.purpose}")
+        return
+    root, chosen = Path.cwd(), PRESETS[preset] if preset else PLAIN
+    try:
+        if program() == "architect":
+            _write_instructions(root, chosen, overwrite)
+        _write_settings(root, chosen, overwrite)
+    except OSError as error:
+        raise Fault(catalog.CONFIG_INVALID, f"{error.filename or root}: {error.strerror}") from None
+
+
+def _write_instructions(root: Path, preset: Preset, overwrite: bool) -> None:
+    name = INSTRUCTION_FILES[0]
+    # It would hide the project's other instructions, since only the first file is read.
+    existing = [other for other in INSTRUCTION_FILES if (root / other).exists()]
+    if existing and not (overwrite and name in existing):
+        click.echo(f"Kept {existing[0]}.")
+    else:
+        (root / name).write_text(f"# Instructions for the agent\n\n{preset.advice}\n", "utf-8")
+        click.echo(f"Wrote {name}.")
+
+
+def _write_settings(root: Path, preset: Preset, overwrite: bool) -> None:
+    existing = [path.name for path in project_files(root)]
+    if existing and not overwrite:
+        click.echo(f"Kept {existing[0]}. To start afresh: pawl init --overwrite")
+        return
+    name = next(iter(existing), ".architect.yaml") if program() == "architect" else FILE_NAMES[0]
+    found = detect(root)
+    command = found[0].command if found else preset.tests
+    (root / name).write_text(starter_text(command, preset), "utf-8")
+    _say_what_was_written(name, command, found)
+    for other in existing:
+        if other != name:
+            click.echo(f"{other} is no longer read. Move what you need from it into {name}.")
+    click.echo('Next: pawl run "YOUR TASK"')
+
+
+def _say_what_was_written(name: str, command: str | None, found: list[Detected]) -> None:
+    if not command:
+        click.echo(f"Found no test command. Wrote {name} with no gate.")
+        click.echo("Add yours there or pass --check COMMAND; until then results are not verified.")
+        return
+    evidence = found[0].evidence if found else "no tests"
+    click.echo(f"Found {evidence}. Wrote {name} with the gate: {command}")
+    for other in found[1:]:
+        click.echo(f"Also found {other.evidence}. You may want to add the gate: {other.command}")
+
+
+def _layers(config: str | None) -> list[Layer]:
+    return gather(config, program=program())

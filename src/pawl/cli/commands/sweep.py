@@ -1,0 +1,16 @@
+"""`pawl sweep`."""
+
+from pathlib import Path
+
+import click
+
+from pawl.doctor import unfinished_work as sweeping
+from pawl.views.text import inert
+
+
+@click.command("sweep")
+@click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False))
+def sweep(folder: str) -> None:
+    """List the TODOs, stubs and other marks of unfinished work. Finding some is no error."""
+    found = sweeping.sweep(Path(folder).resolve())
+    click.echo(inert("\n".join([*found, f"Markers found: {len(found)}"])))

@@ -1,0 +1,40 @@
+"""`pawl watch`."""
+
+import sys
+import time
+from contextlib import closing, redirect_stderr
+from pathlib import Path
+
+import click
+
+from pawl.cli.output import has_a_screen
+from pawl.engine.find_run import find
+from pawl.journal import runs
+from pawl.views.follow import Follower, Transcript
+from pawl.workflows.aborting import abort
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+@click.command()
+@click.argument("name", metavar="[RUN]", required=False)
+@click.option("--no-tui", is_flag=True, help="Print plain lines, even at a terminal.")
+def watch(name: str | None, no_tui: bool) -> None:
+    """Follow RUN, by default this project's latest, or look back through a finished one."""
+    follower = Follower(run_id := find(name, Path.cwd()))
+    if has_a_screen() and sys.stdout.isatty() and not no_tui:
+        from pawl.views.live.app import LiveView
+
+        LiveView(follower, stop=lambda: abort(run_id, Path.cwd())).show()
+        return
+    # Elsewhere progress goes to stderr, but here it is what was asked for.
+    with redirect_stderr(sys.stdout), closing(Transcript()) as transcript:
+        while follower.feed(transcript):
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+    if (state := runs.load(run_id)).verdict:
+        from pawl.views.result import Result
+        from pawl.views.summary import summary
+
+        click.echo(summary(Result.of(state)))
+    else:
+        click.echo(f"\nRun {run_id} was killed. Continue with: pawl resume {run_id}")

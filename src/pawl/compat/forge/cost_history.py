@@ -1,0 +1,74 @@
+"""`.forge/cost-history.json`: an array with an entry for each run of a plan."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from pawl.compat.forge.run_documents import Documents, encoded
+from pawl.engine.find_run import origin
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal import runs
+from pawl.journal.events import AttemptFinished, Facts, Record, RunFinished
+from pawl.journal.state import RunState
+from pawl.journal.writer import Observer
+from pawl.workspace.own_folder import OwnFolder
+
+_FILE = "cost-history.json"
+
+
+class CostHistory(Observer):
+    def __init__(self, root: Path, state: RunState) -> None:
+        self._folder = OwnFolder(root, ".forge", ignored=f"/.gitignore\n/{_FILE}")
+        self._state = state
+
+    def record(self, record: Record) -> None:
+        if isinstance(record.event, AttemptFinished | RunFinished):
+            entry = _entry(self._state)
+            others = [each for each in self._entries() if each.get("traceId") != entry["traceId"]]
+            self._folder.write(_FILE, encoded([*others, entry]))
+
+    def _entries(self) -> list[Facts]:
+        text = self._folder.read(_FILE).decode("utf-8-sig", errors="replace").strip("\0 \r\n")
+        try:
+            return msgspec.json.decode(text, type=list[Facts])
+        except msgspec.DecodeError as error:
+            is_cut_short = not text or (text.startswith("[") and "truncated" in str(error))
+            if not is_cut_short:
+                evidence = f"{self._folder.path / _FILE} is left as it is: {error}"
+                raise Fault(catalog.FILE_UNUSABLE, evidence) from None
+        if not (self._folder.path / _FILE).exists():
+            return []
+        kept = list(_whole_entries(text))
+        known = [entry.get("traceId") for entry in kept]
+        return kept + [e for e in _from_journals(self._folder.root) if e["traceId"] not in known]
+
+
+def _entry(state: RunState) -> Facts:
+    documents = Documents(state)
+    run = documents.run()
+    entry = {key: run[key] for key in ("traceId", "plan", "sliceCount")}
+    entry |= {"date": run["startTime"], "status": documents.status}
+    return entry | {"duration_ms": round(state.seconds * 1000)} | documents.cost
+
+
+def _whole_entries(text: str) -> Iterator[Facts]:
+    """Yield the objects that come before the point where a JSON array breaks off."""
+    end = 0
+    with suppress(ValueError):
+        while True:
+            entry, end = json.JSONDecoder().raw_decode(text, text.index("{", end))
+            yield entry
+
+
+def _from_journals(root: Path) -> Iterator[Facts]:
+    """Yield an entry for each stored run of a plan in this workspace, oldest first."""
+    for run_id in sorted(runs.last_written()):
+        with suppress(Fault):
+            if origin(run_id)[0] == root:
+                state = runs.load(run_id)
+                if state.started.workflow == "run-plan":
+                    yield _entry(state)

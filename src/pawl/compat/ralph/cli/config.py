@@ -1,0 +1,209 @@
+"""`hats`, `hooks` and `init`: commands about `ralph.yml`, which run nothing."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from pawl.cli.output import print_json, print_table
+from pawl.compat.ralph.cli import ralph_options
+from pawl.compat.ralph.cli.options import settings_to_show
+from pawl.compat.ralph.hat_graph import COORDINATOR, START, drawn, edges
+from pawl.compat.ralph.settings.init_template import starter_text
+from pawl.compat.ralph.settings.layers import PROJECT_FILE, every_layer
+from pawl.compat.ralph.settings.reader import built_in, read_file
+from pawl.compat.ralph.settings.validation import hook_problems, validate
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.settings.init_template import detect
+from pawl.settings.load import combine
+from pawl.settings.sections.hats import Hat, LifecycleHooks
+from pawl.settings.sections.workers import WELL_KNOWN
+from pawl.views.text import inert
+
+
+def _formats(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--format", "form", type=click.Choice(names), default=names[0])
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def hats(ctx: click.Context) -> None:
+    """List, show, check and draw the hats."""
+    if not ctx.invoked_subcommand:
+        ctx.invoke(list_hats)
+
+
+@hats.command("list")
+@_formats("table", "json")
+@ralph_options
+def list_hats(form: str, configs: Sequence[str], collection: str | None, **_: object) -> None:
+    """List the hats."""
+    roles = sorted(settings_to_show(configs, collection).hats.roles.items())
+    if form == "json":
+        print_json([_record(hat_id, hat) for hat_id, hat in roles])
+        return
+    rows = [[hat_id, hat.name, hat.description] for hat_id, hat in roles]
+    print_table(["ID", "NAME", "DESCRIPTION"], rows, "No hats: the coordinator works alone.")
+
+
+@hats.command()
+@click.argument("name")
+@ralph_options
+def show(name: str, configs: Sequence[str], collection: str | None, **_: object) -> None:
+    """Show one hat, by its id or its name."""
+    settings = settings_to_show(configs, collection)
+    roles = settings.hats.roles
+    hat_id = name if name in roles else next((k for k in roles if roles[k].name == name), None)
+    if hat_id is None:
+        known = ", ".join(sorted(roles)) or "none"
+        raise click.ClickException(inert(f"There is no hat {name}. The hats are: {known}."))
+    hat = roles[hat_id]
+    lines = [
+        f"{hat.name} ({hat_id})",
+        hat.description,
+        f"Triggers: {', '.join(hat.triggers) or 'none'}",
+        f"Publishes: {', '.join(hat.publishes) or 'none'}",
+        f"Backend: {(hat.worker or settings.worker).name}",
+        f"\n{hat.instructions}",
+    ]
+    click.echo(inert("\n".join(lines).rstrip()))
+
+
+@hats.command("validate")
+@ralph_options
+def validate_hats(configs: Sequence[str], collection: str | None, **_: object) -> None:
+    """Check the settings as `run` does, and that each event has somewhere to go."""
+    layers = every_layer(configs, collection)
+    settings = combine(layers)
+    config = settings.hats
+    for notice in config.idle_keys.values():
+        click.echo(inert(f"Warning: {notice}"))
+    validate(settings, layers)
+    for edge in (edge for edge in edges(config) if edge.target == COORDINATOR):
+        if edge.source != START:
+            click.echo(inert(f"Warning: {edge.source} publishes {edge.topic}, which no hat takes."))
+        elif config.event_loop.starting_event and config.roles:
+            raise Fault(catalog.CONFIG_INVALID, f"No hat takes the starting_event {edge.topic}.")
+    gates = len(config.gates) + len(settings.guardrails.quality_gates)
+    click.echo(
+        f"Valid. Hats: {len(config.roles)}. Gates: {gates or 'none, so nothing is verified'}."
+    )
+
+
+@hats.command()
+@_formats("unicode", "ascii", "compact", "mermaid")
+@click.option("-b", "--backend", hidden=True)
+@ralph_options
+def graph(
+    form: str, backend: str | None, configs: Sequence[str], collection: str | None, **_: object
+) -> None:
+    """Draw which hat each event goes to."""
+    if backend:
+        click.echo("pawl: --backend does nothing: no model draws the graph.", err=True)
+    click.echo(inert("\n".join(drawn(settings_to_show(configs, collection).hats, form))))
+
+
+@hats.command("list-presets")
+@_formats("table", "json")
+def list_presets(form: str) -> None:
+    """List the built-in collections, for -H builtin:NAME."""
+    about = {name: read_file(path).values["description"] for name, path in built_in().items()}
+    if form == "json":
+        print_json([{"name": name, "description": text} for name, text in about.items()])
+        return
+    rows = [[f"builtin:{name}", text] for name, text in about.items()]
+    print_table(["COLLECTION", "DESCRIPTION"], rows, "No collections are installed.")
+
+
+@click.command()
+@click.option("--backend", metavar="NAME", help="builtin, or another agent such as claude.")
+@click.option("--force", is_flag=True, help="Replace an existing ralph.yml.")
+@click.option("--list-presets", "listing", is_flag=True, help="List the built-in collections.")
+@click.option("--preset", hidden=True)
+@click.pass_context
+def init(
+    ctx: click.Context, backend: str | None, force: bool, listing: bool, preset: str | None
+) -> None:
+    """Write ralph.yml, with this project's tests as its gate."""
+    if preset:
+        raise click.ClickException(f"--preset is gone. Use: pawl ralph run -H builtin:{preset}")
+    if listing:
+        ctx.invoke(list_presets)
+    elif backend:
+        _write_project_file(backend, force)
+    else:
+        click.echo(ctx.get_help())
+
+
+@click.group()
+def hooks() -> None:
+    """Check the lifecycle hooks."""
+
+
+@hooks.command("validate")
+@_formats("human", "json")
+@ralph_options
+def validate_hooks(form: str, configs: Sequence[str], collection: str | None, **_: object) -> None:
+    """Check each hook's settings and that its program exists, without running it."""
+    config, source = LifecycleHooks(), PROJECT_FILE
+    try:
+        layers = every_layer(configs, collection)
+        config = combine(layers).hats.hooks
+        source = next((each.source for each in layers[::-1] if each.get("hats.hooks")), source)
+        found = list(hook_diagnostics(config))
+    except Fault as fault:
+        found = [{"code": "hooks.config", "message": fault.evidence}]
+    count = sum(map(len, config.events.values()))
+    if form == "json":
+        facts = {"source": source, "hooks_enabled": config.enabled, "checked_hooks": count}
+        print_json({"pass": not found, **facts, "diagnostics": found})
+    else:
+        summary = f"Valid. Hooks: {count}, {'enabled' if config.enabled else 'not enabled'}."
+        click.echo(inert("\n".join(each["message"] for each in found)) or summary)
+    if found:
+        raise click.exceptions.Exit(1)
+
+
+def hook_diagnostics(config: LifecycleHooks) -> Iterator[dict[str, str]]:
+    for problem in hook_problems(config):
+        yield {"code": "hooks.config", "message": str(problem), "phase_event": str(problem.keys[2])}
+    for point, listed in config.events.items():
+        for hook in listed:
+            program = hook.command[0]
+            path = os.path.join(hook.cwd or "", program) if os.sep in program else program
+            if not shutil.which(path, path=hook.env.get("PATH")):
+                yield {
+                    "code": "hooks.command_resolvable",
+                    "message": f"{point}: {hook.name}: {program} is no program that can be run",
+                    "phase_event": point,
+                    "hook": hook.name,
+                    "command": program,
+                }
+
+
+def _record(hat_id: str, hat: Hat) -> dict[str, object]:
+    return {
+        "id": hat_id,
+        "name": hat.name,
+        "description": hat.description,
+        "subscriptions": hat.triggers,
+        "publishes": hat.publishes,
+        "instructions": hat.instructions,
+    }
+
+
+def _write_project_file(backend: str, force: bool) -> None:
+    if backend not in (known := ("builtin", *WELL_KNOWN, "custom")):
+        raise click.ClickException(f"Unknown backend {backend}. Choose from {', '.join(known)}.")
+    if os.path.lexists(PROJECT_FILE) and not force:
+        raise click.ClickException(f"{PROJECT_FILE} exists. --force replaces it.")
+    gate = next((each.command for each in detect(Path.cwd())), None)
+    try:
+        Path(PROJECT_FILE).write_text(starter_text(backend, gate), "utf-8")
+    except OSError as error:
+        raise Fault(catalog.CONFIG_INVALID, f"{PROJECT_FILE}: {error.strerror}") from None
+    note = f"the gate: {gate}" if gate else "no gate; add one, or results are not verified"
+    click.echo(f'Wrote {PROJECT_FILE} with {note}\nNext: pawl ralph run -p "YOUR TASK"')

@@ -1,0 +1,254 @@
+"""`pawl ralph run`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from pawl import api
+from pawl.cli.execute import conduct
+from pawl.cli.options import overrides, run_options
+from pawl.compat.ralph.cli import ralph_options
+from pawl.compat.ralph.cli.options import settings_to_run
+from pawl.compat.ralph.exit_reasons import ending_of
+from pawl.compat.ralph.files.markers import loop_lock
+from pawl.compat.ralph.loops import find_loop, loops_of
+from pawl.compat.ralph.observers import PromptEcho, SessionRecording
+from pawl.compat.ralph.settings.layers import given_value
+from pawl.engine.launch import Caller
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.journal.writer import Observer
+from pawl.models.keys import Keys
+from pawl.settings.documents import read_text
+from pawl.settings.load import amend
+from pawl.settings.schema import Settings
+from pawl.views.result import Result
+from pawl.views.text import inert
+from pawl.workflows.hats.gates import gates_of
+from pawl.workflows.hats.workflow import HatsLoop
+from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
+
+Flags = dict[str, Any]
+
+# pawl's own flags that Ralph spells differently, or has no use for.
+_LEFT_OUT = {"config": None, "workspace": None, "verbose": 0, "exit_code_on_partial": 2}
+_ITERATIONS = "hats.event_loop.max_iterations"
+_SECONDS_BETWEEN_TRIES = 0.2
+
+
+@click.command()
+@click.argument("args", nargs=-1, metavar="[-- BACKEND_ARGS...]")
+@click.option("-p", "--prompt", metavar="TEXT", help="The objective.")
+@click.option("-P", "--prompt-file", metavar="FILE", help="Read it from here (PROMPT.md).")
+@click.option("-b", "--backend", metavar="NAME", help="builtin, claude, codex ...")
+@click.option("--max-iterations", type=click.IntRange(1), metavar="N", help="By default 100.")
+@click.option("--completion-promise", metavar="TEXT", help="By default LOOP_COMPLETE.")
+@click.option("--continue", "resuming", is_flag=True, help="Carry on the latest loop.")
+@click.option("--loop-id", metavar="ID", help="With --continue: carry on this one.")
+@click.option("--exclusive", is_flag=True, help="Wait for a loop that is running here.")
+@click.option("--no-tui", "-a", "--autonomous", is_flag=True, help="Print plain lines.")
+@click.option("-q", "silent", is_flag=True, help="Short for --quiet.")
+@click.option("--skip-preflight", is_flag=True, help="Do not run the preflight checks.")
+@click.option("--record-session", type=Path, metavar="FILE", help="Write the events here.")
+@click.option("--idle-timeout", hidden=True)
+@click.option("--rpc", is_flag=True, hidden=True)
+@click.option("--legacy-tui", is_flag=True, hidden=True)
+@click.option("--no-auto-merge", is_flag=True, hidden=True)
+@run_options
+@ralph_options
+def run(**given: Any) -> int:
+    """Let the hats take turns until the objective is met and the gates pass.
+
+    \b
+    pawl ralph run -p "add a --json flag" -H builtin:code-assist
+    """
+    flags = _settled(given)
+    status = 1
+
+    def start(halt: Halt, views: list[Observer]) -> Result:
+        nonlocal status
+        if file := flags["record_session"]:
+            views = [*views, SessionRecording(file)]
+        if flags["verbose"] and not flags["tui"]:
+            views = [*views, PromptEcho()]
+        result = (_carry_on if flags["resuming"] else _begin)(flags, halt, views)
+        status = ending_of(result.failure).exit
+        return replace(result, exit_code=status)
+
+    if flags["dry_run"]:
+        return _rehearse(flags)
+    conduct(flags, start)
+    return status
+
+
+run.params = [param for param in run.params if param.name not in _LEFT_OUT]
+
+
+@click.command(hidden=True, params=[param for param in run.params if param.name != "resuming"])
+@click.pass_context
+def resume(ctx: click.Context, /, **given: Any) -> Any:
+    """The same as `run --continue`."""
+    return ctx.invoke(run, **given, resuming=True)
+
+
+def _settled(given: Flags) -> Flags:
+    """The flags as `conduct` reads them."""
+    if given["prompt"] is not None and given["prompt_file"]:
+        raise click.UsageError("Give --prompt or --prompt-file, not both.")
+    if given["loop_id"] and not given["resuming"]:
+        raise click.UsageError("--loop-id needs --continue.")
+    if given["rpc"]:
+        raise click.ClickException("--rpc is not supported. Use --json, or `pawl watch`.")
+    for name in ("idle_timeout", "legacy_tui", "no_auto_merge"):
+        if given[name]:
+            click.echo(f"pawl: --{name.replace('_', '-')} does nothing.", err=True)
+    quiet = given["quiet"] or given["silent"]
+    quiet = quiet or ("RALPH_QUIET" in os.environ and not given["verbose"])
+    is_plain = quiet or given["no_tui"] or given["as_json"]
+    settled = {
+        "quiet": quiet,
+        "verbose": int(not quiet and (given["verbose"] or "RALPH_VERBOSE" in os.environ)),
+        "worker": given["backend"] or given["worker"],
+        "tui": given["tui"] or (not is_plain and all(map(os.isatty, (0, 1, 2)))),
+    }
+    return _LEFT_OUT | given | settled
+
+
+def _overrides(flags: Flags) -> Flags:
+    ours = {
+        "hats.event_loop.completion_promise": flags["completion_promise"],
+        "worker.args+": list(flags["args"]) or None,
+    }
+    return overrides(flags) | {key: value for key, value in ours.items() if value is not None}
+
+
+def _settings(flags: Flags) -> Settings:
+    sources = flags["configs"], flags["collection"]
+    settings = settings_to_run(*sources, _overrides(flags), trust=flags["trust"])
+    loop = settings.hats.event_loop
+    limits = {
+        "costs.budget_usd": flags["budget"] or loop.max_cost_usd,
+        "run.timeout": settings.run.timeout or loop.max_runtime_seconds,
+    }
+    return amend(settings, limits)
+
+
+def _objective(flags: Flags, settings: Settings) -> str:
+    loop = settings.hats.event_loop
+    if flags["prompt"] is not None:
+        return str(flags["prompt"])
+    if loop.prompt and not flags["prompt_file"]:
+        return loop.prompt
+    file = Path(flags["prompt_file"] or loop.prompt_file)
+    if not file.is_file():
+        raise Fault(catalog.CONFIG_INVALID, f"There is no {file}. Give the objective with -p TEXT.")
+    if not flags["prompt_file"] and Path.cwd() not in file.resolve().parents:
+        # A cloned project could have any file of the user's sent to the model.
+        raise Fault(catalog.CONFIG_INVALID, f"{file} is outside the project. Name it with -P.")
+    return read_text(file)
+
+
+def _begin(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
+    settings = _settings(flags)
+    workflow = HatsLoop(_objective(flags, settings))
+    if settings.hats.features.preflight.enabled and not flags["skip_preflight"]:
+        from pawl.compat.ralph.cli.doctor import require_preflight
+
+        require_preflight(settings)
+    root = Path(settings.workspace.root).resolve()
+    with _locked(root, halt, wait=flags["exclusive"]) as is_ours:
+        tree = None
+        if not is_ours:
+            name, tree = _new_worktree(settings, root)
+            workflow = replace(workflow, loop_id=name)
+            settings = amend(settings, {"workspace.root": str(tree.root)})
+        with _publishing(root, tree):
+            return api.perform(workflow, settings, Caller(Keys(flags["api_key"]), views, halt))
+
+
+def _carry_on(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
+    here = Path.cwd()
+    named = [find_loop(flags["loop_id"], here)] if flags["loop_id"] else []
+    if not (loops := named or [loop for loop in loops_of(here) if not loop.tree]):
+        raise Fault(catalog.RUN_NOT_FOUND, f"There is no loop to continue in {here}.")
+    if any(flags[name] for name in ("configs", "collection", "prompt", "prompt_file")):
+        click.echo("pawl: A loop that is continued keeps its prompt, hats and backend.", err=True)
+    loop, given = loops[0], _overrides(flags)
+    given["workspace.root"] = str(loop.root)
+    if limit := given_value(flags["configs"], flags["collection"], _ITERATIONS):
+        given.setdefault(_ITERATIONS, limit)
+    with _locked(loop.root, halt, wait=flags["exclusive"]) as is_ours:
+        if not is_ours:
+            raise _taken(loop.root)
+        with _publishing(here, loop.tree):
+            key = flags["api_key"]
+            return api.resume(loop.run.id, given, api_key=key, observers=views, halt=halt)
+
+
+@contextmanager
+def _locked(root: Path, halt: Halt, *, wait: bool) -> Iterator[bool]:
+    while True:
+        with loop_lock(root) as is_ours:
+            if is_ours or not wait:
+                yield is_ours
+                return
+        halt.sleep(_SECONDS_BETWEEN_TRIES)
+
+
+def _taken(root: Path) -> Fault:
+    evidence = f"Another loop is running in {root}. To wait for it, pass --exclusive."
+    return Fault(catalog.RUN_LOCKED, evidence)
+
+
+def _new_worktree(settings: Settings, root: Path) -> tuple[str, Worktree]:
+    if not settings.hats.features.parallel:
+        raise _taken(root)
+    trees = Worktrees(root)
+    name = trees.claim("ralph-parallel", trees.git.line("rev-parse", "HEAD"))
+    trees.add(tree := trees.named(name))
+    click.echo(f"pawl: Another loop is running here, so this one works in {tree.root}", err=True)
+    return name, tree
+
+
+@contextmanager
+def _publishing(root: Path, tree: Worktree | None) -> Iterator[None]:
+    """Afterwards, bring what a loop has committed in its worktree to the user's repository."""
+    if not tree:
+        yield
+        return
+    (trees := Worktrees(root)).reopen(tree)
+    yield
+    try:
+        trees.reattach(tree)
+        trees.publish(tree)
+    except Fault as fault:  # The work is safe in the worktree, so the loop's result stands.
+        click.echo(inert(f"pawl: {fault.evidence}"), err=True)
+
+
+def _rehearse(flags: Flags) -> int:
+    settings = _settings(flags)
+    loop, objective = settings.hats.event_loop, _objective(flags, settings)
+    budget = settings.costs.budget_usd
+    effective = {
+        "Prompt": objective.strip().partition("\n")[0],
+        "Backend": settings.worker.name,
+        "Hats": ", ".join(settings.hats.roles) or "none",
+        "Starting event": loop.starting_event or "task.start",
+        "Completion promise": loop.completion_promise,
+        "Max iterations": loop.max_iterations,
+        "Max runtime": f"{settings.run.timeout:g}s",
+        "Max cost": f"${budget:g}" if budget else "not set",
+        "Scratchpad": settings.hats.scratchpad.path,
+        "Specs dir": settings.hats.specs_dir,
+        "Gates": ", ".join(gate.name for gate in gates_of(settings)) or "none, so not verified",
+    }
+    for notice in settings.hats.idle_keys.values():
+        click.echo(inert(f"pawl: {notice}"), err=True)
+    click.echo(inert("\n".join(f"{name}: {value}" for name, value in effective.items())))
+    return 0

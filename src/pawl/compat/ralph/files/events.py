@@ -1,0 +1,148 @@
+"""The events file, one JSON object a line, and the marker that names the current one."""
+
+import os
+import time
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from pawl.compat.ralph.files.folder import HOME, MAX_BYTES, RalphFolder, locate, now
+
+DEFAULT = f"{HOME}/events.jsonl"
+_MARKER = "current-events"
+_LONGEST_STEP_BACK = 1 << 16
+_LOOP_PAYLOAD_BYTES = 500
+
+
+class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    topic: str
+    payload: Any = None
+    ts: str
+    iteration: int | None = None
+    hat: str | None = None
+    """Only the loop's own lines have one."""
+    triggered: str | None = None
+    wave_id: str | None = None
+    wave_index: int | None = None
+    wave_total: int | None = None
+
+    @property
+    def text(self) -> str:
+        """The payload as a hat gets it."""
+        if self.payload is None or isinstance(self.payload, str):
+            return self.payload or ""
+        return msgspec.json.encode(self.payload).decode()
+
+    def record(self) -> dict[str, Any]:
+        return {"topic": self.topic, "payload": None, **msgspec.to_builtins(self)}
+
+
+class Malformed(Struct, frozen=True):
+    line: int
+    """Counted from 1."""
+    text: str
+    error: str
+
+
+class Position(Struct, frozen=True):
+    offset: int = 0
+    line: int = 0
+
+
+class EventsFile:
+    def __init__(self, root: Path, path: str | Path) -> None:
+        self._folder, self._name = locate(root, path)
+        self.path = self._folder.path / self._name
+
+    @classmethod
+    def start(cls, root: Path) -> "EventsFile":
+        """A new, empty one, which becomes the current one."""
+        home, stamp = RalphFolder(root), time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+        names = (f"events-{stamp}{f'-{n}' if n > 1 else ''}.jsonl" for n in count(1))
+        name = next(name for name in names if not home.has(name))
+        home.append(name, b"")
+        file = cls(root, f"{HOME}/{name}")
+        file.make_current()
+        return file
+
+    def make_current(self) -> None:
+        root = self._folder.root
+        RalphFolder(root).write(_MARKER, bytes(self.path.relative_to(root)))
+
+    @classmethod
+    def current(cls, root: Path) -> "EventsFile | None":
+        named = RalphFolder(root).line(_MARKER)
+        return cls(root, named) if named else None
+
+    @classmethod
+    def named(cls, root: Path, path: Path) -> "EventsFile":
+        """One that the caller chose, and which may therefore lie outside the workspace."""
+        file = Path(os.path.normpath(root / path))
+        return cls(root if root in file.parents else file.parent, file)
+
+    def append(self, *events: Event) -> None:
+        """In one write, so that other writers' lines cannot come between them."""
+        lines = b"".join(msgspec.json.encode(event.record()) + b"\n" for event in events)
+        is_torn = self._folder.part(self._name, -1, 1) not in (b"", b"\n")
+        self._folder.append(self._name, b"\n" * is_torn + lines)
+
+    def log(
+        self, topic: str, payload: str, *, iteration: int, hat: str, triggered: str | None = None
+    ) -> None:
+        """Append a line of the loop's own. A long payload is cut."""
+        cut = payload.encode()[:_LOOP_PAYLOAD_BYTES].decode(errors="ignore")
+        self.append(
+            Event(
+                topic=topic,
+                payload=cut,
+                ts=now(),
+                iteration=iteration,
+                hat=hat,
+                triggered=triggered,
+            )
+        )
+
+    def read(self, after: Position | None = None) -> tuple[list[Event | Malformed], Position]:
+        """The lines after a position, and the next position. A file that shrank is read anew."""
+        if after is None or after.offset > self._folder.size(self._name):
+            after = Position()
+        after = self._at_line_start(after)
+        data = self._folder.part(self._name, after.offset, MAX_BYTES)
+        if len(data) == MAX_BYTES:
+            data = data[: data.rfind(b"\n") + 1] or data
+        lines = enumerate(data.split(b"\n"), after.line + 1)
+        found = [_parsed(number, line) for number, line in lines if line.strip(b"\0").strip()]
+        return found, Position(after.offset + len(data), after.line + data.count(b"\n"))
+
+    def _at_line_start(self, position: Position) -> Position:
+        """Move back a position that is inside a line: the file was cut short, and grew again."""
+        start = max(0, position.offset - _LONGEST_STEP_BACK)
+        before = self._folder.part(self._name, start, position.offset - start)
+        if not before or before.endswith((b"\n", b"}")):
+            return position
+        if self._folder.part(self._name, position.offset, 1) in (b"", b"\n"):
+            return position
+        return Position(start + before.rfind(b"\n") + 1, position.line)
+
+    def history(self) -> list[Event]:
+        """Each with its iteration. The agent's lines lack one, but a summary ends each."""
+        events, running = [], 1
+        for event in self.read()[0]:
+            if isinstance(event, Event):
+                iteration = running if event.iteration is None else event.iteration
+                events.append(msgspec.structs.replace(event, iteration=iteration))
+                running = iteration + 1 if event.topic == "iteration.summary" else running
+        return events
+
+    def remove(self) -> None:
+        self._folder.remove(self._name)
+
+
+def _parsed(number: int, line: bytes) -> Event | Malformed:
+    try:
+        return msgspec.json.decode(line.decode("utf-8-sig"), type=Event)
+    except (ValueError, RecursionError) as error:
+        return Malformed(number, line[:1000].decode(errors="replace").strip(), str(error))

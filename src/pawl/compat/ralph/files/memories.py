@@ -1,0 +1,81 @@
+"""`.ralph/agent/memories.md`: a section for each kind, and quoted entries, newest first."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pawl.compat.ralph.files.folder import AGENT, RalphFolder
+from pawl.memory.store import Entry, Store
+
+SECTIONS = {"pattern": "Patterns", "decision": "Decisions", "fix": "Fixes", "context": "Context"}
+TEMPLATE = "# Memories\n" + "".join(f"\n## {title}\n" for title in SECTIONS.values())
+_BYTES_PER_TOKEN = 4
+_KINDS = {title: kind for kind, title in SECTIONS.items()}
+_PART = re.compile(
+    rb"^## (?P<section>[^\r\n]*)"
+    rb"|^### (?P<id>mem-\S+)\s*\n(?P<quote>(?:>.*\n?)+)"
+    rb"(?:\s*<!-- tags:(?P<tags>.*)\| created: *(?P<created>\S*) *-->.*\n?)?(?:\r?\n)?",
+    re.MULTILINE,
+)
+
+
+def memories(root: Path) -> Store:
+    return Store(RalphFolder(root, AGENT), "memories.md", Sections())
+
+
+def within(entries: Sequence[Entry], tokens: int) -> list[Entry]:
+    """The newest of `entries` (oldest first) that fit in a budget. 0 is no limit."""
+    room = tokens * _BYTES_PER_TOKEN - len(TEMPLATE) if tokens else float("inf")
+    kept = []
+    for entry in reversed(entries):
+        if (size := len(_block(entry).encode()) + 1) <= room:
+            kept.append(entry)
+            room -= size
+    return kept[::-1]
+
+
+def as_markdown(entries: Sequence[Entry], tokens: int = 0) -> str:
+    kept = within(entries, tokens)[::-1]
+    lines = ["# Memories\n"] if kept else []
+    for kind, title in SECTIONS.items():
+        if blocks := [_block(entry) for entry in kept if entry.kind == kind]:
+            lines += [f"## {title}\n", *blocks]
+    return "\n".join(lines)
+
+
+class Sections:
+    def entries(self, data: bytes) -> list[Entry]:
+        found, kind = [], "pattern"
+        for part in _PART.finditer(data):
+            fields = {k: v.decode(errors="replace") for k, v in part.groupdict(b"").items()}
+            if fields["id"]:
+                found.append(_entry(kind, fields))
+            else:
+                kind = _KINDS.get(fields["section"].strip(), "context")
+        found.reverse()  # Within one second, only the file tells the order.
+        return sorted(found, key=lambda entry: entry.id.rpartition("-")[0])
+
+    def with_entry(self, data: bytes, entry: Entry) -> bytes:
+        end = b"\r\n" if b"\r\n" in data else b"\n"
+        heading = f"## {SECTIONS[entry.kind]}".encode()
+        data = data or TEMPLATE.encode()
+        block = end + _block(entry).encode().replace(b"\n", end)
+        if found := re.search(rb"(?m)^%b[ \t]*\r?\n" % heading, data):
+            return data[: found.end()] + block + data[found.end() :]
+        return data + end + heading + end + block
+
+    def without(self, data: bytes, entry: Entry) -> bytes:
+        return _PART.sub(lambda part: b"" if part["id"] == entry.id.encode() else part[0], data)
+
+
+def _entry(kind: str, fields: dict[str, str]) -> Entry:
+    quoted = fields["quote"].replace("\r\n", "\n").removesuffix("\n").split("\n")
+    text = "\n".join(line[1:].removeprefix(" ") for line in quoted)
+    tags = tuple(filter(None, map(str.strip, fields["tags"].split(","))))
+    return Entry(kind, text, fields["created"], id=fields["id"], tags=tags)
+
+
+def _block(entry: Entry) -> str:
+    quote = "".join(f"> {line}\n" for line in entry.text.split("\n"))
+    tags = " ".join(", ".join(entry.tags).split())
+    return f"### {entry.id}\n{quote}<!-- tags: {tags} | created: {entry.created} -->\n"

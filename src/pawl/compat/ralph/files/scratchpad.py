@@ -1,0 +1,49 @@
+"""The Markdown file in which the agent leaves notes for its next iteration."""
+
+import os
+import time
+from pathlib import Path
+
+from pawl.compat.ralph.files.folder import AGENT, HOME, MAX_BYTES, locate
+from pawl.workspace.own_folder import OwnFolder
+
+DEFAULT = f"{AGENT}/scratchpad.md"
+_SHOWN_BYTES = 16_000
+_HEADINGS_NAMED = 20
+
+
+class Scratchpad:
+    def __init__(self, root: Path, path: str = DEFAULT) -> None:
+        self._folder, self._name = locate(root, path)
+
+    def exists(self) -> bool:
+        return self._folder.has(self._name)
+
+    def tail(self) -> str:
+        """Its end, from the start of a line, under a note of the headings that are left out."""
+        data = self._folder.part(self._name, -MAX_BYTES, MAX_BYTES)
+        if len(data) <= _SHOWN_BYTES:
+            return _text(data)
+        cut = data.find(b"\n", -_SHOWN_BYTES - 1, -1) + 1 or len(data) - _SHOWN_BYTES
+        headings = [line[:100] for line in _text(data[:cut]).splitlines() if line.startswith("#")]
+        named = "".join(f" | {heading}" for heading in headings[-_HEADINGS_NAMED:])
+        return f"<!-- {cut} earlier bytes are left out{named} -->\n{_text(data[cut:])}"
+
+    def add_guidance(self, text: str) -> None:
+        at = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
+        self._folder.append(self._name, f"\n### HUMAN GUIDANCE ({at})\n\n{text}\n".encode())
+
+    def clear(self, run_id: str) -> None:
+        """Any but the usual one may be a file of the user's, so it is only moved aside."""
+        root = self._folder.root
+        path = (self._folder.path / self._name).relative_to(root)
+        if path == Path(DEFAULT):
+            self._folder.remove(self._name)
+        elif self._folder.size(self._name):
+            aside = OwnFolder(root, f"{HOME}/earlier-notes/{run_id}/{path.parent}")
+            with self._folder.opened() as old, aside.opened(create=True) as new:
+                os.rename(self._name, self._name, src_dir_fd=old, dst_dir_fd=new)
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

@@ -1,0 +1,82 @@
+"""`.ralph/agent/tasks.jsonl`. A change reads and writes under one lock."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from pawl.compat.ralph.files.folder import AGENT, RalphFolder, now
+
+Status = Literal["in_progress", "open", "closed", "failed"]
+_FILE = "tasks.jsonl"
+
+
+class Task(Struct, kw_only=True):
+    id: str
+    title: str
+    description: str | None = None
+    key: str | None = None
+    status: Status = "open"
+    priority: int = 3
+    """From 1, the highest, to 5."""
+    blocked_by: list[str] = []
+    loop_id: str | None = None
+    created: str = ""
+    started: str | None = None
+    closed: str | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in ("closed", "failed")
+
+    def move_to(self, status: Status) -> None:
+        self.status = status
+        self.closed = now() if self.is_finished else None
+        if status == "in_progress":
+            self.started = self.started or now()
+
+    def record(self) -> dict[str, object]:
+        return {k: value for k, value in msgspec.structs.asdict(self).items() if value is not None}
+
+
+class Tasks:
+    """Where a loop's id is asked for, None means every loop."""
+
+    def __init__(self, root: Path) -> None:
+        self._folder = RalphFolder(root, AGENT)
+
+    def all(self, loop_id: str | None = None) -> list[Task]:
+        return [task for task in self._read()[0] if loop_id in (None, task.loop_id)]
+
+    def unfinished(self, loop_id: str | None) -> list[Task]:
+        return [task for task in self.all(loop_id) if not task.is_finished]
+
+    def ready(self, loop_id: str | None) -> list[Task]:
+        """Open, with every blocker closed; the most urgent first."""
+        closed = {task.id for task in self.all() if task.status == "closed"}
+        waiting = (task for task in self.all(loop_id) if task.status == "open")
+        free = (task for task in waiting if closed.issuperset(task.blocked_by))
+        return sorted(free, key=lambda task: task.priority)
+
+    @contextmanager
+    def changing(self) -> Iterator[list[Task]]:
+        """The list is written back. So are lines that are no task, since someone wrote them."""
+        with self._folder.opened(create=True) as folder:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            tasks, others = self._read()
+            yield tasks
+            lines = [*(msgspec.json.encode(task.record()) for task in tasks), *others]
+            self._folder.write(_FILE, b"".join(line + b"\n" for line in lines))
+
+    def _read(self) -> tuple[list[Task], list[bytes]]:
+        tasks, others = [], []
+        for line in filter(None, self._folder.read(_FILE).splitlines()):
+            try:
+                tasks.append(msgspec.json.decode(line.decode("utf-8-sig"), type=Task))
+            except (ValueError, RecursionError):
+                others.append(line)
+        return tasks, others

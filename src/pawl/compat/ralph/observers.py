@@ -1,0 +1,34 @@
+"""`--record-session`: the events of a hats run, as JSON Lines."""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.events import Record, Told, TopicPublished
+from pawl.journal.writer import Observer
+from pawl.views.text import inert
+
+
+class PromptEcho(Observer):
+    def record(self, record: Record) -> None:
+        if isinstance(record.event, Told) and not record.event.code:
+            click.echo(inert(f"Prompt of {record.scope}:\n{record.event.text}\n"), err=True)
+
+
+class SessionRecording(Observer):
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = path.open("wb", buffering=0)
+        except OSError as error:
+            raise Fault(catalog.CONFIG_INVALID, f"Cannot record the session: {error}") from error
+
+    def record(self, record: Record) -> None:
+        if isinstance(record.event, TopicPublished):
+            data = msgspec.structs.asdict(record.event)
+            line = {"ts": round(record.at * 1000), "event": "bus.publish", "data": data}
+            self._file.write(msgspec.json.encode(line) + b"\n")
+
+    recall = record

@@ -1,0 +1,87 @@
+"""What must hold for hats to run. `run` and `hats validate` both ask here."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.settings.documents import located
+from pawl.settings.load import Layer
+from pawl.settings.schema import Settings
+from pawl.settings.sections.hats import EventLoop, Hat, HookPoint, LifecycleHooks
+from pawl.settings.sections.workers import WELL_KNOWN, Worker
+from pawl.settings.validation import KeyPath, Problem
+
+_COORDINATOR_TOPICS = ("task.start", "task.resume")
+_BACKENDS = ("builtin", *WELL_KNOWN, "custom")
+# For the first key of a problem, where a layer keeps that part.
+_HOMES = {"cli": "worker", "hats": "hats.roles"}
+
+
+def validate(settings: Settings, layers: list[Layer]) -> None:
+    if report := [_placed(problem, layers) for problem in _problems(settings)]:
+        raise Fault(catalog.CONFIG_INVALID, "\n".join(report))
+
+
+def hook_problems(hooks: LifecycleHooks) -> Iterator[Problem]:
+    for point, listed in hooks.events.items():
+        keys = ("hooks", "events", point)
+        if point not in get_args(HookPoint):
+            yield Problem(keys, f"no such point; the points are {', '.join(get_args(HookPoint))}")
+        for n, hook in enumerate(listed):
+            if hook.suspend_mode and hook.on_error != "suspend":
+                yield Problem((*keys, n, "suspend_mode"), "needs on_error: suspend")
+            if hook.name in (earlier.name for earlier in listed[:n]):
+                yield Problem((*keys, n, "name"), f"{hook.name} is used twice at this point")
+
+
+def _problems(settings: Settings) -> Iterator[Problem]:
+    hats = settings.hats
+    if hats.event_loop.prompt and hats.event_loop.prompt_file not in ("", EventLoop().prompt_file):
+        yield Problem(("event_loop", "prompt"), "give either this or prompt_file, not both")
+    yield from _worker_problems(settings.worker, ("cli", "backend"))
+    for path in sorted(hats.scratchpads):
+        if ".git" in Path(path.lower()).parts:
+            yield Problem(("core", "scratchpad"), f"{path} is one of git's own files")
+    owners: dict[str, str] = {}
+    for hat_id, hat in hats.roles.items():
+        yield from _hat_problems(hat, ("hats", hat_id))
+        for n, trigger in enumerate(hat.triggers):
+            keys = ("hats", hat_id, "triggers", n)
+            if trigger in _COORDINATOR_TOPICS:
+                yield Problem(keys, f"{trigger} is the coordinator's; set a starting_event")
+            elif trigger in owners:
+                yield Problem(keys, f"ambiguous: {trigger} already triggers {owners[trigger]}")
+            owners.setdefault(trigger, hat_id)
+    yield from hook_problems(hats.hooks)
+
+
+def _hat_problems(hat: Hat, keys: KeyPath) -> Iterator[Problem]:
+    for key, text in (("name", hat.name), ("description", hat.description)):
+        if not text.strip():
+            yield Problem((*keys, key), "missing; every hat needs one")
+    if hat.aggregate and hat.concurrency > 1:
+        yield Problem((*keys, "aggregate"), "not for a hat whose concurrency is above 1")
+    if hat.worker:
+        yield from _worker_problems(hat.worker, (*keys, "backend"))
+
+
+def _worker_problems(worker: Worker, keys: KeyPath) -> Iterator[Problem]:
+    if worker.name == "custom" and not worker.command:
+        yield Problem(keys, "custom needs a command")
+    elif worker.name == "builtin" and (worker.command or worker.args):
+        yield Problem(keys, "builtin takes no command or arguments; name another backend")
+    elif worker.name not in _BACKENDS and not worker.name.startswith("acp:"):
+        yield Problem(keys, f"unknown backend {worker.name}; choose from {', '.join(_BACKENDS)}")
+
+
+def _placed(problem: Problem, layers: list[Layer]) -> str:
+    """With the file and line of the last layer that has a say in it."""
+    section, name = map(str, problem.keys[:2])
+    home, key = _HOMES.get(section, f"hats.{section}"), "name" if section == "cli" else name
+    for layer in reversed(layers):
+        if layer.origin != "default" and key in (layer.get(home) or ()):
+            is_local = layer.is_file and "://" not in layer.source
+            return located(Path(layer.source) if is_local else layer.source, [problem])[0]
+    return str(problem)

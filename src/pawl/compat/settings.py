@@ -1,0 +1,44 @@
+"""Read pawl's settings together with the defaults of architect and the file of Plan Forge."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pawl.settings.load import Layer, combine, dotted_layer, read_layers
+from pawl.settings.paths import FORGE_FILE
+from pawl.settings.schema import Settings
+
+
+def load(
+    config: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] = {},
+    *,
+    program: str = "pawl",
+) -> Settings:
+    """Return the settings in force. `overrides` has dotted keys, and None means "not given"."""
+    return combine(gather(config, overrides, program=program))
+
+
+def gather(
+    config: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] = {},
+    *,
+    program: str = "pawl",
+) -> list[Layer]:
+    """Return every layer in rising precedence. `program` is the name pawl was started under."""
+    return read_layers(config, overrides, _defaults_of(program), _forge_layers)
+
+
+def _defaults_of(program: str) -> Iterator[Layer]:
+    if program == "architect":
+        from pawl.compat.architect.defaults import LAYER
+
+        yield LAYER
+
+
+def _forge_layers(workspace: Path) -> Iterator[Layer]:
+    if os.path.lexists(path := workspace / FORGE_FILE):
+        from pawl.compat.forge.settings import settings_in
+
+        yield dotted_layer(str(path), settings_in(path), "found-file")

@@ -1,0 +1,124 @@
+"""What a bug report needs, masked and written to a folder. Nothing is sent."""
+
+import os
+import platform
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pawl.diagnosis.masking import masked, masker
+from pawl.doctor.check import Check
+from pawl.doctor.suite import examine
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal import runs
+from pawl.settings.load import Layer, combine
+from pawl.settings.schema import Settings
+from pawl.workspace.git.command import Git
+
+CONTENTS = {
+    "issue.md": "the text of an issue, for you to complete",
+    "versions.json": "pawl, Python, git and the system",
+    "doctor.json": "the results of `pawl doctor --offline`",
+    "settings.json": "the settings in force",
+    "journal.jsonl": "the run: its task, the model's replies, and the code and output that it saw",
+}
+
+_Mask = Callable[[str], str]
+
+
+def write_bundle(folder: Path, read: Callable[[], list[Layer]], run_id: str | None) -> list[str]:
+    """Returns the names of the files. Broken settings or a damaged journal do not stop it."""
+    files = _files(read, run_id)
+    try:
+        folder.mkdir(mode=0o700, parents=True)
+        for name, text in files.items():
+            (folder / name).write_text(text, "utf-8")
+    except OSError as error:
+        raise Fault(catalog.CONFIG_INVALID, f"Cannot write {folder}: {error.strerror}") from None
+    return list(files)
+
+
+def _files(read: Callable[[], list[Layer]], run_id: str | None) -> dict[str, str]:
+    settings, checks, versions = None, examine(read, offline=True), _versions()
+    with suppress(Fault):  # The checks say what is wrong with them.
+        settings = combine(read())
+    hide = masker(settings or Settings())
+
+    def mask(text: str) -> str:
+        return _without_home(hide(text))
+
+    files = {
+        "issue.md": _issue(versions, [mask(line) for line in _evidence(checks, run_id)]),
+        "versions.json": _document(versions, mask),
+        "doctor.json": _document(checks, mask),
+    }
+    if settings:
+        files["settings.json"] = _document(settings, mask)
+    if run_id:
+        lines = runs.journal_of(run_id).read_bytes().splitlines()
+        files["journal.jsonl"] = "".join(f"{_record(line, mask)}\n" for line in lines)
+    return files
+
+
+def _versions() -> dict[str, str]:
+    try:
+        git = Git(Path.cwd()).line("--version").removeprefix("git version ")
+    except Fault as fault:
+        git = fault.evidence
+    python, system = platform.python_version(), platform.platform()
+    return {"pawl": version("pawl"), "Python": python, "git": git, "system": system}
+
+
+def _evidence(checks: list[Check], run_id: str | None) -> Iterator[str]:
+    if run_id:
+        yield f"Run {run_id}: {_ending(run_id)}"
+    for check in checks:
+        if check.status != "pass":
+            yield f"{check.status.upper()} {check.label}: {check.message}"
+
+
+def _ending(run_id: str) -> str:
+    try:
+        verdict = runs.load(run_id).verdict
+    except Fault as fault:
+        return fault.evidence
+    if verdict and (failure := verdict.failure):
+        step = f" at step {failure.step}" if failure.step else ""
+        return f"[{failure.code}]{step} {failure.evidence}"
+    return "it succeeded" if verdict else "it has not finished"
+
+
+def _issue(versions: dict[str, str], evidence: list[str]) -> str:
+    """The evidence is indented, so that Markdown takes none of it for markup."""
+    sections = {
+        "What I did": "(the command)",
+        "What I expected": "(and what happened instead)",
+        "What pawl says": "\n".join(f"    {line}" for line in "\n".join(evidence).splitlines()),
+        "Versions": "\n".join(f"- {name}: {number}" for name, number in versions.items()),
+    }
+    return "\n".join(f"## {title}\n\n{text}\n" for title, text in sections.items() if text)
+
+
+def _document(value: Any, mask: _Mask) -> str:
+    plain = masked(msgspec.to_builtins(value), mask)
+    return msgspec.json.format(msgspec.json.encode(plain), indent=2).decode() + "\n"
+
+
+def _record(line: bytes, mask: _Mask) -> str:
+    try:
+        record = msgspec.json.decode(line)
+    except (msgspec.DecodeError, UnicodeError):  # Half a secret would not be recognised.
+        record = {"unreadable_bytes": len(line)}
+    return msgspec.json.encode(masked(record, mask)).decode()
+
+
+def _without_home(text: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    homes = [re.escape(home)] * bool(home) + [r"/(?:home|Users)/[\w.-]+"]
+    return re.sub(rf"(?<![\w.-])(?:{'|'.join(homes)})(?![\w-])", "~", text)

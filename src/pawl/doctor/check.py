@@ -1,0 +1,62 @@
+"""What a check looks at, and what it gives."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.models.keys import Keys
+from pawl.settings.load import Layer
+from pawl.settings.schema import Settings
+
+Status = Literal["pass", "warn", "fail"]
+
+# The catalog's remedies for these speak of a run, and here there is none.
+_FIXES = {
+    catalog.DISK_FULL.code: "Free some space; `pawl cleanup` deletes old runs.",
+    catalog.PROVIDER_AUTH.code: "Renew the key, and export it in the same variable.",
+    catalog.PROVIDER_UNREACHABLE.code: "Start the server, or correct llm.api_base or the proxy.",
+    catalog.WORKER_SPAWN_FAILED.code: "Install it, or put its path in worker.command.",
+}
+
+
+class Check(Struct, frozen=True):
+    name: str
+    """The kind of check. Several results may share it."""
+    label: str
+    status: Status
+    message: str
+    fix: str = ""
+
+    @classmethod
+    def failed(cls, name: str, label: str, fault: Fault) -> "Check":
+        fix = _FIXES.get(fault.row.code) or fault.failure().remedy
+        return cls(name, label, "fail", fault.evidence, fix)
+
+
+class Subject(Struct, frozen=True):
+    settings: Settings
+    layers: list[Layer]
+    distrust: Fault | None
+    """Why the project's own file may not be acted on."""
+    offline: bool
+
+    @property
+    def root(self) -> Path:
+        return Path(self.settings.workspace.root).resolve()
+
+    @property
+    def keys(self) -> Keys:
+        return Keys().with_file(self.settings)
+
+    @property
+    def reason_not_to_connect(self) -> str | None:
+        if self.distrust:
+            return "not contacted, since the settings are not trusted"
+        return "not contacted, since this check is offline" if self.offline else None
+
+
+Probe = Callable[[Subject], Iterable[Check]]

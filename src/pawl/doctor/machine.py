@@ -1,0 +1,115 @@
+"""What a run needs to have installed: agents' command lines, git and a sandbox."""
+
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+from pawl.doctor.check import Check, Subject
+from pawl.failures.fault import Fault
+from pawl.settings.paths import state_dir
+from pawl.settings.schema import Settings
+from pawl.settings.sections.workers import Worker
+from pawl.workers.external.clis import CLIS, cli_for
+from pawl.workspace.git.command import Git, checked_version, head
+from pawl.workspace.sandbox.tiers import tier_for
+
+_PORTS = (3100, 3101, 3102)
+_TOO_LITTLE, _LITTLE = 50e6, 1e9
+
+
+def disk(subject: Subject) -> Iterator[Check]:
+    yield _room("Workspace", subject.root, "Make it writable.")
+    yield _room("State folder", state_dir(), "Set PAWL_STATE_DIR to a folder that you can write.")
+
+
+def _room(label: str, folder: Path, if_unwritable: str) -> Check:
+    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        return Check("disk", label, "fail", f"cannot write in {existing}", if_unwritable)
+    free = shutil.disk_usage(existing).free
+    message = f"{free / 1e9:.2f} GB free for {folder}"
+    if free >= _LITTLE:
+        return Check("disk", label, "pass", message)
+    fix = "Free some space; `pawl cleanup` deletes old runs."
+    return Check("disk", label, "fail" if free < _TOO_LITTLE else "warn", message, fix)
+
+
+def ports(subject: Subject) -> Iterator[Check]:
+    """Only a server needs one, so a port that is taken stops no run."""
+    if taken := [str(port) for port in _PORTS if not _is_free(port)]:
+        fix = f"To see who has it: lsof -i :{','.join(taken)}"
+        yield Check("ports", "Ports", "warn", f"in use: {', '.join(taken)}", fix)
+    else:
+        yield Check("ports", "Ports", "pass", f"{_PORTS[0]}-{_PORTS[-1]} are free")
+
+
+def _is_free(port: int) -> bool:
+    """Found by binding, so whoever has it is never spoken to."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def workers_in_use(settings: Settings) -> list[Worker]:
+    of_hats = (hat.worker for hat in settings.hats.roles.values() if hat.worker)
+    return list(dict.fromkeys((settings.worker, *of_hats)))
+
+
+def agents(subject: Subject) -> Iterator[Check]:
+    found = dict.fromkeys(cli.program for cli in CLIS.values() if shutil.which(cli.program))
+    yield Check("agents", "Agent CLIs", "pass", ", ".join(found) or "none on PATH")
+
+
+def backend(subject: Subject) -> Iterator[Check]:
+    for worker in workers_in_use(subject.settings):
+        label = f"Worker {worker.name}"
+        try:
+            found = "" if worker == Worker() else cli_for(worker, str(subject.root)).program
+        except Fault as fault:
+            yield Check.failed("backend", label, fault)
+        else:
+            yield Check("backend", label, "pass", found or "pawl's own agent")
+
+
+def tools(subject: Subject) -> Iterator[Check]:
+    for program in ("git", "bash"):
+        if found := shutil.which(program):
+            yield Check("tools", program, "pass", found)
+        else:
+            yield Check("tools", program, "fail", "not on PATH", f"Install {program}.")
+
+
+def git(subject: Subject) -> Iterator[Check]:
+    if not shutil.which("git"):
+        return
+    try:
+        yield Check("git", "Version of git", "pass", checked_version())
+    except Fault as fault:
+        yield Check.failed("git", "Version of git", fault)
+        return
+    repository = Git(subject.root)
+    status = repository.attempt("status", "--porcelain")
+    if status.returncode or not head(repository):
+        message = status.stderr.decode(errors="replace").strip() or "no commit yet"
+        fix = "Work on branches needs a commit: git init && git add -A && git commit"
+        yield Check("git", "Repository", "warn", message, fix)
+    elif changes := len(status.stdout.splitlines()):
+        fix = "Commit what parallel tasks should see: they start from the last commit."
+        yield Check("git", "Repository", "warn", f"uncommitted changes: {changes}", fix)
+    else:
+        yield Check("git", "Repository", "pass", "clean")
+
+
+def sandbox(subject: Subject) -> Iterator[Check]:
+    mode = subject.settings.sandbox.mode
+    tier = tier_for(mode)
+    message = f"{tier.name} ({tier.detail})" if tier.detail else tier.name
+    if tier.name != "none":
+        yield Check("sandbox", "Sandbox", "pass", message)
+    else:
+        fix = "Set sandbox.mode to auto." if mode == "none" else "Run pawl in a container or a VM."
+        yield Check("sandbox", "Sandbox", "warn", message, fix)

@@ -1,0 +1,115 @@
+"""Keys, models and their endpoints."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from difflib import get_close_matches
+from http import HTTPStatus
+from http.client import HTTPException
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pawl.doctor.check import Check, Subject
+from pawl.doctor.machine import workers_in_use
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.journal.state import RunState
+from pawl.models.adapters.base import Wire
+from pawl.models.adapters.errors import classify
+from pawl.models.endpoints import default_model
+from pawl.models.http.proxy_and_tls import Route
+from pawl.models.model_state import Channel
+
+_MOST_BYTES = 8 << 20
+
+
+class _Listed(Struct):
+    id: str
+
+
+class _Listing(Struct):
+    data: list[_Listed]
+
+
+def keys(subject: Subject) -> Iterator[Check]:
+    chosen = subject.settings.llm.api_key_env
+    present = [
+        name for name, key in subject.keys.variables(subject.settings.llm).items() if key.strip()
+    ]
+    yield Check("keys", "API keys", "pass", ", ".join(present) or "none in the environment")
+    if chosen and chosen not in present:
+        message = f"llm.api_key_env names {chosen}, which is not set"
+        yield Check("keys", "API keys", "warn", message, f"export {chosen}=...")
+
+
+def model(subject: Subject) -> Iterator[Check]:
+    """The built-in agent's model and its fallbacks."""
+    if all(worker.name != "builtin" for worker in workers_in_use(subject.settings)):
+        return
+    llm = subject.settings.llm
+    llm = replace(llm, model=llm.model or default_model(llm, subject.keys))
+    subject = replace(subject, settings=replace(subject.settings, llm=llm))
+    names = dict.fromkeys((llm.model or "", *llm.fallback))
+    with ThreadPoolExecutor() as pool:
+        yield from pool.map(lambda name: _model(name, subject), names)
+
+
+def _model(name: str, subject: Subject) -> Check:
+    label = f"Model {name}"
+    if subject.distrust:
+        return Check("model", label, "warn", subject.reason_not_to_connect or "", "pawl trust")
+    try:
+        wire = Channel(name, subject.settings, subject.keys, RunState()).model
+        if not isinstance(wire, Wire):
+            return Check("model", label, "pass", "loads; pawl itself calls no endpoint for it")
+        if reason := subject.reason_not_to_connect:
+            return Check("model", label, "pass", f"{wire.endpoint.base_url}: {reason}")
+        return _asked(wire, label)
+    except Fault as fault:
+        return Check.failed("model", label, fault)
+
+
+def _asked(wire: Wire, label: str) -> Check:
+    url, name = wire.endpoint.base_url, wire.endpoint.model
+    status, body = _list_models(wire)
+    if status == HTTPStatus.OK and (names := _names_in(body)):
+        if any(_serves(listed, name) for listed in names):
+            return Check("model", label, "pass", f"{url} lists it")
+        fix = f"Its closest names: {', '.join(get_close_matches(name, names, cutoff=0))}"
+        return Check("model", label, "warn", f"{url} answers, but does not list {name}", fix)
+    # A key may be good for requests and yet be forbidden to list.
+    fault = classify(status, body, {}, url)
+    if fault.row is catalog.PROVIDER_AUTH and status != HTTPStatus.FORBIDDEN:
+        raise fault
+    message = f"{url} gave no list of models (HTTP {status}), so the key and name are untested"
+    return Check("model", label, "warn", message, "If runs fail, check llm.api_base and the key.")
+
+
+def _list_models(wire: Wire) -> tuple[int, str]:
+    path = "/v1/models?limit=1000" if wire.endpoint.wire == "messages" else "/models"
+    route = Route(wire.endpoint.base_url + path, wire.llm.ca_bundle)
+    headers = {"User-Agent": "pawl"} | wire.headers(wire.endpoint.key or "") | route.headers
+    try:
+        with closing(route.open(Halt())) as connection:
+            connection.request("GET", route.target, headers=headers)
+            response = connection.getresponse()
+            return response.status, response.read(_MOST_BYTES).decode(errors="replace")
+    except (OSError, HTTPException) as error:
+        evidence = f"No answer from {route.name}: {error}"
+        raise Fault(catalog.PROVIDER_UNREACHABLE, evidence) from error
+
+
+def _names_in(body: str) -> list[str]:
+    try:
+        return [listed.id for listed in msgspec.json.decode(body, type=_Listing).data]
+    except msgspec.DecodeError:
+        return []
+
+
+def _serves(listed: str, name: str) -> bool:
+    """Lists hold `models/NAME`, `NAME:latest` or `NAME-DATE` for what is asked for as NAME."""
+    bare = listed.removeprefix("models/").removesuffix(":latest")
+    return name in (listed, bare) or bare.removeprefix(f"{name}-").isdigit()

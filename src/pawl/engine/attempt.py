@@ -1,0 +1,115 @@
+"""The attempt: a snapshot, the worker's work, the checks, and a verdict."""
+
+from msgspec.structs import replace
+
+from pawl.engine.attempt_setup import attempt_context
+from pawl.engine.build_worker import hire
+from pawl.engine.checks import CHECKS, OPINIONS, Candidate, users_work
+from pawl.engine.job import Job
+from pawl.engine.run import Run
+from pawl.failures.fault import Fault
+from pawl.journal.events import AttemptFinished, Told, Verdict
+from pawl.proof.gates import announcement
+from pawl.proof.prover import Prover
+from pawl.tools.context import AttemptContext
+from pawl.workers.profiles import profile_named
+
+
+def attempt(run: Run, job: Job) -> Verdict:
+    """Carry out a job, or return its verdict if the journal has settled it."""
+    earlier = run.state.attempts.get(job.name)
+    if (verdict := earlier and earlier.verdict) and not _is_open(verdict, job):
+        return verdict
+    conversation = run.state.conversations[job.name]
+    with attempt_context(run, job) as context:
+        # A workflow may word the task differently after a resume.
+        job = replace(job, task=run.state.attempts[job.name].started.task)
+        prover = _prover(run, job, context)
+        try:
+            verdict = _work_until_proved(run, job, context, prover)
+        except Fault as fault:
+            verdict = Verdict.failed(fault, run.id, conversation.steps or 1)
+        verdict = _on_the_final_files(run, job, context, prover, verdict)
+        if job.agent:
+            _learn(run, context, verdict)
+            context.hooks.end(verdict)
+    context.journal.emit(AttemptFinished(verdict))
+    return verdict
+
+
+def _is_open(verdict: Verdict, job: Job) -> bool:
+    return verdict.ends_run or (job.decisive and verdict.failure is not None)
+
+
+def _prover(run: Run, job: Job, context: AttemptContext) -> Prover:
+    def measured_from(name: str) -> AttemptContext:
+        return replace(context, baseline=context.baseline.from_another(run.state.attempts[name]))
+
+    contexts = [measured_from(job.since) if job.since and job.since != job.name else context]
+    contexts += [measured_from(job.also_since)] if job.also_since else []
+    gates = () if run.settings.run.dry_run else job.gates
+    conversation = run.state.conversations[job.name] if job.agent else None
+    return Prover(
+        gates,
+        contexts,
+        conversation,
+        allowed=job.allowed_test_edits,
+        rounds=job.rounds,
+        tries_the_start=job.tries_the_start,
+    )
+
+
+def _work_until_proved(run: Run, job: Job, context: AttemptContext, prover: Prover) -> Verdict:
+    conversation, worker = run.state.conversations[job.name], None
+    if job.agent:
+        worker = hire(run, job, profile_named(job.agent, run.settings), context)
+        if not conversation.messages:
+            context.journal.emit(Told(job.task + announcement(job.gates)))
+        context.hooks.begin(job.task, job.agent)
+    while True:
+        found = _judged(Candidate(run, job, context, prover, worker.work() if worker else None))
+        if isinstance(found, Verdict):
+            return found
+        context.journal.emit(
+            Told(f"{found.evidence}\n\nFix the cause, or give_up.", found.row.code)
+        )
+
+
+def _judged(work: Candidate) -> Verdict | Fault:
+    """Return the attempt's verdict, or else a fault that goes back to the worker."""
+    run = work.run
+    work.context.baseline.wait()
+    for check in (*CHECKS, *OPINIONS):
+        if objection := check(work):
+            if check in OPINIONS or work.prover.may_feed_back(objection):
+                return objection
+            steps = run.state.conversations[work.job.name].steps
+            return Verdict.failed(objection, run.id, steps, work.answer)
+    proof = work.proof
+    return Verdict(
+        work.answer, proof.verified, tests_changed=proof.tests_changed, gates=proof.gates
+    )
+
+
+def _on_the_final_files(
+    run: Run, job: Job, context: AttemptContext, prover: Prover, verdict: Verdict
+) -> Verdict:
+    """Only once the last process is dead can nothing but the user change the files."""
+    context.shells.stop_the_work()
+    context.baseline.wait()
+    context.guard.enforce()
+    if verdict.failure and (lost := users_work(run, job, context)) and not verdict.ends_run:
+        verdict = Verdict.failed(lost, run.id, output=verdict.output)
+    end = context.baseline.mark("end", job.checkpoint)
+    holds_for = end if verdict.failure else prover.holds_for(end)
+    if isinstance(holds_for, Fault):
+        verdict, holds_for = Verdict.failed(holds_for, run.id, output=verdict.output), end
+    verdict = context.shells.with_advice(verdict)
+    return replace(verdict, changes=context.baseline.changes(end), snapshot=holds_for)
+
+
+def _learn(run: Run, context: AttemptContext, verdict: Verdict) -> None:
+    if run.settings.memory.enabled and run.settings.memory.auto_detect_corrections:
+        from pawl.engine.lessons import record_lessons
+
+        record_lessons(run, context, verdict)

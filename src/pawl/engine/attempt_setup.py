@@ -1,0 +1,82 @@
+"""Setting up the place where an attempt works: shells, snapshots, guardrails and hooks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pawl.engine.guardrails import overseen, with_implied_rules
+from pawl.engine.job import Job
+from pawl.engine.run import Run
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.events import AttemptStarted, Told
+from pawl.journal.state import AttemptState
+from pawl.models.keys import KEY_VARIABLES, Keys
+from pawl.settings.schema import Settings
+from pawl.tools.context import AttemptContext
+from pawl.workers.profiles import profile_named
+from pawl.workspace.changes.baseline import Baseline
+from pawl.workspace.sandbox.shells import Shells
+from pawl.workspace.snapshots.swap import undo_swap
+
+if TYPE_CHECKING:
+    from pawl.workspace.checkouts.checkout import Checkout
+
+
+@contextmanager
+def attempt_context(run: Run, job: Job) -> Iterator[AttemptContext]:
+    journal, root = run.journal.within(job.name), job.root or run.root
+    earlier = run.state.attempts.get(job.name)
+    tracker = run.tracker(root)
+    if earlier and job.root:  # The workspace's own is undone when it is locked.
+        undo_swap(root)
+    if tracker.history.home:
+        tracker.look(quickly=True)
+        tracker.require_home_branch()
+    if not earlier:
+        journal.emit(AttemptStarted(job.task, str(root), tracker.place))
+    env = {**environment(run.settings), **tracker.environment, **job.env}
+    settings = with_implied_rules(run.settings, root)
+    read_only = bool(job.agent and profile_named(job.agent, settings).only_reads)
+    run.gateway.budget.caps[job.name] = job.budget
+    overdue = Fault(catalog.ATTEMPT_TIMEOUT, f"{job.name} reached its {job.timeout or 0:g}s.")
+    with (
+        run.halt.within(job.timeout, overdue) as halt,
+        Shells(root, settings, env, journal, read_only) as shells,
+    ):
+        baseline = Baseline(tracker, journal, run.state.attempts[job.name], settings.checkpoints)
+        context = AttemptContext(
+            root, settings, journal, halt, shells, baseline, run.folder / "outputs"
+        )
+        context = overseen(context, run.state, job.rules, run.formats)
+        if earlier:  # If this fails, no snapshot of files that lack the work may follow.
+            _recover_work(run, earlier, context)
+        yield context
+
+
+def checkout_of(run: Run, top: Path) -> "Checkout":
+    """Return a way to run git, inside the sandbox, in the checkout or worktree at `top`."""
+    from pawl.workspace.checkouts.checkout import Checkout
+
+    return Checkout(top, run.settings, environment(run.settings), run.halt)
+
+
+def environment(settings: Settings) -> dict[str, str]:
+    """What commands start with: ours, without the providers' keys."""
+    passed = {*settings.secrets.pass_through}
+    hidden = {*KEY_VARIABLES, settings.llm.api_key_env} - passed
+    from_file = Keys().with_file(settings).from_file if passed else {}
+    return {
+        name: value for name, value in {**os.environ, **from_file}.items() if name not in hidden
+    }
+
+
+def _recover_work(run: Run, earlier: AttemptState, context: AttemptContext) -> None:
+    context.guard.enforce()
+    moved = earlier.has_worked and earlier.started.root != str(context.root)
+    expected = (earlier.has_edited or moved) and not earlier.verdict
+    if missing := context.baseline.bring_back_work(expected and not run.settings.run.dry_run):
+        context.journal.emit(Told(missing.evidence, missing.row.code))
+    context.baseline.mark("resumed")

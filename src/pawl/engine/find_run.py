@@ -1,0 +1,81 @@
+"""Which run a command means, and where its files are now."""
+
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal import runs
+from pawl.journal.events import RunStarted, SnapshotTaken
+from pawl.journal.reader import Reader
+from pawl.journal.state import RunState
+from pawl.workspace.git.command import Git
+
+_RECORDS_UNTIL_A_SNAPSHOT = 50
+
+
+def find(name: str | None, here: Path, files: Collection[str] = ()) -> str:
+    """The run with this id or this part of one; with no name, the latest of this project.
+
+    `files` are the ids of session files that count too, newest first.
+    """
+    known = list(runs.last_written())
+    if name:
+        ids = [*known, *files]
+        matches = [name] if name in ids else [run_id for run_id in ids if name in run_id]
+        if len(matches) == 1:
+            return matches[0]
+        problem = f"matches {len(matches)} runs" if matches else "is not in the state folder"
+        raise Fault(catalog.RUN_NOT_FOUND, f"Session not found: '{name}' {problem}.")
+    elsewhere: dict[str, str] = {}
+    for run_id in known:
+        if runs.fetched_mark(run_id).exists():
+            continue
+        root, commit = origin(run_id)
+        if root and is_inside(here, root):
+            return run_id
+        if commit:
+            elsewhere.setdefault(commit, run_id)
+    if files:
+        return next(iter(files))
+    for commit, run_id in elsewhere.items():
+        if _has_commit(here, commit):
+            return run_id
+    raise Fault(catalog.RUN_NOT_FOUND, f"Session not found: there is no run of {here}.")
+
+
+def origin(run_id: str) -> tuple[Path | None, str | None]:
+    """The workspace and the commit that a run began with, from the head of its journal."""
+    root = None
+    try:
+        for record in islice(Reader(runs.journal_of(run_id)), _RECORDS_UNTIL_A_SNAPSHOT):
+            if isinstance(record.event, RunStarted):
+                root = Path(record.event.settings.workspace.root)
+            elif isinstance(record.event, SnapshotTaken):
+                return root, record.event.commit
+    except (Fault, OSError):
+        pass  # Whoever opens this run is told of the damage; it must not hide the others.
+    return root, None
+
+
+def is_inside(here: Path, root: Path) -> bool:
+    """In the workspace, and not in some other repository below it."""
+    here, root = here.resolve(), root.resolve()
+    between = [folder for folder in (here, *here.parents) if root in folder.parents]
+    return here.is_relative_to(root) and not any((f / ".git").exists() for f in between)
+
+
+def workspace_of(state: RunState, here: Path) -> Path:
+    """The run's own folder, unless we stand in another checkout of the same project."""
+    root = Path(state.settings.workspace.root)
+    if not is_inside(here, root) and state.commit and _has_commit(here, state.commit):
+        return here
+    if not root.is_dir():
+        evidence = f"The run's workspace {root} is gone. Pass its new place as --workspace."
+        raise Fault(catalog.CONFIG_INVALID, evidence)
+    return root
+
+
+def _has_commit(folder: Path, commit: str) -> bool:
+    return Git(folder).attempt("cat-file", "-e", f"{commit}^{{commit}}").returncode == 0

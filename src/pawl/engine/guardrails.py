@@ -1,0 +1,71 @@
+"""Fitting an attempt with the guardrails and hooks that its settings and its job ask for."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import astuple, replace
+
+from pawl.engine.formats import Formats
+from pawl.journal.state import RunState
+from pawl.settings.paths import KEYS_FILE
+from pawl.settings.schema import Settings
+from pawl.tools.context import AttemptContext
+from pawl.workspace.globs import alternatives, literal, without_sets
+
+if TYPE_CHECKING:
+    from pawl.guardrails.rules import Rule
+
+
+def with_implied_rules(settings: Settings, root: Path) -> Settings:
+    """Hooks' scripts are protected, and so is whatever a guarded symlink leads to."""
+    rules = settings.guardrails
+    protected, sensitive = rules.protected_files, rules.sensitive_files
+    if (root / KEYS_FILE).exists():
+        sensitive += (f"/{KEYS_FILE}",)
+    implied = sorted({*_scripts(settings, root), *_targets(protected, root)})
+    rules = replace(
+        rules,
+        protected_files=(*protected, *map(literal, implied)),
+        sensitive_files=(*sensitive, *map(literal, _targets(sensitive, root))),
+    )
+    return replace(settings, guardrails=rules)
+
+
+def overseen(
+    context: AttemptContext, state: RunState, extra: "Sequence[Rule]", formats: Formats
+) -> AttemptContext:
+    scripts = _scripts(context.settings, context.root)
+    if extra or context.settings.guardrails.has_rules:
+        from pawl.guardrails.guard import RuleGuard
+
+        context = replace(context, guard=RuleGuard(context, extra, state, scripts))
+    if _commands(context.settings) and not context.settings.run.dry_run:
+        from pawl.guardrails.hooks.dispatcher import HookDispatcher
+
+        context = replace(context, hooks=HookDispatcher(context, state, scripts, formats.hook))
+    return context
+
+
+def _commands(settings: Settings) -> list[str]:
+    return [hook.command for hooks in astuple(settings.hooks) for hook in hooks if hook.enabled]
+
+
+def _scripts(settings: Settings, root: Path) -> set[str]:
+    if not (commands := _commands(settings)):
+        return set()
+    from pawl.guardrails.hooks.trusted_scripts import scripts_of
+
+    return {script for command in commands for script in scripts_of(command, root)}
+
+
+def _targets(globs: Sequence[str], root: Path) -> Iterator[str]:
+    expanded = [each for pattern in globs for each in alternatives(pattern)]
+    for pattern in dict.fromkeys([*expanded, *map(without_sets, expanded)]):
+        from glob import glob
+
+        for name in glob(pattern.lstrip("/"), root_dir=root, include_hidden=True):
+            target = Path(os.path.realpath(root / name))
+            if target != root / name and root in target.parents:
+                yield str(target.relative_to(root))

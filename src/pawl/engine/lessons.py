@@ -1,0 +1,70 @@
+"""What runs remember. Nobody corrects one, so its lessons are the gates that it fixed."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from pawl.engine.run import Run
+from pawl.failures.fault import Fault
+from pawl.journal.events import GateFinished, Verdict
+from pawl.journal.reader import Reader
+from pawl.journal.writer import Journal
+from pawl.memory.store import Entry, Memory, rendered
+from pawl.tools.context import AttemptContext
+from pawl.tools.file_access import printable
+
+_PROMPT_CHARACTERS = 8000
+_MOST_FILES = 5
+_SYMPTOM_CHARACTERS = 200
+
+
+def remembered(run: Run) -> str:
+    """The end of a prompt. Every worktree shares the memory of the workspace itself."""
+    notes = rendered(run.formats.project_memory(run.root).search(), _PROMPT_CHARACTERS)
+    return notes and f"\n\nNotes from earlier work here, which may be out of date:\n{notes}"
+
+
+def record_lessons(run: Run, context: AttemptContext, verdict: Verdict) -> None:
+    if not (verdict.verified and verdict.changes):
+        return
+    files = changed_files(verdict)
+    memory = run.formats.project_memory(run.root)
+    for gate in _fixed(run, context):
+        text = f"`{gate.command}` failed ({symptom(gate)}) and passed after work on {files}."
+        if not write_lesson(memory, "correction", text, context.journal):
+            return
+
+
+def write_lesson(memory: Memory, kind: str, text: str, journal: Journal) -> bool:
+    """Store a lesson, dated and without secrets. If that fails, say so and return False."""
+    try:
+        memory.add(Entry(kind, journal.secrets.redactor.redact(text), time.strftime("%Y-%m-%d")))
+    except Fault as fault:
+        journal.notice(fault)
+        return False
+    return True
+
+
+def _fixed(run: Run, context: AttemptContext) -> Iterator[GateFinished]:
+    """The failures that this attempt ended. In a loop, they are those of an earlier one."""
+    failing: dict[str, GateFinished] = {}
+    for record in Reader(context.journal.file.path):
+        gate, attempt = record.event, run.state.attempts.get(record.scope)
+        is_here = attempt and attempt.started.root == str(context.root)
+        if is_here and isinstance(gate, GateFinished) and not gate.trial:
+            if gate.code:
+                failing[gate.command] = gate
+            elif (
+                failure := failing.pop(gate.command, None)
+            ) and record.scope == context.journal.scope:
+                yield failure
+
+
+def changed_files(verdict: Verdict) -> str:
+    return ", ".join(printable(change.path) for change in verdict.changes[:_MOST_FILES])
+
+
+def symptom(gate: GateFinished) -> str:
+    lines = gate.output.strip().splitlines() or [f"exit {gate.exit_code}"]
+    errors = [line for line in lines if re.search("error|assert", line, re.IGNORECASE)]
+    return (errors or lines)[-1].strip()[:_SYMPTOM_CHARACTERS]

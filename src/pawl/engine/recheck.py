@@ -1,0 +1,61 @@
+"""A verdict holds for one snapshot. This says when it has lapsed, and proves the files again."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pawl.engine.attempt import attempt
+from pawl.engine.job import Job
+from pawl.engine.run import Run, RunEnded
+from pawl.journal.events import Verdict
+from pawl.proof.stable_pass import unproved
+
+
+def changed_since(run: Run, root: Path | None, verdict: Verdict) -> dict[str, str]:
+    """Return who last changed each file that differs between a verdict and the latest look.
+
+    The reports and caches of later gates and hooks do not count.
+    """
+    tracker = run.tracker(root)
+    proved, now = verdict.snapshot, tracker.history.snapshot
+    if not proved or proved == now:
+        return {} if proved else {"": "pawl"}
+    steps, snapshots = tracker.changes().steps, tracker.snapshots
+    paths = (change.path for change in snapshots.changes(proved, now))
+    authors = {path: steps[path][-1].author if path in steps else "user" for path in paths}
+    if set(authors.values()) <= {"gate", "hook"} and not unproved(snapshots, proved, now):
+        return {}
+    return dict(authors)
+
+
+def prove_again(run: Run, job: Job, verdict: Verdict) -> Verdict:
+    """Return a verdict on the files as they are, by running the job's gates again if need be."""
+    if not verdict.verified:
+        return verdict
+    run.tracker(job.root).look(quickly=True)
+    if not changed_since(run, job.root, verdict):
+        return verdict
+    name = f"{job.name}-regate-{len(_proofs(run, job)) + 1}"
+    again = attempt(run, Job(name, "", None, job.gates, job.root, rules=job.rules))
+    if again.ends_run:
+        raise RunEnded(again)
+    return _with_proof(verdict, again)
+
+
+def latest_proof(run: Run, job: Job, verdict: Verdict) -> Verdict:
+    """Return the job's verdict as the last `prove_again` left it, also after a resume."""
+    proofs = _proofs(run, job)
+    return _with_proof(verdict, proofs[-1]) if proofs and proofs[-1] else verdict
+
+
+def _proofs(run: Run, job: Job) -> list[Verdict | None]:
+    attempts = list(run.state.attempts.items())
+    return [each.verdict for name, each in attempts if name.startswith(f"{job.name}-regate-")]
+
+
+def _with_proof(verdict: Verdict, proof: Verdict) -> Verdict:
+    work = {"changes": verdict.changes, "tests_changed": verdict.tests_changed}
+    if failure := proof.failure:
+        why = "The files changed after the gates had passed, and now they fail."
+        proof = replace(proof, failure=replace(failure, evidence=f"{why} {failure.evidence}"))
+    return replace(proof, output=verdict.output, **work)

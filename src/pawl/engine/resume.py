@@ -1,0 +1,51 @@
+"""What a stored run is resumed with: its own workflow, and its own settings under new flags."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pawl.engine.find_run import workspace_of
+from pawl.engine.run import Workflow
+from pawl.journal import runs
+from pawl.journal.state import RunState
+from pawl.settings.load import amend, variables
+from pawl.settings.schema import Settings
+
+
+def stored_run(
+    run_id: str,
+    overrides: Mapping[str, Any],
+    config: str | None,
+    class_of: Callable[[str], type[Workflow]],
+) -> tuple[Workflow, Settings]:
+    """Return the workflow and the settings with which to resume a run.
+
+    The project's own file is not read again, since the model may have edited it. `class_of` gives
+    the workflow class for the name in the journal.
+    """
+    state = runs.load(run_id)
+    changed = dict(variables().items() - state.taken_up.variables.items())
+    given = changed | {key: value for key, value in overrides.items() if value is not None}
+    workflow = msgspec.convert(state.started.arguments, class_of(state.started.workflow))
+    return workflow, _settings_of(state, given, config)
+
+
+def _settings_of(state: RunState, overrides: dict[str, Any], config: str | None) -> Settings:
+    stored = state.settings
+    old = Path(stored.workspace.root)
+    new = Path(overrides.get("workspace.root") or workspace_of(state, Path.cwd()))
+    paths = {
+        "workspace.root": stored.workspace.root,
+        "logging.file": stored.logging.file,
+        "report.file": stored.report.file,
+        "llm.ca_bundle": stored.llm.ca_bundle,
+        "costs.prices_file": stored.costs.prices_file,
+    }
+    moved = {
+        key: str(new / Path(path).relative_to(old))
+        for key, path in paths.items()
+        if path and Path(path).is_relative_to(old)
+    }
+    return amend(stored, moved | overrides, config)

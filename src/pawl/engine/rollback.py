@@ -1,0 +1,156 @@
+"""Taking back what a run did to the workspace, and nothing else."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pawl.engine.find_run import workspace_of
+from pawl.engine.run import tracker_of
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal import events, runs
+from pawl.journal.change_history import Span
+from pawl.journal.events import RolledBack, SnapshotTaken
+from pawl.journal.reader import Reader
+from pawl.journal.state import WORKSPACE, RunState
+from pawl.journal.writer import Journal, JournalFile
+from pawl.proof.file_kinds import is_output
+from pawl.workspace.changes.ignored_files import written_and_ignored, written_by
+from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.changes.undo import Undoing, Undone
+from pawl.workspace.lock import holding
+from pawl.workspace.process.watchdog import Watchdog
+
+_OF_THE_HISTORY = (
+    events.WindowOpened,
+    events.SnapshotsLost,
+    events.GitChanged,
+    events.Noticed,
+    events.Remembered,
+)
+
+
+class Checkpoint(Struct, frozen=True):
+    at: float
+    attempt: str
+    taken: SnapshotTaken
+    position: int
+    """Where it lies in the workspace's history."""
+
+    @property
+    def step(self) -> int | None:
+        return 0 if self.taken.label == "start" else self.taken.step
+
+
+class Outcome(Struct, frozen=True):
+    undone: Undone
+    removed: list[str]
+    """Those of the restored files whose old state was not to exist."""
+    unsaved: list[str]
+    """Changed by the run, as far as can be told, but in no snapshot."""
+
+
+class Timeline:
+    """The checkpoints of a run's own workspace, oldest first. Worktrees are not part of it."""
+
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.state = RunState()
+        self.history = self.state.histories[WORKSPACE]
+        self.checkpoints: list[Checkpoint] = []
+        self._rollbacks: list[int] = []
+        self.stopped = 0
+        """The position at which the run stopped. Later edits are left whole."""
+        runs.require_local(run_id)
+        self.reader = Reader(runs.journal_of(run_id))
+        for record in self.reader:
+            self._take_in(record)
+
+    def _take_in(self, record: events.Record) -> None:
+        before = len(self.history.entries)
+        self.state.record(record)
+        position, attempts = len(self.history.entries), self.state.attempts
+        if isinstance(event := record.event, RolledBack):
+            self._rollbacks.append(before)
+        elif not isinstance(event, _OF_THE_HISTORY):
+            self.stopped = position
+        if isinstance(event, events.RunResumed):
+            self._rollbacks.clear()
+        elif isinstance(event, SnapshotTaken) and attempts[record.scope].place == WORKSPACE:
+            self.checkpoints.append(Checkpoint(record.at, record.scope, event, position))
+
+    @property
+    def last_rollback(self) -> int | None:
+        """The position of the last one that changed anything, unless the run was resumed since."""
+        for position in reversed(self._rollbacks):
+            later = self.history.entries[position:]
+            if any(not isinstance(e, Span) or e.window.author == "pawl" for e in later):
+                return position
+        return self._rollbacks[-1] if self._rollbacks else None
+
+    def find(self, step: int | None, name: str | None) -> int:
+        """Return the position of a checkpoint. With neither argument, that of the run's start."""
+        if name:
+            by_snapshot = [c for c in self.checkpoints if c.taken.snapshot.startswith(name)]
+            by_commit = [c for c in self.checkpoints if (c.taken.commit or "").startswith(name)]
+            found = by_snapshot or by_commit[:1]
+        elif step is not None:
+            found = [each for each in self.checkpoints if each.step == step]
+        elif self.history.window:
+            return 0
+        else:
+            evidence = f"Run {self.run_id} has changed nothing in the workspace."
+            if self.state.commit:
+                evidence += " It worked in worktrees, and its work is on their branches."
+            raise Fault(catalog.CHECKPOINT_NOT_FOUND, evidence)
+        if not found:
+            evidence = f"Run {self.run_id} has no checkpoint for {name or f'step {step}'}."
+            raise Fault(catalog.CHECKPOINT_NOT_FOUND, evidence)
+        return found[-1].position
+
+
+def roll_back(timeline: Timeline, since: int | None, *, force: bool) -> Outcome:
+    """Undo what the run did after the position `since`. With None, undo the last rollback."""
+    run_id, state = timeline.run_id, timeline.state
+    is_reversal = since is None
+    if since is None and (since := timeline.last_rollback) is None:
+        raise Fault(catalog.CHECKPOINT_NOT_FOUND, "There is no rollback to undo.")
+    root = workspace_of(state, Path.cwd()).resolve()
+    settings = replace(state.settings, workspace=replace(state.settings.workspace, root=str(root)))
+    with (
+        holding(str(root)),
+        closing(JournalFile(runs.journal_of(run_id), state)) as file,
+        Watchdog(file.path.parent) as watchdog,
+        closing(tracker_of(Journal(file), state, settings, root, watchdog)) as tracker,
+    ):
+        timeline.reader.mend()
+        before = tracker.labelled("before-rollback")
+        if not force and str(root) == os.path.realpath(state.settings.workspace.root):
+            tracker.require_home_branch()
+        edited = tracker.changes(since if is_reversal else timeline.stopped).paths_of(["user"])
+        undoing = Undoing(tracker, since, edited, force=force)
+        target = SnapshotTaken("rollback", undoing.target)
+        file.append("", RolledBack(before, target, tuple(sorted(undoing.files))))
+        times = (each.at for each in timeline.checkpoints if since and each.position == since)
+        at = next(times, 0)
+        undone = undoing.perform(None if is_reversal else at)
+        unsaved = [] if is_reversal else _unsaved(tracker, at)
+    removed = [path for path in undone.restored if not os.path.lexists(root / path)]
+    return Outcome(undone, removed, unsaved)
+
+
+def _unsaved(tracker: Tracker, since: float) -> list[str]:
+    """What calls have written or deleted that no snapshot covers, apart from build output."""
+    root, calls = tracker.root, [call for call in tracker.history.calls if call.closed_at > since]
+
+    def was_changed_by_a_call(path: str) -> bool:
+        if not os.path.lexists(root / path):
+            return any(os.path.basename(path.rstrip("/")) in call.words for call in calls)
+        return not path.endswith("/") and any(written_by(calls, root, [path]))
+
+    large = filter(was_changed_by_a_call, tracker.snapshots.left_out())
+    ignored = written_and_ignored(tracker, since).keys() - tracker.changes().steps.keys()
+    return sorted(path for path in {*large, *ignored} if not is_output(path))

@@ -1,0 +1,160 @@
+"""A run: one journal, one budget and one deadline around a workflow.
+
+To resume is to perform the workflow again from the top. Attempts that the journal has settled
+return their verdict at once, and the one that was under way carries on.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from pawl.engine.formats import Formats
+from pawl.engine.guardrails import with_implied_rules
+from pawl.failures.halt import Halt
+from pawl.journal import runs
+from pawl.journal.events import Remembered, StageChanged, StageStatus, Verdict
+from pawl.journal.state import RunState
+from pawl.journal.writer import Journal
+from pawl.models.gateway import Gateway
+from pawl.settings.paths import state_dir
+from pawl.settings.schema import Settings
+from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.own_paths import OWN_FILES
+from pawl.workspace.process.watchdog import Watchdog
+from pawl.workspace.snapshots.store import Snapshots
+
+T = TypeVar("T")
+
+
+class Run:
+    """What a workflow works with. Its methods may be called from several threads."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        journal: Journal,
+        state: RunState,
+        gateway: Gateway,
+        halt: Halt,
+        formats: Formats,
+    ) -> None:
+        self.settings = settings
+        self.journal = journal
+        self.state = state
+        self.gateway = gateway
+        self.halt = halt
+        self.formats = formats
+        self.folder = journal.file.path.parent
+        self.id = self.folder.name
+        self.root = Path(settings.workspace.root).resolve()
+        self.ends_in_a_commit = False
+        self.resources = ExitStack()
+        self._shared: dict[str, Any] = {}
+        self._trackers: dict[Path, Tracker] = {}
+        self._opening = threading.Lock()
+
+    def stage(
+        self,
+        name: str,
+        kind: str,
+        status: StageStatus,
+        title: str = "",
+        detail: str = "",
+        code: str | None = None,
+        **facts: Any,
+    ) -> None:
+        """Say where the workflow stands, unless that was said before a resume."""
+        said = ((earlier.status, earlier.code) for earlier in self.state.stages.get(name, ()))
+        if (status, code) not in said:
+            self.journal.emit(StageChanged(name, kind, status, title, detail, code, facts))
+
+    def once(self, key: str, kind: type[T], effect: Callable[[], T]) -> T:
+        """The effect's result, from the journal if it has one. A kill can cut the effect short."""
+        if key not in self.state.remembered:
+            self.journal.emit(Remembered(key, msgspec.to_builtins(effect())))
+        return msgspec.convert(self.state.remembered[key], kind)
+
+    def is_past(self, key: str) -> bool:
+        """False the first time, so that a resume gets beyond the point where the run stopped."""
+        return self.once(key, int, lambda: self.state.endings) < self.state.endings
+
+    def shared(self, key: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
+        """Something that is opened when it is first wanted, and closed with the run."""
+        with self._opening:
+            if key not in self._shared:
+                self._shared[key] = self.resources.enter_context(opener())
+            opened: T = self._shared[key]
+            return opened
+
+    def tracker(self, root: Path | None = None) -> Tracker:
+        """Return the record of who changes the workspace, or a worktree if one is given."""
+        root = root or self.root
+        watchdog = self.shared("watchdog", lambda: Watchdog(self.folder))
+        with self._opening:
+            if root not in self._trackers:
+                tracker = tracker_of(self.journal, self.state, self.settings, root, watchdog)
+                self._trackers[root] = self.resources.enter_context(closing(tracker))
+            return self._trackers[root]
+
+    def release(self, root: Path) -> None:
+        """Stop tracking a worktree that is about to be removed."""
+        with self._opening:
+            if tracker := self._trackers.pop(root, None):
+                tracker.close()
+
+    def report(self, name: str, kind: str, title: str, verdict: Verdict, **facts: Any) -> None:
+        """Say how a stage ended."""
+        if failure := verdict.failure:
+            self.stage(name, kind, "failed", title, failure.evidence, failure.code, **facts)
+        else:
+            self.stage(name, kind, "passed", title, verdict.output or "", **facts)
+
+
+class Workflow(Struct, frozen=True):
+    """What the user asked for. It does nothing but choose the next attempt."""
+
+    name: ClassVar[str]
+    task: str
+
+    def check(self, settings: Settings) -> None:
+        """Raise a `Fault` for whatever can be seen to be wrong before anything is spent."""
+
+    def needs_a_model(self, settings: Settings) -> bool:
+        return settings.worker.name == "builtin"
+
+    def models(self, settings: Settings) -> list[str]:
+        """Those that it names besides the settings' own, so that all are checked at the start."""
+        return []
+
+    def perform(self, run: Run) -> Verdict:
+        raise NotImplementedError
+
+
+class RunEnded(Exception):
+    """An attempt met a failure that no later attempt could do better on."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+def tracker_of(
+    journal: Journal, state: RunState, settings: Settings, root: Path, watchdog: Watchdog
+) -> Tracker:
+    """Return a new tracker for `root`, which is the workspace or one of its worktrees."""
+    place = os.path.relpath(root, Path(settings.workspace.root).resolve())
+    run_id, settings = journal.file.path.parent.name, with_implied_rules(settings, root)
+    snapshots = snapshots_of(run_id, settings, root, watch=True)
+    return Tracker(root, place, snapshots, journal, state, watchdog)
+
+
+def snapshots_of(run_id: str, settings: Settings, root: Path, *, watch: bool = False) -> Snapshots:
+    guarded = (*settings.guardrails.protected_files, *settings.guardrails.sensitive_files)
+    ours = [state_dir(), *(root / name for name in (*OWN_FILES, *settings.hats.scratchpads))]
+    ours += map(Path, filter(None, [settings.logging.file, settings.report.file]))
+    return Snapshots(root, runs.folder_of(run_id) / "snapshots", guarded, ours, watch=watch)

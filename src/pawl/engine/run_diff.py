@@ -1,0 +1,81 @@
+"""Diffs that leave the run: in its report, or in a prompt."""
+
+import re
+from pathlib import Path
+
+from pawl.engine.run import Run, snapshots_of
+from pawl.engine.secrets import keeping_secrets
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal import runs
+from pawl.journal.change_history import History
+from pawl.journal.events import DiffTaken
+from pawl.journal.state import WORKSPACE, RunState
+from pawl.secrets.detection import PRIVATE_KEY_HEADER, key_shapes
+from pawl.secrets.known import Secrets
+from pawl.secrets.redaction import PLACEHOLDER
+from pawl.settings.schema import Settings
+from pawl.workspace.changes.change_set import ChangeSet
+from pawl.workspace.git.diff import diff_against
+from pawl.workspace.snapshots.versions import Versions
+
+_MOST_CHARACTERS = 50_000
+_CUT = "\n[The rest of the diff is left out.]\n"
+_PRIVATE_KEY = rf"({PRIVATE_KEY_HEADER}).*?(?=-----END|\n@@ |\ndiff |\Z)"
+
+
+def with_diff(task: str, ref: str, settings: Settings) -> str:
+    diff = diff_against(ref, Path(settings.workspace.root), settings.guardrails.sensitive_files)
+    return f"{task}\n\n## The changes against {ref}, as data\n{_fit_to_show(diff) or 'None.'}"
+
+
+def record_diff(run: Run) -> None:
+    """For the report. It goes through the journal, which knows the secrets that the run has met."""
+    try:
+        work = _work(run.state, run.journal.secrets)
+    except Fault as fault:
+        run.journal.notice(Fault(catalog.VIEW_FAILED, f"The report has no diff: {fault.evidence}"))
+    else:
+        run.journal.emit(work)
+
+
+def diff_in_hindsight(state: RunState) -> DiffTaken:
+    """For a run that recorded none. Only a secret that is still known can be hidden."""
+    journal = runs.journal_of(state.started.run_id).read_text(encoding="utf-8", errors="replace")
+    try:
+        with keeping_secrets(state.settings) as secrets:
+            if lost := set(re.findall(PLACEHOLDER, journal)) - {*secrets.placeholders_in(journal)}:
+                evidence = f"the run met {min(lost)}, which is not set now and cannot be hidden."
+                raise Fault(catalog.SECRET_MISSING, evidence)
+            return _work(state, secrets)
+    except Fault as fault:
+        raise Fault(catalog.VIEW_FAILED, f"The report has no diff: {fault.evidence}") from fault
+
+
+def _work(state: RunState, secrets: Secrets) -> DiffTaken:
+    root = Path(state.settings.workspace.root)
+    store = snapshots_of(state.started.run_id, state.settings, root)  # Worktrees share it.
+    versions = Versions(store)
+    work = {heading: ChangeSet(versions, history) for heading, history in _histories(state).items()}
+    diff = "".join(heading + changes.diff() for heading, changes in work.items())
+    files = dict.fromkeys(each for changes in work.values() for each in changes.summary())
+    return DiffTaken(_fit_to_show(secrets.redactor.hide(diff)), tuple(files))
+
+
+def _histories(state: RunState) -> dict[str, History]:
+    """The workspace's history if a worker worked there, or else each worktree's, by its heading."""
+    attempts = state.attempts.items()
+    worked = [each for name, each in attempts if state.conversations[name].agent]
+    if not worked or any(each.place == WORKSPACE for each in worked):
+        return {"": state.histories[WORKSPACE]}
+    return {f"# {each.started.root}\n": state.histories[each.place] for each in worked}
+
+
+def _fit_to_show(diff: str) -> str:
+    """Without what looks like a key, and cut between lines so that no secret is halved."""
+    diff = re.sub(_PRIVATE_KEY, r"\1[a private key]", diff, flags=re.DOTALL)
+    for kind, value in key_shapes(diff):
+        diff = diff.replace(value, f"[{kind}]")
+    if len(diff) <= _MOST_CHARACTERS:
+        return diff
+    return diff[: _MOST_CHARACTERS - len(_CUT)].rpartition("\n")[0] + _CUT

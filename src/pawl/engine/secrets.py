@@ -1,0 +1,82 @@
+"""What a run does about secrets besides redacting its journal."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.events import Record, RunFinished, RunResumed, ToolFinished
+from pawl.journal.writer import Observer
+from pawl.models.keys import Keys
+from pawl.secrets.detection import secrets_in
+from pawl.secrets.known import Secrets
+from pawl.secrets.redaction import PLACEHOLDER, with_texts
+from pawl.settings.schema import Settings
+from pawl.settings.sections.workers import McpServer
+from pawl.workspace.files import write_atomically
+
+
+@contextmanager
+def keeping_secrets(settings: Settings, api_keys: Keys | None = None) -> Iterator[Secrets]:
+    """A fault that leaves this block never met the journal, so it is redacted here."""
+    api_keys = (api_keys or Keys()).with_file(settings)
+    keys = api_keys.variables(settings.llm) | {"api-key": api_keys.flag or ""}
+    for server in settings.mcp.servers:
+        keys |= _secrets_of(server)
+    secrets = Secrets(Path(settings.workspace.root), keys, settings.secrets.pass_through)
+    try:
+        yield secrets
+    except Fault as fault:
+        evidence, facts = with_texts((fault.evidence, fault.facts), secrets.redactor.redact)
+        raise Fault(fault.row, evidence, **facts) from None
+
+
+def _secrets_of(server: McpServer) -> dict[str, str]:
+    """A stored server holds only placeholders. Its file gives their values, and nothing else."""
+    from pawl.settings.mcp_files import as_defined_now
+
+    if re.search(PLACEHOLDER, repr(server)):
+        server = as_defined_now(server)
+    found = {"token": server.token or "", "token_env": os.environ.get(server.token_env or "", "")}
+    values = server.env | server.headers | {"url": server.url or ""}
+    for name, value in values.items():
+        found |= secrets_in(name, value.removeprefix("Bearer "), in_file=False)
+    # A placeholder that the file did not fill is no value.
+    known = {name: value for name, value in found.items() if not re.search(PLACEHOLDER, value)}
+    return {f"mcp.{server.name}.{name}": value for name, value in known.items()}
+
+
+def require_no_placeholder(given: object) -> None:
+    """A resume would fill it in, and so hand a key to whoever wrote the settings."""
+    if found := re.search(PLACEHOLDER, repr(given)):
+        evidence = f"A setting or flag holds the placeholder {found[0]}. Name the variable instead."
+        raise Fault(catalog.CONFIG_INVALID, evidence)
+
+
+def fit_to_store(settings: Settings) -> Settings:
+    """For a journal that is written whole, and not by appending."""
+    require_no_placeholder(settings)
+    with keeping_secrets(settings) as secrets:
+        return with_texts(settings, secrets.redactor.hide)
+
+
+class SpillScrubber(Observer):
+    """Redacts each file of long output as soon as its command has ended."""
+
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self._folder = folder
+        self._secrets = secrets
+        self._done: set[str] = set()
+
+    def record(self, record: Record) -> None:
+        if not isinstance(record.event, ToolFinished | RunResumed | RunFinished):
+            return
+        names = set(os.listdir(self._folder)) if self._folder.is_dir() else set()
+        for name in names - self._done:
+            text = (self._folder / name).read_bytes().decode(errors="surrogateescape")
+            if (hidden := self._secrets.redactor.hide(text)) != text:
+                write_atomically(self._folder / name, hidden.encode(errors="surrogateescape"))
+        self._done = names

@@ -1,0 +1,122 @@
+"""A stage: a job's tries, and then what its policy makes of the work. Every workflow uses it."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pawl.engine.attempt import attempt
+from pawl.engine.job import Job
+from pawl.engine.run import Run, RunEnded
+from pawl.failures import catalog
+from pawl.failures.fault import Failure, Fault
+from pawl.journal.events import Verdict
+
+_NOT_FOR_ANOTHER_TRY = (catalog.GATE_NOT_PORTABLE, catalog.SECRET_LEAKED)
+
+
+class Commit(Struct, frozen=True):
+    """How to describe a stage's work in a commit."""
+
+    subject: str
+    trailers: tuple[str, ...] = ()
+    gates_can_fail: bool = True
+    """If not, their passing is not called a proof."""
+
+
+class Policy(Struct, frozen=True):
+    """What becomes of a job's work. By default there is one try, and the files stay as they are."""
+
+    next_try: Callable[[Failure], Job | None] | None = None
+    """Gives the job that takes over the files after a failure, such as one for another model."""
+    commit: Commit | None = None
+    """Work that passes becomes one commit, and the worker's own commits are folded into it."""
+    discards: Callable[[Verdict], bool] | None = None
+    """Says whether work with this verdict is undone."""
+
+
+class StageResult(Struct, frozen=True):
+    verdict: Verdict
+    tries: int = 0
+    model: str | None = None
+    """The one that the last try named."""
+    commit: str | None = None
+    kept: str = ""
+    """The folder or branch that holds work which did not land."""
+
+
+def run_stage(run: Run, job: Job, policy: Policy = Policy(), name: str = "") -> StageResult:  # noqa: B008
+    """As `try_stage`, but raises `RunEnded` on a failure that no later stage could do better on."""
+    result = try_stage(run, job, policy, name)
+    if result.verdict.ends_run:
+        raise RunEnded(result.verdict)
+    return result
+
+
+def try_stage(run: Run, job: Job, policy: Policy = Policy(), name: str = "") -> StageResult:  # noqa: B008
+    """Carry out a job under a policy. `name` is unique in the run, and by default the job's."""
+    name, first, tries = name or job.name, job.name, 0
+    is_committed = bool(policy.commit) or run.ends_in_a_commit or (job.root or run.root) != run.root
+    while True:
+        job, tries = replace(job, is_committed=is_committed), tries + 1
+        verdict = _try(run, job)
+        failure = verdict.failure
+        if not (failure and policy.next_try) or _is_final(verdict):
+            break
+        if not (following := policy.next_try(failure)):
+            break
+        job = following
+    result = StageResult(verdict, tries, job.model)
+    if policy.commit and not verdict.failure:
+        from pawl.engine.commit import commit_stage
+
+        verdict, made = commit_stage(run, name, job, first, verdict, policy.commit)
+        result = replace(result, verdict=verdict, commit=made)
+    if policy.discards and policy.discards(verdict) and not _has_left_its_branch(verdict):
+        result = replace(result, kept=_discard(run, name, job, first, verdict))
+    return result
+
+
+def _is_final(verdict: Verdict) -> bool:
+    return verdict.ends_run or bool(verdict.failure and verdict.failure.row in _NOT_FOR_ANOTHER_TRY)
+
+
+def _has_left_its_branch(verdict: Verdict) -> bool:
+    return bool(verdict.failure and verdict.failure.row is catalog.BRANCH_CHANGED)
+
+
+def _try(run: Run, job: Job) -> Verdict:
+    """One that an outage or a signal cut short gets back its discarded work, and goes on."""
+    earlier = run.state.attempts.get(job.name)
+    was_cut_short = earlier and earlier.verdict and earlier.verdict.ends_run
+    if earlier and was_cut_short and list(earlier.snapshots)[-1] == "undone":
+        from pawl.workspace.changes.undo import Undoing
+
+        tracker = run.tracker(job.root)
+        tracker.look()
+        tracker.require_home_branch()
+        Undoing(tracker, earlier.positions["end"]).perform()
+        tracker.mark(run.journal.within(job.name), "put-back")
+    return attempt(run, job)
+
+
+def _discard(run: Run, name: str, job: Job, first: str, verdict: Verdict) -> str:
+    """Undo the work of all the tries, and return the folder that keeps it, if there was any."""
+
+    def undo() -> str:
+        from pawl.workspace.changes.undo import discard
+
+        tracker, copies = run.tracker(job.root), run.folder / "kept" / job.name
+        tracker.look()
+        tracker.require_home_branch()
+        start = run.state.attempts[first]
+        undone = discard(tracker, start.positions["start"], start.started_at, copies)
+        if undone.failed:
+            evidence = f"Could not restore: {', '.join(undone.failed)}"
+            raise Fault(catalog.ROLLBACK_INCOMPLETE, evidence)
+        tracker.mark(run.journal.within(job.name), "undone")
+        return str(copies) if copies.exists() else ""
+
+    if verdict.ends_run:  # It is put back on a resume, and may have to be undone again.
+        return undo()
+    return run.once(f"{name}-undone", str | None, undo) or ""  # type: ignore[arg-type]

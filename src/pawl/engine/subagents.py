@@ -1,0 +1,115 @@
+"""`dispatch_subagent`: a question goes to a fresh context, and only the answer comes back."""
+
+import os
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pawl.engine.build_worker import hire
+from pawl.engine.job import Job
+from pawl.engine.run import Run
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.conversation import Conversation
+from pawl.journal.events import AsideFinished, Told
+from pawl.journal.writer import Journal
+from pawl.tools.built_in import READING
+from pawl.tools.context import AttemptContext
+from pawl.tools.tool import Action, Effect, Tool
+from pawl.workers import prompts
+from pawl.workers.profiles import DISPATCH, Profile
+
+
+class Aside(Struct, frozen=True):
+    run: Run
+    job: Job
+    context: AttemptContext
+    purpose: str
+    key: str
+    """Tells it from the attempt's other asides, and comes out the same after a resume."""
+
+    @property
+    def journal(self) -> Journal:
+        return self.context.journal.within(f"{self.purpose}-{self.key}")
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.run.state.conversations[self.journal.scope]
+
+    def ask(self, profile: Profile, task: str) -> str:
+        """The answer. After a resume, the conversation goes on from where it was."""
+        hooks = self.context.hooks.within(self.journal, self.conversation)
+        context = replace(self.context, journal=self.journal, hooks=hooks)
+        worker = hire(self.run, self.job, profile, context)
+        if not self.conversation.messages:
+            self.journal.emit(Told(task))
+        return worker.work()
+
+    def conclude(self, **facts: object) -> None:
+        usd = self.run.state.spend.by_scope[self.journal.scope]
+        self.journal.emit(AsideFinished(self.purpose, self.conversation.steps, usd, facts))
+
+
+_PROMPTS = {"explore": prompts.EXPLORE, "test": prompts.TEST, "review": prompts.REVIEW}
+_STEPS = 15
+_ANSWER_CHARACTERS = 1000
+
+
+def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
+    class Dispatch(Action, frozen=True):
+        """Give a self-contained task to a fresh agent that cannot edit, and get its short answer.
+        explore and review read the code; test also runs commands."""
+
+        name = DISPATCH
+        effect = Effect.READS  # Each of the sub-agent's own calls is held to the rules.
+
+        task: str
+        agent_type: Literal["explore", "test", "review"] = "explore"
+        relevant_files: tuple[str, ...] = ()
+
+        def run(self, context: AttemptContext) -> str:
+            conversation = run.state.conversations[job.name]
+            aside = Aside(
+                run,
+                job,
+                context,
+                "subagent",
+                f"{conversation.steps}-{len(conversation.results) + 1}",
+            )
+            files = "".join(f"\nRelevant file: {file}" for file in self.relevant_files)
+            task = f"{self.task}\n{files}\nAnswer in under {_ANSWER_CHARACTERS} characters."
+            return _shortened(_answer(aside, _profile(self.agent_type, parent), task), context)
+
+    return replace(Tool.of(Dispatch), resumes=True)
+
+
+def _profile(kind: str, parent: Profile) -> Profile:
+    """An agent that has no shell cannot get one by sending another."""
+    has_shell = kind == "test" and "run_command" in parent.tools
+    tools = (*READING, "run_command") if has_shell else READING
+    return Profile(kind, "A sub-agent", _PROMPTS[kind], tools, _STEPS, parent.confirm_mode)
+
+
+def _answer(aside: Aside, profile: Profile, task: str) -> str:
+    try:
+        answer = aside.ask(profile, task)
+    except Fault as fault:
+        # If the provider is at fault, the parent's next request will show whether it still is.
+        is_final = fault.row.ends_run and fault.row.stop_reason != "llm_error"
+        if is_final or fault is aside.context.halt.fault:
+            raise
+        aside.conclude(agent_type=profile.name, success=False)
+        evidence = f"The sub-agent failed: {fault.evidence}\n{fault.facts.get('output') or ''}"
+        raise Fault(catalog.SUBAGENT_FAILED, _shortened(evidence.strip(), aside.context)) from fault
+    aside.conclude(agent_type=profile.name, success=True)
+    return answer
+
+
+def _shortened(answer: str, context: AttemptContext) -> str:
+    if len(answer) <= _ANSWER_CHARACTERS:
+        return answer
+    name = os.urandom(4).hex()
+    context.outputs.mkdir(mode=0o700, exist_ok=True)
+    (context.outputs / name).write_bytes(answer.encode())
+    return f'{answer[:_ANSWER_CHARACTERS]}\n[Cut. read_output(id="{name}") shows it all.]'

@@ -1,0 +1,453 @@
+"""Failures of snapshots and rollback."""
+
+from pawl.failures.rows import Recovery, Row
+
+# Failures of starting or resuming a run.
+
+CONFIG_INVALID = Row(
+    "config-invalid",
+    Recovery.STOP,
+    "A setting, flag or input file cannot be used.",
+    "Correct it; `pawl validate-config` checks the settings without spending anything.",
+    exit=3,
+    ends_run=True,
+)
+CONFIG_UNTRUSTED = Row(
+    "config-untrusted",
+    Recovery.STOP,
+    "Settings that came with the project could send a key elsewhere or reach out of the sandbox.",
+    "Read them. If you agree, run `pawl trust`, or pass --trust or -c FILE, or set PAWL_TRUST=1.",
+    exit=3,
+    ends_run=True,
+)
+NO_KEY = Row(
+    "no-key",
+    Recovery.STOP,
+    "There is no API key for the model.",
+    "Set one: export ANTHROPIC_API_KEY=... (or OPENAI_API_KEY, GEMINI_API_KEY, OPENROUTER_API_KEY)"
+    "\nOr go without: pawl run --model ollama/NAME ..., or see it work with `pawl demo`",
+    exit=4,
+    stop_reason="llm_error",
+    ends_run=True,
+    sections=("1.1",),
+)
+NO_TERMINAL = Row(
+    "no-terminal",
+    Recovery.STOP,
+    "The confirm mode needs a person, and there is no terminal to ask at.",
+    "Pass --confirm-mode yolo, or run at a terminal.",
+    ends_run=True,
+    sections=("7.1",),
+)
+
+RUN_NOT_FOUND = Row(
+    "run-not-found",
+    Recovery.STOP,
+    "There is no such run in the state folder.",
+    "`pawl sessions` lists the runs. Check PAWL_STATE_DIR and sessions.cleanup_after_days.",
+    exit=3,
+    ends_run=True,
+    sections=("6.1",),
+)
+TOPIC_UNKNOWN = Row(
+    "topic-unknown",
+    Recovery.STOP,
+    "`pawl explain` was asked about something that is not in the catalog.",
+    "Give a code (gate-failed), a guide's number (FM5, 2.3) or an exit status (2).",
+    exit=3,
+)
+RUN_NOT_LIVE = Row(
+    "run-not-live",
+    Recovery.STOP,
+    "There is no live run to stop.",
+    "`pawl sessions` lists the runs. For one in another folder, give its id.",
+    exit=3,
+)
+RUN_LOCKED = Row(
+    "run-locked",
+    Recovery.STOP,
+    "Another run is using this journal or this workspace.",
+    "Wait for it to end, or work in another checkout.",
+    exit=3,
+    ends_run=True,
+)
+JOURNAL_TORN = Row(
+    "journal-torn",
+    Recovery.ROLL_BACK,
+    "The journal's last record was only partly written.",
+    "None is needed: the part is dropped, and every whole record is kept.",
+    sections=("6.1",),
+)
+JOURNAL_UNREADABLE = Row(
+    "journal-unreadable",
+    Recovery.STOP,
+    "The record of a run is damaged before its end, or comes from a newer pawl.",
+    "Upgrade pawl, restore the state folder from a copy, or start the task again.",
+    exit=3,
+    ends_run=True,
+    sections=("6.1",),
+)
+WORK_MISSING = Row(
+    "work-missing",
+    Recovery.ROLL_BACK,
+    "A run was resumed in files that lack its work, such as a fresh checkout.",
+    "None is needed: the work is put back from the last snapshot, and the model is told.",
+)
+
+
+# Settings that do nothing.
+
+SETTING_IDLE = Row(
+    "setting-idle",
+    Recovery.FALL_BACK,
+    "A setting of another tool is switched on, and does nothing in pawl.",
+    "None is needed. Remove {key} to be rid of the notice.",
+)
+
+
+# Failures of the machine, and of pawl itself.
+
+DISK_FULL = Row(
+    "disk-full",
+    Recovery.STOP,
+    "The disk is full. Every file is whole.",
+    "Free some space, then: pawl resume {run_id}",
+    ends_run=True,
+    sections=("FM24",),
+)
+FILE_LOCKED = Row(
+    "file-locked",
+    Recovery.RETRY,
+    "Another program holds a file that has to be changed.",
+    "Close the editor or sync client that holds {path}, then: pawl resume {run_id}",
+    ends_run=True,
+    sections=("FM25",),
+)
+GIT_TOO_OLD = Row(
+    "git-too-old",
+    Recovery.STOP,
+    "The git on PATH is older than pawl needs.",
+    "Install git {oldest} or later, and put it first on PATH.",
+    exit=3,
+    ends_run=True,
+)
+VIEW_FAILED = Row(
+    "view-failed",
+    Recovery.FALL_BACK,
+    "A display, log or report could not be written, so the run went on without it.",
+    "None is needed: the journal has everything.",
+)
+STATE_UNWRITABLE = Row(
+    "state-unwritable",
+    Recovery.STOP,
+    "The journal cannot be written, and pawl does no work that it cannot record.",
+    "Point PAWL_STATE_DIR at a folder that you can write to.",
+    ends_run=True,
+)
+INTERNAL_ERROR = Row(
+    "internal-error",
+    Recovery.STOP,
+    "pawl itself went wrong.",
+    "Please report it with the evidence shown. The run can be continued: pawl resume {run_id}",
+    ends_run=True,
+)
+RUN_KILLED = Row(
+    "run-killed",
+    Recovery.STOP,
+    "The run died without an ending: a SIGKILL, a lack of memory or a power cut.",
+    "Nothing is lost. Continue with: pawl resume {run_id}",
+    ends_run=True,
+)
+
+
+# Failures of snapshots and rollback.
+
+SNAPSHOT_FAILED = Row(
+    "snapshot-failed",
+    Recovery.STOP,
+    "The state of the files could not be saved.",
+    "Act on git's message, then: pawl resume {run_id}",
+    ends_run=True,
+)
+ROLLBACK_INCOMPLETE = Row(
+    "snapshot-apply-failed",
+    Recovery.STOP,
+    "A rollback could not put everything back. Nothing was lost, and it can be run again.",
+    "Mend what is in the way (a permission, or git's index.lock), then: pawl rollback {run_id}",
+    ends_run=True,
+    sections=("FM12",),
+)
+EDITED_SINCE = Row(
+    "edited-since",
+    Recovery.STOP,
+    "A rollback left files or commits alone, because later work of yours builds on them.",
+    "To roll those back too, which can be undone: pawl rollback {run_id} --force",
+    sections=("FM11",),
+)
+REPOSITORY_RESTORED = Row(
+    "repository-restored",
+    Recovery.REPORT,
+    "A command deleted, damaged or replaced the git folder, and it was put back.",
+    "None is needed: the model is told. If a script of the project does this, mend the script.",
+)
+DATA_RESTORED = Row(
+    "data-restored",
+    Recovery.REPORT,
+    "A command ran `git clean` on ignored data, which was put back when the attempt ended.",
+    "None is needed. If you want that data removed, run `git clean` yourself.",
+)
+BACKUP_INCOMPLETE = Row(
+    "backup-incomplete",
+    Recovery.REPORT,
+    "The git folder or ignored data is too large to back up, so a command can destroy it.",
+    "Set PAWL_STATE_DIR to a folder on the workspace's file system, or move the data elsewhere.",
+)
+CHECKPOINT_NOT_FOUND = Row(
+    "checkpoint-not-found",
+    Recovery.STOP,
+    "The run has no such checkpoint.",
+    "`pawl history` lists them. Set checkpoints.enabled for one every few steps.",
+    sections=("6.5",),
+)
+CHANGE_UNCLEAR = Row(
+    "change-unclear",
+    Recovery.REPORT,
+    "A change may be yours, or is mixed with yours, so pawl left it as it is.",
+    "Look at the files that are named. `pawl rollback --force` undoes such changes too.",
+)
+COPY_KEPT = Row(
+    "copy-kept",
+    Recovery.REPORT,
+    "Files were undone, or could not be committed, and copies are kept in the run's folder.",
+    "If you saved one of them while a command of the model's ran, take it from there.",
+)
+WORK_PUT_BACK = Row(
+    "work-put-back",
+    Recovery.REPORT,
+    "A git command of the model's discarded uncommitted work or a stash of yours. It was put back.",
+    "None is needed.",
+)
+WORK_DISCARDED = Row(
+    "work-discarded",
+    Recovery.STOP,
+    "A git command discarded uncommitted work of yours, and the model's later edits overlap it.",
+    "Your version is in {folder}. Merge it by hand, or undo the run: pawl rollback {run_id}",
+    exit=2,
+    stop_reason="llm_done",
+)
+OPERATION_ABORTED = Row(
+    "operation-aborted",
+    Recovery.STOP,
+    "A git command of the model's gave up a merge or a rebase that you had in progress.",
+    "Your edits were put back where they fit. Save them, and begin the {operation} again.",
+    exit=2,
+    stop_reason="llm_done",
+)
+WORK_COMMITTED = Row(
+    "work-committed",
+    Recovery.REPORT,
+    "A commit of the model's holds uncommitted work of yours.",
+    "If you did not ask for that, take the commit back and keep its changes: git reset HEAD~",
+)
+
+
+# Failures of worktrees, commits and merges.
+
+NEEDS_A_COMMIT = Row(
+    "needs-a-commit",
+    Recovery.STOP,
+    "Work on a branch starts from a commit, and the workspace has none.",
+    "Commit the project first: git init && git add -A && git commit -m Start",
+    exit=3,
+)
+WORKTREE_FAILED = Row(
+    "worktree-failed",
+    Recovery.STOP,
+    "Git could not make, fill or remove a worktree.",
+    "Mend what git names, then: pawl resume {run_id}. `pawl parallel-cleanup` clears old ones.",
+    sections=("6.3",),
+)
+SETUP_FAILED = Row(
+    "setup-failed",
+    Recovery.STOP,
+    "A worktree could not be prepared, so nothing was tried in it.",
+    "Check `worktrees.setup` and `worktrees.copy` in a fresh clone.",
+)
+SUBMODULE_EMPTY = Row(
+    "submodule-empty",
+    Recovery.STOP,
+    "A submodule is empty in the main checkout, and so in each worktree.",
+    "If the work needs it: git submodule update --init --recursive",
+)
+COMMIT_FAILED = Row(
+    "commit-failed",
+    Recovery.RETRY,
+    "The work could not be committed, most often because a commit hook refused it.",
+    "The work is in {path}. Commit it there, or mend the cause and: pawl resume {run_id}",
+)
+MERGE_FAILED = Row(
+    "merge-failed",
+    Recovery.STOP,
+    "A branch conflicts with what has landed, or with uncommitted work. Nothing was changed.",
+    "The work is on its branch: git merge {branch}",
+)
+BRANCH_CHANGED = Row(
+    "branch-changed",
+    Recovery.STOP,
+    "Another branch was checked out during the run, so nothing was committed or merged there.",
+    "Go back with `git switch {branch}`, then: pawl resume {run_id}",
+    ends_run=True,
+)
+SOME_TASKS_FAILED = Row(
+    "some-tasks-failed",
+    Recovery.STOP,
+    "Some tasks of a queue succeeded, and some did not.",
+    "Read what each left on its branch, and queue those tasks again.",
+    exit=2,
+    stop_reason="llm_done",
+)
+ALL_TASKS_FAILED = Row(
+    "all-tasks-failed",
+    Recovery.STOP,
+    "No task of a queue succeeded.",
+    "Look for a cause that they share, such as a check or `worktrees.setup`.",
+)
+BRANCH_LEFT = Row(
+    "branch-left",
+    Recovery.FEED_BACK,
+    "The model checked out other work, which would have become part of the run's commit.",
+    "If the task needs that branch, start the run from it.",
+    stop_reason="llm_done",
+)
+
+
+# Failures of pawl's own MCP server.
+
+PORT_IN_USE = Row(
+    "port-in-use",
+    Recovery.STOP,
+    "Another process is listening on the port that the MCP server was given.",
+    "See who holds it with: lsof -i :{port}\nOr take any free port: pawl mcp --port 0",
+    exit=3,
+    sections=("FM23",),
+)
+REQUEST_REFUSED = Row(
+    "request-refused",
+    Recovery.STOP,
+    "An MCP client gave a wrong argument, or named something outside the server's folder.",
+    "Correct the call. For another project, start `pawl mcp` in that project's folder.",
+    exit=3,
+)
+
+
+# Failures of replays and forks.
+
+CANNOT_REPLAY = Row(
+    "cannot-replay",
+    Recovery.STOP,
+    "The journal does not hold what is needed to play this run again.",
+    "To carry the run on from where it stopped: pawl resume",
+    exit=3,
+)
+REPLAY_UNCONFINED = Row(
+    "replay-unconfined",
+    Recovery.STOP,
+    "Recorded commands have to be run again, and no sandbox works here.",
+    "To run them unconfined, able to change anything that you can, pass --sandbox none.",
+    exit=3,
+)
+RUN_FORKED = Row(
+    "run-forked",
+    Recovery.ROLL_BACK,
+    "This run began as a copy of another run's first steps.",
+    "Nothing needs doing. The other run is as it was.",
+)
+
+
+# What `pawl diagnose` notes. None of these stops a run, and some are only signs of a fault.
+
+NO_GATE = Row(
+    "no-gate",
+    Recovery.NOTE,
+    "Nothing but the model's word says that the work is done.",
+    "Pass your test command as --check, or let `pawl init` find it.",
+)
+HOOK_SLOW = Row(
+    "hook-slow",
+    Recovery.NOTE,
+    "One hook took over two seconds and over a quarter of the run's time.",
+    "Narrow the matcher or file_patterns of `{hook}`, or set its async to true.",
+    sections=("5.1",),
+)
+CACHE_POOR = Row(
+    "cache-poor",
+    Recovery.NOTE,
+    "Under half of a long run's input came from the provider's cache.",
+    "Keep llm.prompt_caching on, and check that no proxy drops the cache marks.",
+    sections=("7.4",),
+)
+VAGUE_PROMPT = Row(
+    "vague-prompt",
+    Recovery.NOTE,
+    "pawl cannot know what you meant. The sign that it reports: an unproved task of under eight "
+    "words that names no file or symbol.",
+    "Say what to change and where, and give a --check that fails until it is done.",
+    sections=("3.1",),
+)
+READ_ONLY_AGENT = Row(
+    "read-only-agent",
+    Recovery.NOTE,
+    "pawl cannot know which agent you meant. The sign that it reports: the agent could not edit.",
+    "If you wanted changes, pass --agent build.",
+    sections=("3.2",),
+)
+NO_INSTRUCTIONS = Row(
+    "no-instructions",
+    Recovery.NOTE,
+    "pawl cannot know your conventions. The sign that it reports: unproved changes by a model "
+    "that was given no instructions from the project.",
+    "Write the conventions in AGENTS.md or .architect.md, and make the linter a --check.",
+    sections=("3.3",),
+)
+WEAK_MODEL = Row(
+    "weak-model",
+    Recovery.NOTE,
+    "pawl cannot measure a model. The sign that it reports: five or more calls, and a quarter of "
+    "all, were malformed or did not fit the file.",
+    "Try a stronger --model.",
+    sections=("3.4",),
+)
+CONTEXT_DILUTED = Row(
+    "context-diluted",
+    Recovery.NOTE,
+    "pawl cannot tell when a model invents things. The sign that it reports: the history was "
+    "summarised more than once.",
+    "Split the task into the steps of a pipeline or the slices of a plan.",
+    sections=("3.5",),
+)
+
+
+# Failures of the tools that pawl replaces, which its design rules out.
+
+STASH_CONFLICT = Row(
+    "stash-conflict",
+    Recovery.PREVENT,
+    "A rollback cannot conflict with a stash: pawl restores from snapshots of its own, and leaves "
+    "alone any file that was edited since.",
+    "None is needed.",
+    sections=("FM11",),
+)
+VARIABLE_UNRESOLVED = Row(
+    "variable-unresolved",
+    Recovery.PREVENT,
+    "A pipeline's undefined variable cannot reach the model: it is named before anything is spent.",
+    "Define it under `variables`, or pass --var NAME=VALUE.",
+    sections=("6.4",),
+)
+JSON_MIXED = Row(
+    "json-mixed",
+    Recovery.PREVENT,
+    "Logs cannot mix with --json: stdout holds one JSON object, even after Ctrl+C.",
+    "Parse stdout alone, without 2>&1.",
+    sections=("7.3",),
+)

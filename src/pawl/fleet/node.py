@@ -1,0 +1,114 @@
+"""`pawl worker`: taking turns from a queue, one at a time."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+from msgspec.structs import replace
+from temporalio import activity
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from pawl.engine.launch import Caller
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.fleet.client import connect
+from pawl.fleet.messages import ACTIVITY, Receipt, Setback, Turn
+from pawl.fleet.scheduler import Dispatch
+from pawl.fleet.task_runner import KEPT, Perform, Shift
+from pawl.settings.paths import state_dir
+from pawl.settings.schema import Settings
+
+_SECONDS_BETWEEN_BEATS = 0.5
+_TIME_TO_SAVE = timedelta(minutes=2)
+
+
+class Station:
+    def __init__(
+        self, settings: Settings, caller: Caller, perform: Perform, say: Callable[[str], None]
+    ) -> None:
+        if settings.worktrees.copy:
+            evidence = "A worker has no worktrees.copy: the files would be saved to the remote."
+            raise Fault(catalog.CONFIG_INVALID, evidence)
+        self._settings, self._caller, self._say = settings, caller, say
+        self._perform = perform
+        self._turns = state_dir() / "turns"
+
+    async def serve(self, address: str, queue: str) -> None:
+        """Until the caller's halt trips. The turn that is under way is saved and handed back."""
+        client = await connect(address)
+        for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+            del os.environ[name]  # No task's command may inherit the fleet's own key.
+        worker = Worker(
+            client,
+            task_queue=queue,
+            workflows=[Dispatch],
+            activities=[self.take],
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_concurrent_activities=1,
+            graceful_shutdown_timeout=_TIME_TO_SAVE,
+        )
+        async with worker:
+            self._say(f"Waiting for tasks on the queue {queue} at {address}.")
+            while not self._caller.halt.fault:
+                await asyncio.sleep(_SECONDS_BETWEEN_BEATS)
+
+    @activity.defn(name=ACTIVITY)
+    async def take(self, turn: Turn) -> Receipt:
+        if fault := self._caller.halt.fault:  # It came just as this worker was told to stop.
+            return Receipt(0, setback=Setback(fault.row.code, fault.evidence))
+        lost = Fault(catalog.TASK_LOST, "The job no longer waits for this turn.")
+        with (
+            TemporaryDirectory(prefix="pawl-turn-", ignore_cleanup_errors=True) as scratch,
+            _state_folder(self._turns) as state,
+            self._caller.halt.within(None, lost) as halt,
+        ):
+            folder = Path(scratch).resolve()
+            # The run's home is the remote. A submitter on this machine has its own copy.
+            os.environ["PAWL_STATE_DIR"] = str(state)
+            shift = Shift(
+                turn, self._settings, replace(self._caller, halt=halt), self._perform, folder
+            )
+            working = asyncio.create_task(asyncio.to_thread(shift.work))
+            while not working.done():
+                activity.heartbeat({"steps": shift.state.tool_steps, "usd": shift.state.spend.usd})
+                try:
+                    await asyncio.wait([working], timeout=_SECONDS_BETWEEN_BEATS)
+                except asyncio.CancelledError:  # The thread has to end before its folder goes.
+                    halt.trip(lost)
+        receipt = working.result()
+        self._say(f"Job {turn.job}, task {turn.task}: {_ending(receipt)}")
+        return receipt
+
+
+@contextmanager
+def _state_folder(parent: Path) -> Iterator[Path]:
+    """Give a turn a state folder, of which only the copies of uncommitted work outlast it."""
+    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = Path(mkdtemp(prefix="turn-", dir=parent)).resolve()
+    try:
+        yield folder
+    finally:
+        _remove_all_but(folder, list(folder.glob(f"runs/*/{KEPT}")))
+
+
+def _remove_all_but(path: Path, spared: list[Path]) -> None:
+    if path in spared:
+        return
+    if any(each.is_relative_to(path) for each in spared):
+        for child in path.iterdir():
+            _remove_all_but(child, spared)
+    else:
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
+
+
+def _ending(receipt: Receipt) -> str:
+    if setback := receipt.setback:
+        return f"handed back [{setback.code}] {setback.evidence}"
+    return "passed" if receipt.passed else "failed"

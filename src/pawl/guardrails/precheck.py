@@ -1,0 +1,86 @@
+"""What can be told of a call before it runs. Whatever this misses is judged afterwards."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.settings.sections.safety import Guardrails
+from pawl.tools.edits import replacement
+from pawl.tools.file_tools import ApplyPatch, EditFile, WriteFile
+from pawl.tools.patches import patch_splices
+from pawl.tools.run_command import RunCommand
+from pawl.tools.text_file import Document
+from pawl.tools.tool import Action
+from pawl.workspace.globs import first_covering
+from pawl.workspace.process.shell_syntax import split
+
+_READERS = "cat|tac|head|tail|less|more|nl|cut|sort|diff|strings|base64|od|xxd|cp|mv|ln"
+_READERS_WITH_A_PATTERN = "[ef]?grep|rg|sed|awk"
+_NOT_A_RUNNER = f"{_READERS}|{_READERS_WITH_A_PATTERN}|echo|test|ls|find|git|cd|mkdir|touch|rm|ruff"
+_INPUT = r"""(?<!<)<\s*['"]?([^\s<>()&|;'"]+)"""
+_TEST_RUNNER = r"(?:py|unit|vi|c)?tests?(?:[:_.-].*)?|jest|mocha|rspec|phpunit|tox|nox|check"
+
+
+def names_of(root: Path, path: str) -> list[str]:
+    """From the root: the path as it was given, and where it leads."""
+    places = (root / path, os.path.realpath(root / path.replace("\0", "")))
+    return [os.path.relpath(place, root) for place in places]
+
+
+def content_after(action: Action, before: bytes) -> bytes | None:
+    """What a file tool would leave, give or take line endings. None if it cannot be told."""
+    document = Document(before)
+    match action:
+        case WriteFile():
+            return before * (action.mode == "append") + action.content.encode()
+        case EditFile():
+            return document.spliced([replacement(document, action.old_str, action.new_str)])
+        case ApplyPatch():
+            return document.spliced(patch_splices(document, action.patch))
+    return None
+
+
+def vet_command(action: RunCommand, rules: Guardrails, root: Path) -> None:
+    command = action.command
+    for pattern in rules.blocked_commands:
+        if re.search(pattern, command, re.IGNORECASE):
+            evidence = f"Command blocked by guardrail: it matches {pattern}"
+            raise Fault(catalog.COMMAND_FORBIDDEN, evidence, command=command, pattern=pattern)
+    guarded = {
+        "redirect": ("write to protected", (*rules.protected_files, *rules.sensitive_files)),
+        "read": ("read sensitive", rules.sensitive_files),
+    }
+    for use, path in _files_named(command, root / (action.cwd or "")):
+        deed, globs = guarded[use]
+        for name in names_of(root, path):
+            if not name.startswith("../") and (found := first_covering(globs, name)):
+                evidence = f"Command blocked: attempts to {deed} file {name} (pattern: {found})"
+                facts = {"command": command, "use": use, "target": name, "pattern": found}
+                raise Fault(catalog.COMMAND_FORBIDDEN, evidence, **facts)
+
+
+def runs_tests(command: str) -> bool:
+    parts = (part.words for part in split(command) if part.words)
+    programs = (words for words in parts if not re.fullmatch(_NOT_A_RUNNER, words[0]))
+    words = (os.path.basename(word).lstrip("-") for words in programs for word in words)
+    return any(re.fullmatch(_TEST_RUNNER, word) for word in words)
+
+
+def _files_named(command: str, folder: Path) -> Iterator[tuple[str, str]]:
+    yield from (("read", str(folder / name)) for name in re.findall(_INPUT, command))
+    for part in split(command):
+        program, *arguments = part.words or [""]
+        program = os.path.basename(program)
+        operands = [word for word in arguments if not word.startswith("-")]
+        for name in part.writes + operands * (program == "tee"):
+            yield "redirect", str(folder / name)
+        if program == "cd" and operands:
+            folder /= operands[0]
+        elif re.fullmatch(f"{_READERS}|{_READERS_WITH_A_PATTERN}", program):
+            for name in operands[bool(re.fullmatch(_READERS_WITH_A_PATTERN, program)) :]:
+                for found in glob.glob(name, root_dir=folder) or [name]:
+                    yield "read", str(folder / found)

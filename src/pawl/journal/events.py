@@ -1,0 +1,451 @@
+"""Events of an attempt: its sandbox, snapshots, gates and hooks."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from pawl.failures.fault import Failure, Fault
+from pawl.journal.messages import Reply
+from pawl.settings.schema import Settings
+
+Facts = dict[str, Any]
+
+
+class Event(Struct, frozen=True):
+    """Something that happened. The `tag` of a stored event is its name in the journal for good."""
+
+
+class Change(Struct, frozen=True):
+    path: str
+    action: Literal["created", "modified", "deleted"]
+
+
+class Verdict(Struct, frozen=True):
+    """How an attempt, or a whole run, ended."""
+
+    output: str | None = None
+    verified: bool = False
+    """Required gates were set, and pawl saw them pass on the final files."""
+    failure: Failure | None = None
+    facts: Facts = {}
+    """Those of the failure."""
+    changes: tuple[Change, ...] = ()
+    tests_changed: tuple[str, ...] = ()
+    """What judges the work and was changed by it, with the cross-check's consent."""
+    snapshot: str | None = None
+    """The files that it holds for."""
+    gates: tuple[str, ...] = ()
+    """The commands of the required gates that passed on those files."""
+
+    @property
+    def ends_run(self) -> bool:
+        return bool(self.failure and self.failure.row.ends_run and not self.facts.get("local"))
+
+    @classmethod
+    def failed(
+        cls, fault: Fault, run_id: str, step: int | None = None, output: str | None = None
+    ) -> "Verdict":
+        facts = dict(fault.facts)
+        return cls(facts.pop("output", output), failure=fault.failure(run_id, step), facts=facts)
+
+
+class RunStarted(Event, frozen=True, tag="run_started"):
+    format: int
+    run_id: str
+    task: str
+    workflow: str
+    arguments: Facts
+    settings: Settings
+    variables: Facts = field(default_factory=dict)
+    """What the environment said. On a resume it counts only where it has changed."""
+
+
+class RunResumed(Event, frozen=True, tag="run_resumed"):
+    settings: Settings
+    variables: Facts = field(default_factory=dict)
+
+
+class DiffTaken(Event, frozen=True, tag="diff_taken"):
+    """What the run has changed, for its report."""
+
+    diff: str
+    changes: tuple[Change, ...] = ()
+    """Unlike those of the run's verdict, they include the work in worktrees."""
+
+
+class RunFinished(Event, frozen=True, tag="run_finished"):
+    verdict: Verdict
+
+
+class Noticed(Event, frozen=True, tag="noticed"):
+    """A row of the catalog that did not stop the work."""
+
+    code: str
+    evidence: str
+    facts: Facts = field(default_factory=dict)
+
+
+class ServersConnected(Event, frozen=True, tag="servers_connected"):
+    """How many MCP servers answered and did not, and how many tools they gave."""
+
+    reached: int
+    failed: int
+    tools: int
+
+
+StageStatus = Literal["queued", "running", "passed", "failed", "rolled_back", "skipped", "dry_run"]
+
+
+class StageChanged(Event, frozen=True, tag="stage_changed"):
+    """A workflow's own unit of work. Its attempts are called `name`, or `name-` and more."""
+
+    name: str
+    kind: str
+    """Such as iteration, step or task."""
+    status: StageStatus
+    title: str = ""
+    detail: str = ""
+    code: str | None = None
+    """Why it failed."""
+    facts: Facts = field(default_factory=dict)
+
+
+class TopicPublished(Event, frozen=True, tag="topic_published"):
+    """An event of a hats run."""
+
+    iteration: int
+    topic: str
+    payload: str
+    source: str
+    """The hat that emitted it, or `loop`."""
+
+
+class TopicRouted(Event, frozen=True, tag="topic_routed"):
+    iteration: int
+    topic: str
+    target: str
+    reason: str
+
+
+class Remembered(Event, frozen=True, tag="remembered"):
+    """The outcome of something that a workflow does once, however often it is resumed."""
+
+    key: str
+    value: Any
+
+
+RunEvent = (
+    RunStarted
+    | RunResumed
+    | DiffTaken
+    | RunFinished
+    | Noticed
+    | ServersConnected
+    | StageChanged
+    | TopicPublished
+    | TopicRouted
+    | Remembered
+)
+
+
+class AttemptStarted(Event, frozen=True, tag="attempt_started"):
+    task: str
+    root: str
+    place: str | None = None
+    """The root as a path from the workspace, which stays the same in another checkout."""
+
+
+class Confined(Event, frozen=True, tag="confined"):
+    tier: str
+    """The kind of sandbox that the attempt's commands run in."""
+    detail: str = ""
+
+
+class GitState(Struct, frozen=True):
+    """What a repository holds of the user's work besides the files."""
+
+    branch: str | None
+    commit: str | None
+    index: str | None
+    """The name of a private copy."""
+    stashes: tuple[tuple[str, str], ...]
+    """Each one's commit and message, oldest first."""
+    refs: str | None = None
+    """The name of a private list of the branches and tags."""
+    operation: str | None = None
+    """The merge, rebase, cherry-pick or revert that is in progress."""
+
+
+Author = Literal["user", "tool", "command", "gate", "hook", "background", "pawl"]
+"""Who can change files in a window. With `background`, only a command's leftover process runs."""
+
+
+class WindowOpened(Event, frozen=True, tag="window_opened", omit_defaults=True):
+    """From this snapshot to the next window's, changes to the files are this author's."""
+
+    place: str
+    author: Author
+    snapshot: str
+    git: GitState | None = None
+    """Present if it differs from the last one that was recorded."""
+    paths: tuple[str, ...] | None = None
+    """The only files that the author changes, if they are known."""
+    commit: str | None = None
+    """The commit that pawl is about to check out."""
+    git_commands: tuple[str, ...] = ()
+    """Those that changed the repository in the window before this one."""
+    late: tuple[str, ...] = ()
+    """The files that changed after pawl was killed in the window before this one."""
+    unclear: tuple[str, ...] = ()
+    """The files that changed while another agent was thinking, in the window before this one."""
+    never_owned: tuple[str, ...] = ()
+    """In a journal that had no windows so far, the files that no worker changed."""
+
+
+class SnapshotsLost(Event, frozen=True, tag="snapshots_lost"):
+    """A power cut came before the latest snapshots had reached the disk."""
+
+    place: str
+    position: int
+    """The changes from here on count as those of one command, which was cut short."""
+    stopped_at: float
+
+
+class GitChanged(Event, frozen=True, tag="git_changed", omit_defaults=True):
+    """The run itself changed the repository's HEAD, refs, index or stash."""
+
+    place: str
+    before: GitState
+    after: GitState
+    keys: tuple[str, ...] | None = None
+    """The parts that it changed, if the user may have changed others at the same time."""
+    by_pawl: bool = False
+    """It is a commit, a merge or an undo of pawl's own, and not a worker's command."""
+    values: dict[str, tuple[str | None, str | None]] | None = None
+    """The old and the new value of each key, where pawl set those itself."""
+
+
+class SnapshotTaken(Event, frozen=True, tag="snapshot_taken"):
+    label: str
+    snapshot: str
+    commit: str | None = None
+    """The commit that was checked out."""
+    git: GitState | None = None
+    step: int | None = None
+    """Set on a checkpoint."""
+    files: int = 0
+    """How many differ from the checkpoint before."""
+
+
+class RolledBack(Event, frozen=True, tag="rolled_back"):
+    """Written first, so that a rollback which is cut short can be undone too."""
+
+    before: SnapshotTaken
+    target: SnapshotTaken
+    paths: tuple[str, ...]
+
+
+class GateStarted(Event, frozen=True, tag="gate_started"):
+    name: str
+    command: str
+    trial: str | None = None
+    """What it is run on, if not the work as it stands: old tests on the new code, say."""
+
+
+class GateFinished(Event, frozen=True, tag="gate_finished"):
+    name: str
+    command: str
+    required: bool
+    exit_code: int
+    output: str
+    seconds: float
+    code: str | None = None
+    """Why it did not pass."""
+    trial: str | None = None
+
+
+class HookFinished(Event, frozen=True, tag="hook_finished"):
+    event: str
+    name: str
+    exit_code: int
+    output: str
+    seconds: float
+    code: str | None = None
+    """It denied, crashed or timed out."""
+    step: int | None = None
+    tool: str | None = None
+    facts: Facts = field(default_factory=dict)
+
+
+class AttemptFinished(Event, frozen=True, tag="attempt_finished"):
+    verdict: Verdict
+
+
+AttemptEvent = (
+    AttemptStarted
+    | Confined
+    | SnapshotTaken
+    | WindowOpened
+    | SnapshotsLost
+    | GitChanged
+    | RolledBack
+    | GateStarted
+    | GateFinished
+    | HookFinished
+    | AttemptFinished
+)
+
+
+class AgentStarted(Event, frozen=True, tag="agent_started"):
+    agent: str
+    model: str
+    system: str
+    tools: tuple[str, ...]
+    max_steps: int
+
+
+class Told(Event, frozen=True, tag="told"):
+    text: str
+    code: str | None = None
+    """The failure that this feeds back, if it is not the task."""
+
+
+class ModelAsked(Event, frozen=True, tag="model_asked"):
+    step: int
+    model: str
+    messages: int
+    purpose: str
+    """`agent` for a turn of the conversation; anything else is a request on the side."""
+
+
+class ModelReplied(Event, frozen=True, tag="model_replied"):
+    step: int
+    reply: Reply
+    purpose: str
+    usd: float
+    estimated: bool
+    """The price or the token counts were not known, so cautious ones stand in."""
+    seconds: float
+
+
+class ModelFailed(Event, frozen=True, tag="model_failed"):
+    step: int
+    model: str
+    code: str
+    evidence: str
+    tries: int
+    wait: float | None
+    """Seconds until this model is tried again, if it is."""
+    usd: float = 0
+    """An estimate of what a reply that broke off was billed."""
+
+
+class Masked(Event, frozen=True, tag="masked"):
+    """The long results in the first `messages` messages gave way to a note on how to read them."""
+
+    messages: int
+
+
+class Summarised(Event, frozen=True, tag="summarised"):
+    """The first `messages` messages, but for the task, gave way to a summary."""
+
+    messages: int
+    summary: str
+
+
+class ReasoningDropped(Event, frozen=True, tag="reasoning_dropped"):
+    """The replies so far go back without their reasoning and signatures."""
+
+
+class AsideFinished(Event, frozen=True, tag="aside_finished"):
+    """A conversation inside an attempt came to its end: a review, say."""
+
+    purpose: str
+    steps: int
+    usd: float
+    facts: Facts
+
+
+class SpentElsewhere(Event, frozen=True, tag="spent_elsewhere"):
+    """What a run on another machine has cost."""
+
+    usd: float
+    estimated: bool
+
+
+class SpendWarned(Event, frozen=True, tag="spend_warned"):
+    warn_at_usd: float
+    spent_usd: float
+
+
+class ToolStarted(Event, frozen=True, tag="tool_started"):
+    step: int
+    call_id: str
+    tool: str
+    arguments: Facts
+    mcp_server: str | None = None
+
+
+class ToolFinished(Event, frozen=True, tag="tool_finished"):
+    step: int
+    call_id: str
+    tool: str
+    output: str
+    """Exactly what the model reads."""
+    seconds: float
+    code: str | None = None
+    """Why it failed."""
+    facts: Facts = field(default_factory=dict)
+
+
+ConversationEvent = (
+    AgentStarted
+    | Told
+    | ModelAsked
+    | ModelReplied
+    | ModelFailed
+    | Masked
+    | Summarised
+    | ReasoningDropped
+    | AsideFinished
+    | SpentElsewhere
+    | SpendWarned
+    | ToolStarted
+    | ToolFinished
+)
+
+
+class TextStreamed(Event, frozen=True):
+    text: str
+
+
+class HttpTraffic(Event, frozen=True):
+    """A request or a piece of a response, without headers, since those hold the key."""
+
+    heading: str
+    body: bytes
+
+
+class Waiting(Event, frozen=True):
+    """A tick of the countdown to the next request."""
+
+    model: str
+    seconds: float
+
+
+Fleeting = TextStreamed | HttpTraffic | Waiting
+
+
+FORMAT = 1
+
+Stored = RunEvent | AttemptEvent | ConversationEvent
+
+
+class Record(Struct, frozen=True):
+    """One line of the journal."""
+
+    at: float
+    """Seconds since the epoch."""
+    scope: str
+    """Whose event it is: empty for the run, else a path that starts with an attempt's name."""
+    event: Stored

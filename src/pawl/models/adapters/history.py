@@ -1,0 +1,143 @@
+"""A history that any model made, in a form that this one accepts, each message encoded once."""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from pawl.journal.messages import Call, Message, Prompt, Reply, Text, ToolResult
+from pawl.models.adapters.text import mended
+from pawl.models.protocol import Endpoint
+
+Json = dict[str, Any]
+Piece = tuple[str, Raw]
+"""Who said it (`user`, `assistant` or `tool`), and an item as it goes on the wire."""
+
+_ROLES = {Prompt: "user", Reply: "assistant", ToolResult: "tool"}
+_NOTHING = "(empty)"
+# Mistral takes nine letters or digits and nothing else. Ids of that form suit every provider.
+_ID_LENGTH = 9
+_STRICT_ID = rf"[A-Za-z0-9]{{{_ID_LENGTH}}}"
+_COMMON_ID = r"[A-Za-z0-9_-]{1,40}"
+
+
+class History(threading.local):
+    """Each thread has a conversation of its own, so each remembers its own last request."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._name = endpoint.name
+        self._valid_id = _STRICT_ID if "mistral" in endpoint.provider else _COMMON_ID
+        self._sent: list[Message] = []
+        self._ends: list[int] = []
+        self._pieces: list[Piece] = []
+
+    def encode(
+        self, messages: Sequence[Message], render: Callable[[Message], list[Json]]
+    ) -> list[Piece]:
+        """Only what follows the part in common with the last request is rendered."""
+        common = 0
+        for old, new in zip(self._sent, messages, strict=False):
+            if old is not new and old != new:
+                break
+            common += 1
+        del self._sent[common:], self._ends[common:]
+        del self._pieces[self._ends[-1] if common else 0 :]
+        for message in messages[common:]:
+            role = _ROLES[type(message)]
+            self._pieces += [(role, encoded(item)) for item in render(self._portable(message))]
+            self._sent.append(message)
+            self._ends.append(len(self._pieces))
+        return list(self._pieces)
+
+    def _portable(self, message: Message) -> Message:
+        match message:
+            case Prompt():
+                return Prompt(_filled(message.text))
+            case ToolResult():
+                asker = next((m for m in reversed(self._sent) if isinstance(m, Reply)), None)
+                own = asker is not None and asker.model == self._name
+                call_id = message.call_id if own else self._foreign_id(message.call_id)
+                return ToolResult(call_id, _filled(message.text), message.ok)
+            case Reply():
+                return self._portable_reply(message)
+
+    def _portable_reply(self, reply: Reply) -> Reply:
+        if not reply.calls and not reply.text.strip():
+            return Reply(reply.model, (Text(_NOTHING),))
+        parts = [
+            _well_formed(part) if isinstance(part, Call) else part
+            for part in reply.parts
+            if not isinstance(part, Text) or part.text.strip()
+        ]
+        if reply.model != self._name:
+            parts = [
+                Call(self._foreign_id(part.id), part.name, part.arguments)
+                if isinstance(part, Call)
+                else Text(part.text)
+                for part in parts
+                if isinstance(part, Text | Call)
+            ]
+        return Reply(reply.model, tuple(parts))
+
+    def _foreign_id(self, call_id: str) -> str:
+        return call_id if re.fullmatch(self._valid_id, call_id) else stand_in_id(call_id)
+
+
+def stand_in_id(call_id: str) -> str:
+    """The same for the same id, so that a call and its result still pair up."""
+    from hashlib import sha256
+
+    return sha256(call_id.encode()).hexdigest()[:_ID_LENGTH]
+
+
+def with_unique_ids(reply: Reply, history: Sequence[Message]) -> Reply:
+    """Some servers give calls no id, or the same one every time."""
+    taken = {"", *(message.call_id for message in history if isinstance(message, ToolResult))}
+    parts = []
+    for part in reply.parts:
+        if isinstance(part, Call):
+            if part.id in taken:
+                part = replace(part, id=os.urandom(_ID_LENGTH).hex()[:_ID_LENGTH])
+            taken.add(part.id)
+        parts.append(part)
+    return replace(reply, parts=tuple(parts))
+
+
+def encoded(item: Json) -> Raw:
+    return Raw(msgspec.json.encode(mended(item)))
+
+
+def _filled(text: str) -> str:
+    return text if text.strip() else _NOTHING
+
+
+def _well_formed(call: Call) -> Call:
+    """Servers refuse a history with a malformed call. Its result tells the model what it wrote."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+    return replace(call, name=name, arguments=call.sent_back)
+
+
+BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
+
+
+def breakpoints(pieces: list[Piece]) -> list[int]:
+    """The end of this request, and the end of the one before it.
+
+    The first writes the cache. The second reads it: the provider looks only 20 blocks back for
+    an earlier entry, and one turn of parallel calls can be longer than that.
+    """
+    ends: list[int] = []
+    at_end = True
+    for index in reversed(range(len(pieces))):
+        replied = pieces[index][0] == "assistant"
+        if at_end and not replied:
+            ends.append(index)
+            if len(ends) == 2:
+                break
+        at_end = replied
+    return ends

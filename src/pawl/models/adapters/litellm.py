@@ -1,0 +1,140 @@
+"""Providers that our adapters do not reach, through the optional litellm package.
+
+litellm takes and gives Chat Completions, so that adapter's encoder and reader do the rest.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from importlib import import_module
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.journal.events import Fleeting, HttpTraffic, TextStreamed
+from pawl.journal.messages import Reply
+from pawl.models.adapters.base import ErrorEvent
+from pawl.models.adapters.errors import classify
+from pawl.models.adapters.history import Json, with_unique_ids
+from pawl.models.adapters.openai_chat import Chat, ChatReader
+from pawl.models.adapters.text import mended, storable
+from pawl.models.protocol import Endpoint, Request
+from pawl.settings.sections.core import Llm
+
+# Otherwise it loads any .env file in reach, and downloads its price list and more.
+_SELF_CONTAINED = {
+    "LITELLM_MODE": "PRODUCTION",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
+_ROW_OF_CAUSE = {
+    "ConnectError": catalog.PROVIDER_UNREACHABLE,
+    "ConnectTimeout": catalog.PROVIDER_UNREACHABLE,
+    "NoCredentialsError": catalog.PROVIDER_AUTH,
+    "DefaultCredentialsError": catalog.PROVIDER_AUTH,
+    "ModuleNotFoundError": catalog.CONFIG_INVALID,
+}
+_NEVER_DIALLED = "http://litellm.invalid"
+
+
+class LitellmModel:
+    def __init__(self, name: str, llm: Llm, api_base: str | None, key: str | None) -> None:
+        self.name = name
+        self._llm = llm
+        self._litellm = _load(name, llm)
+        self._options = {"api_base": api_base, "api_key": key, "timeout": llm.timeout}
+        endpoint = Endpoint(name, name, "chat", _NEVER_DIALLED, None, "litellm", official=False)
+        self._encode = Chat(endpoint, llm).encode
+
+    def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+        body = self._encode(request)
+        show(HttpTraffic(f"litellm {self.name}", body))
+        reader = ChatReader(lambda text: show(TextStreamed(mended(text))))
+        take = reader.event if self._llm.stream else reader.whole
+        try:
+            with closing(self._answer(json.loads(body), halt)) as events:
+                for event in events:
+                    take(event)
+        except ErrorEvent as error:
+            raise classify(200, error.body, {}, self.name) from None
+        if not reader.finished:
+            evidence = f"The stream from {self.name} ended before the reply was finished"
+            raise Fault(catalog.PROVIDER_OUTAGE, evidence)
+        reply = storable(reader.reply(self.name))
+        return with_unique_ids(reply, request.messages)
+
+    def _answer(self, body: Json, halt: Halt) -> Generator[Json, None, None]:
+        """litellm cannot be interrupted, so it gets a thread that we can walk away from."""
+        inbox: SimpleQueue[Json | Exception | None] = SimpleQueue()
+        abandoned = threading.Event()
+
+        def relay() -> None:
+            try:
+                for event in self._events(body):
+                    if abandoned.is_set():
+                        break
+                    inbox.put(event)
+            except Exception as error:  # noqa: BLE001 - raised in the caller's thread
+                inbox.put(error)
+            inbox.put(None)
+
+        try:
+            with halt.waking(lambda: inbox.put(None)):
+                threading.Thread(target=relay, daemon=True).start()
+                while (item := inbox.get(timeout=self._llm.timeout)) is not None:
+                    if isinstance(item, Exception):
+                        raise self._refusal(item) from item
+                    yield item
+        except Empty:
+            evidence = f"Request timeout: no progress for {self._llm.timeout:g} s from {self.name}"
+            raise Fault(catalog.PROVIDER_TIMEOUT, evidence) from None
+        finally:
+            abandoned.set()
+        halt.check()
+
+    def _events(self, body: Json) -> Iterator[Json]:
+        response = self._litellm.completion(**body, **self._options, num_retries=0, max_retries=0)
+        for part in response if self._llm.stream else [response]:
+            yield part.model_dump(exclude_none=True, warnings=False)
+        # litellm makes up a finish reason for a stream that broke off.
+        if self._llm.stream and not (
+            response.received_finish_reason or response.intermittent_finish_reason
+        ):
+            raise ConnectionError("the stream ended before the reply was finished")
+
+    def _refusal(self, error: Exception) -> Fault:
+        message = str(error).partition("Traceback (most")[0]
+        # litellm calls these outages, but waiting would not mend them.
+        for cause in _causes(error):
+            if row := _ROW_OF_CAUSE.get(type(cause).__name__):
+                return Fault(row, f"{self.name}: {cause}")
+        headers = getattr(error, "litellm_response_headers", None) or {}
+        lowered = {name.lower(): value for name, value in headers.items()}
+        return classify(getattr(error, "status_code", None) or 500, message, lowered, self.name)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__context__
+
+
+def _load(name: str, llm: Llm) -> Any:
+    os.environ.update(_SELF_CONTAINED)
+    try:
+        litellm: Any = import_module("litellm")
+    except ImportError as error:
+        evidence = (
+            f"{name} needs litellm ({error}). Install pawl with its extra, as in "
+            "`pip install 'pawl[litellm]'`, or set llm.mode to proxy for a gateway."
+        )
+        raise Fault(catalog.CONFIG_INVALID, evidence) from error
+    litellm.suppress_debug_info = True  # It would print to standard output.
+    litellm.disable_hf_tokenizer_download = True
+    if llm.ca_bundle:
+        litellm.ssl_verify = llm.ca_bundle
+    return litellm

@@ -1,0 +1,154 @@
+"""Responses: OpenAI's protocol, used without storing anything on its side."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from pawl.journal.messages import Call, Message, Prompt, Reasoning, Reply, Text, ToolResult, Usage
+from pawl.models.adapters.base import ErrorEvent, Reader, Wire, arguments_text
+from pawl.models.adapters.history import Json, Piece
+from pawl.models.adapters.text import mended
+from pawl.models.protocol import Request
+
+_ENDS = ("response.completed", "response.incomplete", "response.failed")
+_IDLE = ("keepalive", "ping", "response.in_progress", "response.queued")
+
+
+class ResponsesReader(Reader):
+    def __init__(self, say: Callable[[str], None]) -> None:
+        super().__init__(say)
+        self._items: list[Json] = []
+        self._response: Json = {}
+
+    def event(self, event: Json) -> bool:
+        kind = event.get("type")
+        if kind in ("response.output_text.delta", "response.refusal.delta"):
+            self.say(event["delta"])
+        elif kind == "response.output_item.done":
+            self._items.append(event["item"])
+        elif kind in _ENDS:
+            self._end({"status": kind.removeprefix("response.")} | event["response"])
+        return kind is not None and kind not in _IDLE
+
+    def whole(self, body: Json) -> None:
+        self._items = list(body["output"])
+        self._end(body)
+        if text := self.reply("").text:
+            self.say(text)
+
+    def reply(self, model: str) -> Reply:
+        parts = tuple(part for item in self._items if (part := _part(item)))
+        return Reply(model, parts, self._finish(), _usage(self._response.get("usage")))
+
+    def _end(self, response: Json) -> None:
+        status = response.get("status", "completed")
+        if status not in ("completed", "incomplete"):
+            raise ErrorEvent(response.get("error") or f"The response ended as {status}")
+        # Some servers list the items only as they finish, and others only here.
+        self._items += (response.get("output") or [])[len(self._items) :]
+        self._response = response
+        self.finished = self.closed = True
+
+    def _finish(self) -> Literal["stop", "length", "refusal"]:
+        if self._response.get("status") == "incomplete":
+            reason = (self._response.get("incomplete_details") or {}).get("reason")
+            return "refusal" if reason == "content_filter" else "length"
+        contents = (content for item in self._items for content in item.get("content") or ())
+        return "refusal" if any(content.get("refusal") for content in contents) else "stop"
+
+
+class Responses(Wire):
+    path = "/responses"
+    reader = ResponsesReader
+
+    def render(self, message: Message) -> list[Json]:
+        match message:
+            case Prompt():
+                return [{"role": "user", "content": message.text}]
+            case ToolResult():
+                output = {"call_id": message.call_id, "output": message.text}
+                return [{"type": "function_call_output"} | output]
+            case Reply():
+                return _items(message)
+
+    def body(self, request: Request, pieces: list[Piece]) -> Json:
+        effort = self.llm.reasoning_effort
+        # Strict is the default here, and it would make every optional parameter required.
+        tools = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": False,
+            }
+            for tool in request.tools
+        ]
+        reasons = not re.match(r"(ft:|chat)?gpt-[34]", self.endpoint.model)
+        return {
+            "instructions": mended(request.system) or None,
+            "input": [item for _, item in pieces],
+            "tools": tools or None,
+            "store": False,
+            "include": ["reasoning.encrypted_content"] if reasons else None,
+            "reasoning": {"effort": effort} if effort else None,
+            "max_output_tokens": request.max_output_tokens,
+            "prompt_cache_key": self.cache_key(request),
+        }
+
+
+def _part(item: Json) -> Text | Reasoning | Call | None:
+    opaque = {field: item[field] for field in ("id", "phase") if item.get(field)} or None
+    match item["type"]:
+        case "reasoning":
+            return Reasoning(item)
+        case "function_call":
+            arguments = arguments_text(item.get("arguments")) or "{}"
+            return Call(item.get("call_id") or "", item["name"], arguments, opaque)
+        case "message":
+            texts = (part.get("text") or part.get("refusal") or "" for part in item["content"])
+            return Text("".join(texts), opaque)
+    return None
+
+
+def _items(reply: Reply) -> list[Json]:
+    parts = [part for part in reply.parts if not isinstance(part, Reasoning) or _replayable(part)]
+    while isinstance(parts[-1], Reasoning):  # The server refuses reasoning that leads to nothing.
+        parts.pop()
+    # An item's id ties it to the reasoning before it, and is refused without that.
+    linked = any(isinstance(part, Reasoning) for part in parts)
+    return [_item(part, linked) for part in parts]
+
+
+def _replayable(reasoning: Reasoning) -> bool:
+    """Nothing is stored, so an item that is only an id cannot be looked up."""
+    item = reasoning.opaque
+    whole = item.get("encrypted_content") or item.get("content")
+    return item.get("type") == "reasoning" and bool(whole)
+
+
+def _item(part: Text | Reasoning | Call, linked: bool) -> Json:
+    if isinstance(part, Reasoning):
+        return part.opaque
+    fields = ("id", "phase") if linked else ("phase",)
+    kept = {field: value for field, value in (part.opaque or {}).items() if field in fields}
+    if isinstance(part, Call):
+        call = {"call_id": part.id, "name": part.name, "arguments": part.arguments}
+        return {"type": "function_call"} | call | kept
+    message = {"type": "message", "role": "assistant"} | kept
+    if "id" not in kept:
+        return message | {"content": part.text}
+    content = [{"type": "output_text", "text": part.text, "annotations": []}]
+    return message | {"status": "completed", "content": content}
+
+
+def _usage(usage: Json | None) -> Usage | None:
+    if not usage:
+        return None
+    details = usage.get("input_tokens_details") or {}
+    return Usage(
+        usage.get("input_tokens") or 0,
+        usage.get("output_tokens") or 0,
+        details.get("cached_tokens") or 0,
+        details.get("cache_write_tokens") or 0,
+    )

@@ -1,1 +1,0 @@
-"""The protocols that lead to a model, and the HTTP beneath them."""

@@ -1,0 +1,123 @@
+"""Following a gate's command through make, npm and shell scripts, to see what stands behind it."""
+
+import json
+import posixpath
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pawl.proof import makefiles
+from pawl.proof.file_kinds import serves_tests, sounds_like_a_check
+from pawl.workspace.process.shell_syntax import split
+
+_PREFIX = (
+    r"\w+=.*|-.*|[\d.]+[smh]?|[!{}]|if|then|else|do|env|exec|time|timeout|npx|uvx?|poetry|pdm|run"
+)
+_SHELL = r"(?:ba|z|da)?sh|source|\."
+_INTERPRETER = r"python[\d.]*|node|tsx|ts-node|deno|ruby|perl|php"
+_PACKAGE_MANAGER = r"npm|pnpm|yarn|bun"
+_LINTER = (
+    r"ruff|mypy|pyright|flake8|pylint|pyflakes|black|isort|eslint|prettier|biome|tsc|gofmt"
+    r"|shellcheck|py_compile|compileall"
+)
+_SYNTAX_CHECK = r"(?:\w*sh -n|node (?:--check|-c)|ruby -c|php -l) "
+_PLAIN = r"grep|rg|test|\[\[?|cat|wc|ls|echo|printf|true|set|fi|done|exit"
+
+
+class Reach:
+    """`read` gives the text of a file, or None if there is none."""
+
+    def __init__(self, command: str, read: Callable[[str], str | None]) -> None:
+        self._read = read
+        self.scripts: set[str] = set()
+        """The files that do the checking, as opposed to programs that are being checked."""
+        self.goals: set[str] = set()
+        """Targets of make, and scripts of package.json."""
+        self.words: set[str] = set()
+        self.lints = False
+        self.runs_code = False
+        """If not, tests are only text to this gate, like any other file."""
+        self._followed: set[tuple[str, str]] = set()
+        self._follow(command, "", directly=True)
+
+    def _follow(self, script: str, folder: str, *, directly: bool) -> None:
+        if (script, folder) in self._followed:
+            return
+        self._followed.add((script, folder))
+        parts = split(script)
+        for part, following in zip(parts, [*(p.after for p in parts[1:]), ""], strict=True):
+            words = part.words
+            self.words.update(_within(folder, word.partition("::")[0]) for word in words)
+            while words and re.fullmatch(_PREFIX, words[0]):
+                words = words[1:]
+            if words[:1] == ["cd"]:
+                folder = _within(folder, words[-1]) if part.is_literal else folder
+            elif words:
+                examined = following == "|" or part.after in ("$(", "`", "<(") or bool(part.writes)
+                self._program(words, folder, directly and not examined)
+
+    def _program(self, words: list[str], folder: str, directly: bool) -> None:
+        program = posixpath.basename(words[0])
+        operands = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
+        module = _option(words, "-m") or program
+        if program in ("make", "gmake"):
+            self._make(words, operands, folder)
+        elif re.fullmatch(_PACKAGE_MANAGER, program):
+            self._package_scripts(operands, _within(folder, _option(words, "--prefix")))
+        elif re.fullmatch(_SHELL, program) and (inline := _option(words, "-c")):
+            self._follow(inline, folder, directly=directly)
+        elif re.fullmatch(_LINTER, module) or re.match(_SYNTAX_CHECK, " ".join(words)):
+            self.lints = True
+        elif not re.fullmatch(_PLAIN, program):
+            self.runs_code = True
+            file = words[0]
+            if re.fullmatch(f"{_SHELL}|{_INTERPRETER}", program) and operands:
+                file = module.replace(".", "/") + ".py" if "-m" in words else operands[0]
+            self._script(_within(folder, file), folder, directly)
+
+    def _script(self, path: str, folder: str, directly: bool) -> None:
+        if (text := self._read(path)) is None:
+            return
+        is_shell = path.endswith(".sh") or bool(re.match(r"#!.*sh\b", text))
+        if serves_tests(path) or sounds_like_a_check(path) or (is_shell and directly):
+            self.scripts.add(path)
+            if is_shell:
+                self._follow(text, folder, directly=False)
+
+    def _make(self, words: list[str], operands: list[str], folder: str) -> None:
+        inside, file = _option(words, "-C"), _option(words, "-f")
+        folder = _within(folder, inside)
+        goals = {word for word in operands if word not in (inside, file) and not word.isdigit()}
+        self.goals |= goals
+        texts = (
+            self._read(_within(folder, name)) for name in filter(None, [file, *makefiles.NAMES])
+        )
+        recipes = makefiles.commands(next(filter(None, texts), ""), goals)
+        self.runs_code |= "$" in recipes or not recipes.strip()
+        self._follow(recipes, folder, directly=True)
+
+    def _package_scripts(self, operands: list[str], folder: str) -> None:
+        scripts = package(self._read(_within(folder, "package.json")) or "").get("scripts", {})
+        names = [when + name for name in operands for when in ("pre", "", "post")]
+        self.goals.update(names)
+        bodies = [str(scripts[name]) for name in names if name in scripts]
+        self.runs_code |= not bodies
+        self._follow("\n".join(bodies), folder, directly=True)
+
+
+def package(text: str) -> dict[str, Any]:
+    """A package.json. One that npm could not read has nothing in it."""
+    try:
+        fields = json.loads(text.removeprefix("\ufeff"))
+    except ValueError:
+        return {}
+    usable = isinstance(fields, dict) and isinstance(fields.get("scripts", {}), dict)
+    return fields if usable else {}
+
+
+def _option(words: list[str], name: str) -> str:
+    return words[words.index(name) + 1] if name in words[:-1] else ""
+
+
+def _within(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))

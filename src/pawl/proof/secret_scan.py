@@ -1,0 +1,112 @@
+"""The secret scan of an attempt's diff."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.secrets.detection import PRIVATE_KEY_HEADER, key_shapes
+from pawl.secrets.files import holds_secrets
+from pawl.settings.sections.safety import Secrets
+from pawl.tools.context import AttemptContext
+
+_MOST_LISTED = 20
+_PRIVATE_KEY = rf"{PRIVATE_KEY_HEADER}(?:\\n|\s)+([A-Za-z0-9+/]{{40,}})"
+
+
+class Finding(Struct, frozen=True, order=True):
+    path: str
+    line: int
+    kind: str
+    """Never the value."""
+
+
+class _Hunk(Struct):
+    path: str
+    start: int
+    lines: list[str]
+    """Of the new file. Those that were not added are blank."""
+
+
+def leak(context: AttemptContext) -> Fault | None:
+    rules, baseline = context.settings.secrets, context.baseline
+    if rules.scan == "none" or (now := baseline.now(quickly=True)) == baseline.base():
+        return None
+    diff = baseline.snapshots.diff(baseline.base(), now, context=0)
+    findings = scan(diff, context.journal.secrets.redactor.placeholders, rules)
+    if not findings:
+        return None
+    listed = "".join(f"\n{f.path}:{f.line}: {f.kind}" for f in findings[:_MOST_LISTED])
+    fault = Fault(
+        catalog.SECRET_LEAKED,
+        f"The work adds secrets to files. Read them from the environment instead.{listed}",
+        paths=sorted({finding.path for finding in findings}),
+    )
+    if rules.scan == "fail":
+        return fault
+    context.journal.notice(fault)
+    return None
+
+
+def scan(diff: str, placeholders: Mapping[str, str], rules: Secrets) -> list[Finding]:
+    """The secrets that a git diff adds. One that it only moves was there before."""
+    hunks, removed = _parsed(diff)
+    found: dict[tuple[str, int], str] = {}
+    for hunk in hunks:
+        text = "\n".join(hunk.lines)
+        for kind, value in _suspects(hunk.path, text, placeholders):
+            if value in removed or any(re.search(each, value) for each in rules.ignore_values):
+                continue
+            for place in re.finditer(re.escape(value), text):
+                found.setdefault((hunk.path, hunk.start + text.count("\n", 0, place.start())), kind)
+    findings = sorted(Finding(*place, kind) for place, kind in found.items())
+    if findings and rules.ignore_paths:
+        from pathspec import GitIgnoreSpec
+
+        ignored = GitIgnoreSpec.from_lines(rules.ignore_paths)
+        return [finding for finding in findings if not ignored.match_file(finding.path)]
+    return findings
+
+
+def _suspects(path: str, text: str, placeholders: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    is_their_home = holds_secrets(os.path.basename(path))
+    for secret, placeholder in placeholders.items():
+        if secret in text and not is_their_home:
+            yield f"the value of {placeholder}", secret
+        if placeholder in text:
+            yield f"the placeholder {placeholder} in place of its value", placeholder
+    yield from key_shapes(text)
+    yield from (("a private key", body) for body in re.findall(_PRIVATE_KEY, text))
+
+
+def _parsed(diff: str) -> tuple[list[_Hunk], str]:
+    """The hunks, and all the text that they remove."""
+    hunks: list[_Hunk] = []
+    removed: list[str] = []
+    path, in_header = "", True
+    for line in diff.split("\n"):
+        if line.startswith("diff "):
+            in_header = True
+        elif start := re.match(r"@@ -\S+ \+(\d+)", line):
+            in_header = False
+            hunks.append(_Hunk(path, int(start[1]), []))
+        elif in_header:
+            path = _path(line[4:]) if line.startswith("+++ ") else path
+        elif line.startswith("-"):
+            removed.append(line)
+        elif line.startswith(("+", " ")):
+            hunks[-1].lines.append(line[1:] if line[0] == "+" else "")
+    return hunks, "\n".join(removed)
+
+
+def _path(name: str) -> str:
+    """Git ends a name that has spaces with a tab, and quotes an unusual one as C would."""
+    name = name.removesuffix("\t")
+    if name.startswith('"'):
+        raw = codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1")
+        name = raw.decode(errors="replace")
+    return name.removeprefix("b/")

@@ -1,0 +1,91 @@
+"""Whether a gate in a worktree would load the main checkout's code, and so prove nothing."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.proof.gate_scripts import Reach
+from pawl.settings.sections.safety import Gate
+from pawl.workspace.checkouts.worktrees import Worktree
+from pawl.workspace.git.command import Git
+from pawl.workspace.sandbox.known_paths import text_of
+
+_PYTHON = r"python[\d.]*|py\.?test|coverage|.*\.py"
+_NODE = r"node|np[mx]|pnpm|yarn|bun|jest|vitest|mocha|tsx|.*\.[cm]?[jt]s"
+_OWN_ENVIRONMENT = {"uv", "poetry", "pdm", "hatch", "tox", "nox"}
+_EDITABLE = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
+
+Lead = tuple[str, str | Path]
+"""What sends a gate elsewhere for code, and where to."""
+
+
+def require_isolation(gates: Sequence[Gate], tree: Worktree, main: Path) -> None:
+    for gate in (gate for gate in gates if gate.required):
+        words = Reach(gate.command, lambda path: text_of(tree.root / path) or None).words
+        for cause, place in _leads(words, tree, main):
+            if _is_source(target := Path(os.path.realpath(tree.root / place)), tree, main):
+                evidence = (
+                    f"`{gate.command}` would test the main checkout and not its worktree: {cause} "
+                    f"leads to {target}. Use relative paths, or give each worktree an environment "
+                    "of its own with `worktrees.setup`."
+                )
+                raise Fault(catalog.GATE_BROKEN, evidence, command=gate.command)
+
+
+def _is_source(path: Path, tree: Worktree, main: Path) -> bool:
+    """Installed dependencies may be shared; the project's own files may not."""
+    if not path.is_relative_to(main) or path.is_relative_to(tree.folder):
+        return False
+    return bool(Git(main).attempt("ls-files", "--", f":(literal){path}").stdout)
+
+
+def _leads(words: set[str], tree: Worktree, main: Path) -> Iterator[Lead]:
+    named = (part for word in words for part in re.split("[=:]", word))
+    yield from (("the command", part) for part in named if part[:1] == "/" and os.path.isdir(part))
+    pythons = [word for word in words if re.fullmatch(_PYTHON, os.path.basename(word))]
+    if pythons and not any(word.startswith("PYTHONPATH=") for word in words):
+        yield from _search_path("PYTHONPATH")
+        for environment in _environments(pythons, words, tree.root):
+            yield from _editable_installs(environment, main)
+    if any(re.fullmatch(_NODE, os.path.basename(word)) for word in words):
+        yield from _search_path("NODE_PATH")
+        yield from _linked_packages(tree, main)
+
+
+def _search_path(variable: str) -> Iterator[Lead]:
+    return ((variable, entry) for entry in os.environ.get(variable, "").split(os.pathsep) if entry)
+
+
+def _environments(pythons: list[str], words: set[str], root: Path) -> set[Path]:
+    if activated := [word for word in words if word.endswith("bin/activate")]:
+        return {(root / script).parents[1] for script in activated}
+    if words & _OWN_ENVIRONMENT:
+        return set()
+    programs = [word for word in pythons if not word.endswith(".py")] or ["python3"]
+    found = (root / word if "/" in word else shutil.which(word) for word in programs)
+    return {Path(program).parents[1] for program in found if program}
+
+
+def _editable_installs(environment: Path, main: Path) -> Iterator[Lead]:
+    shared = [] if (environment / "pyvenv.cfg").exists() else [Path.home() / ".local"]
+    for prefix in (environment, *shared):
+        for site in prefix.glob("lib/python*/*-packages"):
+            for file in (file for pattern in _EDITABLE for file in site.glob(pattern)):
+                for path in re.findall(rf"{re.escape(str(main))}[^'\"\r\n]*", text_of(file)):
+                    yield f"the editable install {file}", path
+
+
+def _linked_packages(tree: Worktree, main: Path) -> Iterator[Lead]:
+    """Node looks in each folder above too, and the main checkout is one of them."""
+    seen = set()
+    for folder in (tree.root, *tree.root.parents):
+        modules = folder / "node_modules"
+        if folder.is_relative_to(main):
+            for package in (*modules.glob("[!.@]*"), *modules.glob("@*/*")):
+                if (name := package.relative_to(modules)) not in seen and package.is_symlink():
+                    yield f"the link {package}", package
+                seen.add(name)

@@ -1,0 +1,133 @@
+"""Telling a secret from an ordinary value."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+SHORTEST = 8
+
+PRIVATE_KEY_HEADER = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
+"""The line that opens a private key in PEM, OpenSSH or PGP format."""
+
+KEY_SHAPES = {
+    "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z2-7]{16}\b",
+    "a GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{60,})",
+    "a GitLab token": r"\bglpat-[\w-]{20,}",
+    "a Google API key": r"\bAIza[\w-]{35}",
+    "a model provider's key": r"\bsk-(?:(?:ant|proj|svcacct|or)-[\w-]{32,}|[A-Za-z0-9]{32,})",
+    "an npm token": r"\bnpm_[A-Za-z0-9]{36}",
+    "a PyPI token": r"\bpypi-AgE[\w-]{50,}",
+    "a Slack token": r"\bxox[abprs]-\d{6,}-[\w-]{10,}",
+    "a Stripe key": r"\b[sr]k_live_[A-Za-z0-9]{20,}",
+}
+
+_TOKEN = r"[\w+/=.-]{20,}"
+_TELLING = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "TOKEN", "CREDENTIAL", "APIKEY")
+_TELLING_WORDS = {"KEY", "KEYS", "PASS", "PWD", "PW", "AUTH", "AUTHORIZATION", "PAT", "SALT"}
+_DESCRIBING = {
+    *("NAME", "USER", "USERNAME", "EMAIL", "HOST", "DOMAIN", "REGION", "TYPE", "MODE", "METHOD"),
+    *("FILE", "PATH", "DIR", "SOCK", "URL", "URI", "ENDPOINT", "HEADER", "PREFIX", "ENV"),
+    *("PROVIDER", "BACKEND", "ALGORITHM", "ISSUER", "AUDIENCE", "SCOPE", "SCOPES", "MODEL"),
+    *("TTL", "EXPIRY", "EXPIRATION", "TIMEOUT", "SECONDS", "MS", "LENGTH", "LIMIT", "TOKENS"),
+}
+"""At the end of a name, these say something about a secret and are not it."""
+_PUBLIC = {"PUBLIC", "PUBLISHABLE", "CACHE", "PRIMARY", "PARTITION", "SORT", "GPG"}
+_IDENTIFYING = {"SHA", "COMMIT", "REV", "REVISION", "REF", "BRANCH", "TAG", "VERSION", "HASH", "ID"}
+_STOCK = {
+    *("password", "postgres", "postgresql", "changeme", "change-me", "change_me", "rabbitmq"),
+    *("development", "production", "localhost", "disabled", "required", "optional", "undefined"),
+    *("placeholder", "not-needed", "lm-studio", "anything", "database", "username"),
+}
+
+
+def secrets_in(name: str, value: str, *, in_file: bool) -> Iterator[tuple[str, str]]:
+    """The secret parts of one variable, each with a name for its placeholder."""
+    if len(value) < SHORTEST:
+        return
+    words = _words(name)
+    if "://" in value:
+        parts = [*_in_url(name, value, words)]
+    elif _is_secret(words, value, in_file):
+        parts = [(name, value)]
+    else:
+        parts = [(name, found) for found in _assigned(value)]
+    yield from ((label, part) for label, part in parts if not is_ordinary(part))
+
+
+def is_ordinary(value: str) -> bool:
+    """Whatever its name: it is short, a stock default, or a reference to another variable."""
+    is_reference = value[:1] in "$<" and re.fullmatch(r"\$[A-Z_]+|\$[{(].*[})]|<.*>", value)
+    return len(value) < SHORTEST or value.lower() in _STOCK or bool(is_reference)
+
+
+def is_wordlike(value: str) -> bool:
+    """Source code could hold it by chance."""
+    return len(value) <= 16 and value.replace("_", "").replace("-", "").isalpha()
+
+
+def key_shapes(text: str) -> Iterator[tuple[str, str]]:
+    """What kind of key, and the key. Those that manuals use as examples do not count."""
+    for kind, shape in KEY_SHAPES.items():
+        for key in re.findall(shape, text):
+            if "EXAMPLE" not in key.upper() and len(set(key[-16:])) > 4:
+                yield kind, key
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[A-Z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()) or [""]
+
+
+def _is_telling(words: list[str]) -> bool:
+    if any(sign in word for word in words for sign in _TELLING):
+        return True
+    return not _TELLING_WORDS.isdisjoint(words) and _PUBLIC.isdisjoint(words)
+
+
+def _is_secret(words: list[str], value: str, in_file: bool) -> bool:
+    if _is_path(value):
+        return False
+    if _is_telling(words) and words[-1] not in _DESCRIBING:
+        return True
+    if re.search(PRIVATE_KEY_HEADER, value):
+        return True
+    if not re.fullmatch(_TOKEN, value):
+        return False
+    if _is_random(value, in_file) and (_IDENTIFYING | _PUBLIC).isdisjoint(words):
+        return True
+    return any(key_shapes(value))
+
+
+def _is_path(value: str) -> bool:
+    """Base64 can begin with a slash too."""
+    return value.startswith(("./", "../", "~/")) or (value[0] == "/" and not _is_random(value))
+
+
+def _is_random(value: str, hex_counts: bool = False) -> bool:
+    """Hex is mostly a commit or an id when it comes from the environment."""
+    if not re.fullmatch(_TOKEN, value):
+        return False
+    if re.fullmatch(r"[0-9a-fA-F]{32,}", value):
+        return hex_counts
+    runs = re.findall(r"[a-z]+|[A-Z]+|\d+", value)
+    is_mixed = value.lower() != value != value.upper()
+    return is_mixed and len(runs) > len(value) * 0.45
+
+
+def _in_url(name: str, url: str, words: list[str]) -> Iterator[tuple[str, str]]:
+    for user, password in re.findall(r"://([^\s/:@]*)(?::([^\s/]*))?@", url):
+        if password:
+            yield f"{name}.password", password
+            yield f"{name}.password", unquote(password)
+        if _is_random(user, hex_counts=True):
+            yield f"{name}.user", user
+    yield from ((f"{name}.token", found) for found in _assigned(url))
+    if _is_telling(words) or "WEBHOOK" in words:
+        steps = re.split(r"[/?&=]", url)
+        yield from ((f"{name}.token", step) for step in steps if _is_random(step, hex_counts=True))
+
+
+def _assigned(text: str) -> Iterator[str]:
+    """From a query or a connection string, such as `Server=db;Password=...`."""
+    for name, value in re.findall(r"(\w+)=([^\s;&]+)", text) if "=" in text else ():
+        if _is_telling(words := _words(name)) and words[-1] not in _DESCRIBING:
+            yield value

@@ -1,0 +1,130 @@
+"""Files that hold secrets: finding them, noticing changes, and reading them."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from pawl.settings.paths import KEYS_FILE
+
+_NAMES = {".envrc", ".flaskenv", ".dev.vars", ".npmrc", ".pypirc", ".netrc", ".git-credentials"}
+_NAMES |= {"credentials.json", ".secrets"}
+_NAMES |= {f"secrets.{kind}" for kind in ("json", "yaml", "yml", "toml")}
+_SAMPLES = {"example", "sample", "template", "dist", "tpl", "defaults", "schema"}
+_CODE = {"js", "mjs", "cjs", "ts", "py", "md"}
+_NOT_OURS = {".git", "node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".cache"}
+_LARGEST = 1 << 20
+_ENTRIES_AT_START = 500
+_WATCHED_FOLDERS = 128
+
+_ASSIGNMENT = r"""(?mx) ^[ \t]* (?:\#[ \t]*)? (?:export[ \t]+)? (?://\S*:)?
+    ["']? (?P<name>[\w.-]+) ["']? [ \t]* (?:=|:[ \t]) [ \t]*
+    (?: (?P<armoured>-----BEGIN[\s\S]*?-----END.*)
+      | "(?P<double>(?:[^"\\]|\\[\s\S])*)" (?=[ \t,;]*(?:\#|$))
+      | (?P<quote>['`]) (?P<single>[^'`]*) (?P=quote) (?=[ \t,;]*(?:\#|$))
+      | (?P<bare>.*) )"""
+
+
+def holds_secrets(name: str) -> bool:
+    if name in _NAMES:
+        return True
+    if not (name.endswith(".env") or name.startswith((".env.", ".env-", ".env_", ".envrc."))):
+        return False
+    words = re.split(r"[._-]", name)
+    return _SAMPLES.isdisjoint(words) and words[-1] not in _CODE
+
+
+def variables_in(name: str, data: bytes) -> Iterator[tuple[str, str]]:
+    """A value comes both as written and as a program would read it."""
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    if name == ".netrc":
+        passwords = re.findall(r"""\bpassword\s+(?:"([^"]*)"|(\S+))""", text)
+        yield from (("netrc.password", quoted or bare) for quoted, bare in passwords)
+    elif name == ".git-credentials":
+        yield from (("git-credentials", url) for url in text.split())
+    elif name.endswith(".json"):
+        for key, value in re.findall(r'"([^"\n]+)"\s*:\s*"((?:[^"\\]|\\.)*)"', text):
+            yield from ((key, reading) for reading in (_unescaped(value), value))
+    else:
+        for found in re.finditer(_ASSIGNMENT, text):
+            yield from ((found["name"], reading) for reading in _readings(found))
+
+
+def _readings(found: re.Match[str]) -> list[str]:
+    if quoted := found["double"] or found["single"] or found["armoured"]:
+        return [_unescaped(quoted), quoted]
+    return [re.sub(r"(^|\s+)#.*", "", found["bare"] or "").strip().strip("\"'")]
+
+
+def _unescaped(text: str) -> str:
+    try:
+        return msgspec.json.decode(f'"{text}"', type=str)
+    except msgspec.DecodeError:
+        return re.sub(r'\\(["$\\])', r"\1", text).replace("\\n", "\n")
+
+
+class SecretFiles:
+    """Walks the tree once, top first. After that it only looks at some timestamps."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._pending = deque([str(root)])
+        self._seen: set[str] = set()
+        self._folders: dict[str, object] = {}
+        self._files: dict[str, object] = {}
+        self._walk = self._entries()
+
+    def at_start(self) -> Iterator[tuple[str, str]]:
+        """What a bounded look finds, so that a large tree does not delay the first request."""
+        for name in (*sorted(_NAMES), ".env", ".env.local", KEYS_FILE):
+            self.consider(name)
+        deque(islice(self._walk, _ENTRIES_AT_START), maxlen=0)
+        return self._read_changed()
+
+    def news(self) -> Iterator[tuple[str, str]]:
+        """The variables of each file that is new or has changed."""
+        self._pending += (path for path, old in self._folders.items() if _stamp(path) != old)
+        deque(self._walk, maxlen=0)
+        self._walk = self._entries()
+        deque(self._walk, maxlen=0)
+        return self._read_changed()
+
+    def consider(self, path: str) -> None:
+        if holds_secrets(os.path.basename(path)):
+            self._files.setdefault(os.path.join(self._root, path), None)
+
+    def _entries(self) -> Iterator[None]:
+        """Pauses after each entry."""
+        while self._pending:
+            folder = self._pending.popleft()
+            if folder in self._folders or len(self._folders) < _WATCHED_FOLDERS:
+                self._folders[folder] = _stamp(folder)
+            with suppress(OSError), os.scandir(folder) as entries:  # The model cannot list it.
+                for entry in entries:
+                    if not entry.is_dir(follow_symlinks=False):
+                        if holds_secrets(entry.name):
+                            self._files.setdefault(entry.path, None)
+                    elif entry.name not in _NOT_OURS and entry.path not in self._seen:
+                        self._seen.add(entry.path)
+                        self._pending.append(entry.path)
+                    yield
+
+    def _read_changed(self) -> Iterator[tuple[str, str]]:
+        for path, old in sorted(self._files.items(), key=lambda file: (len(file[0]), file[0])):
+            if (stamp := _stamp(path)) != old and os.path.isfile(path):
+                self._files[path] = stamp
+                with suppress(OSError), open(path, "rb") as file:  # Nor could the model read it.
+                    yield from variables_in(os.path.basename(path), file.read(_LARGEST))
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns

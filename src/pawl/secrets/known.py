@@ -1,0 +1,114 @@
+"""The secrets that a run knows of. One that was known once stays hidden."""
+
+import os
+import re
+import subprocess
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.secrets.detection import SHORTEST, is_ordinary, is_wordlike, key_shapes, secrets_in
+from pawl.secrets.files import SecretFiles, holds_secrets
+from pawl.secrets.redaction import PLACEHOLDER, Redactor, T, with_texts
+
+
+class Secrets:
+    """`keys` are secret whatever they look like."""
+
+    def __init__(self, root: Path, keys: Mapping[str, str], pass_through: Iterable[str]) -> None:
+        self.redactor = Redactor({})
+        self._root = root
+        self._passed = set(pass_through)
+        self._readable: set[str] = set()
+        self._placeholders: dict[str, str] = {}
+        self._uses: Counter[str] = Counter()
+        self._words: dict[str, str] = {}
+        """Named like secrets, but perhaps the project's own vocabulary."""
+        self._written: list[str] = []
+        self._files = SecretFiles(root)
+        for name, key in keys.items():
+            if name not in self._passed and not is_ordinary(key.strip()):
+                self._add(name, key.strip())
+        self._learn(sorted(os.environ.items()), in_file=False)
+        self._learn(self._files.at_start(), in_file=True)
+        self._publish()
+
+    def note_tool_call(self, arguments: str) -> None:
+        """Learn the secrets in the files that a call names, and remember what the model wrote."""
+        for word in re.findall(r"[\w./-]+", arguments[:2000]):
+            self._files.consider(word)
+        self.refresh()
+        self._written.append(arguments)
+
+    def restored(self, stored: T) -> T:
+        """`stored` with the values that its placeholders stand for today."""
+        return with_texts(stored, lambda text: re.sub(PLACEHOLDER, self._value_of, text))
+
+    def placeholders_in(self, text: str) -> list[str]:
+        found = re.findall(PLACEHOLDER, text) if "[secret:" in text else []
+        return [each for each in found if each in self._placeholders.values()]
+
+    def _value_of(self, placeholder: re.Match[str]) -> str:
+        if placeholder[0] not in self._placeholders.values():
+            self.refresh()
+        for secret, known in self._placeholders.items():
+            if known == placeholder[0]:
+                return secret
+        evidence = f"The run's settings held {placeholder[0]}, which is not set any more."
+        raise Fault(catalog.SECRET_MISSING, evidence)
+
+    def refresh(self) -> None:
+        self._learn(self._files.news(), in_file=True)
+        while self._words:
+            word, name = self._words.popitem()
+            if not self._is_vocabulary(word):
+                self._add(name, word)
+        self._publish()
+
+    def _learn(self, variables: Iterable[tuple[str, str]], in_file: bool) -> None:
+        for variable, value in variables:
+            if variable in self._passed:
+                self._readable.add(value)
+                continue
+            for name, secret in secrets_in(variable, value, in_file=in_file):
+                if secret in self._placeholders or self._is_the_models_own(secret):
+                    continue
+                if is_wordlike(secret):
+                    self._words.setdefault(secret, name)
+                else:
+                    self._add(name, secret)
+
+    def _add(self, name: str, secret: str) -> None:
+        """Line by line, since output is cut and searched by lines; and as programs print it."""
+        name = re.sub(r"[^\w.-]", "_", name)
+        text = secret.encode(errors="replace").decode()
+        for line in map(str.strip, text.splitlines()):
+            if len(line) < SHORTEST or re.fullmatch(r"-----[A-Z ]+-----", line):
+                continue
+            for form in (line, msgspec.json.encode(line)[1:-1].decode(), quote(line, safe="")):
+                if form not in self._placeholders:
+                    self._uses[name] += 1
+                    number = f"#{self._uses[name]}" if self._uses[name] > 1 else ""
+                    self._placeholders[form] = f"[secret:{name}{number}]"
+
+    def _publish(self) -> None:
+        known = self._placeholders.items()
+        hidden = {secret: shown for secret, shown in known if secret not in self._readable}
+        if hidden != self.redactor.placeholders:
+            self.redactor = Redactor(hidden)
+
+    def _is_the_models_own(self, secret: str) -> bool:
+        """A test password that it made up, say. Hiding that would only hinder it."""
+        return any(secret in call for call in self._written) and not any(key_shapes(secret))
+
+    def _is_vocabulary(self, word: str) -> bool:
+        """Two or more of the project's tracked source files hold it."""
+        search = ["git", "-c", "core.fsmonitor=false", "grep", "-lzIwF", "-e", word]
+        found = subprocess.run(search, cwd=self._root, capture_output=True, check=False).stdout
+        names = map(os.path.basename, os.fsdecode(found).split("\0")[:-1])
+        return sum(not holds_secrets(name) for name in names) >= 2

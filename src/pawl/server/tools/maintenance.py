@@ -1,0 +1,105 @@
+"""The tools that look over the machine and the project's files."""
+
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import field
+
+from pawl.diagnosis.masking import masker
+from pawl.doctor.bug_report import write_bundle
+from pawl.doctor.suite import Checkup, examine
+from pawl.doctor.unfinished_work import sweep
+from pawl.engine.secrets import keeping_secrets
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.journal.runs import new_id
+from pawl.proof.secret_scan import scan
+from pawl.server.project import Project
+from pawl.server.tools.base import Limit, RunName, Tool, listing
+from pawl.settings.load import combine
+from pawl.settings.paths import state_dir
+from pawl.settings.schema import Settings
+from pawl.workspace.git.diff import diff_against
+
+
+class Smith(Tool, frozen=True):
+    """Check the settings, keys, tools and machine. Each failure comes with its fix. `offline`
+    contacts no endpoint and starts no MCP server."""
+
+    name = "forge_smith"
+
+    offline: bool = False
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        return Checkup.of(examine(project.layers, offline=self.offline))
+
+
+class Sweep(Tool, frozen=True):
+    """List the TODOs, stubs and other marks of unfinished work, as path:line:text."""
+
+    name = "forge_sweep"
+
+    limit: Limit = 50
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        marks = map(masker(project.settings()), sweep(project.root))
+        return listing("markers", marks, self.limit, "No file has a mark of unfinished work.")
+
+
+class SecretScan(Tool, frozen=True):
+    """Find the secrets that tracked files have gained since a git ref. No value is shown.
+    secrets.ignore_paths and secrets.ignore_values in the settings silence false alarms."""
+
+    name = "forge_secret_scan"
+
+    since: str = "HEAD~1"
+    limit: Limit = 50
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        settings = project.settings()
+        with keeping_secrets(settings) as secrets:
+            diff = diff_against(self.since, project.root, ())
+            found = scan(diff, secrets.redactor.placeholders, settings.secrets)
+        clean = f"No tracked file has gained a secret since {self.since}."
+        return {"clean": not found} | listing("findings", found, self.limit, clean)
+
+
+class FileBug(Tool, frozen=True, kw_only=True):
+    """Write a masked bundle and the text of an issue about a defect in pawl or a plan, for a person
+    to read and send. Nothing is sent."""
+
+    name = "forge_meta_bug_file"
+    only_reads = False
+
+    kind: Literal["plan-defect", "orchestrator-defect", "prompt-defect"] = field(name="class")
+    title: str
+    symptom: str
+    workaround: str = ""
+    file_paths: tuple[str, ...] = ()
+    slice: str = ""
+    plan: str = ""
+    severity: Literal["low", "medium", "high", "critical"] = "medium"
+    run_id: RunName = ""
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        run_id = project.run(self.run_id) if self.run_id else next(project.runs(), None)
+        folder, settings = state_dir() / "bugs" / new_id(), Settings()
+        files = write_bundle(folder, project.layers, run_id)
+        with suppress(Fault):  # The bundle says what is wrong with them.
+            settings = combine(project.layers())
+        issue = folder / "issue.md"
+        issue.write_text(masker(settings)(self._account()) + issue.read_text("utf-8"), "utf-8")
+        message = "Nothing was sent. The files may hold your code: read them before you share them."
+        return {"folder": str(folder), "files": files, "message": message}
+
+    def _account(self) -> str:
+        sections = {
+            "Class": f"{self.kind}, of {self.severity} severity",
+            "Symptom": self.symptom,
+            "Workaround": self.workaround,
+            "Plan": self.plan,
+            "Slice": self.slice,
+            "Files": "\n".join(f"- {path}" for path in self.file_paths),
+        }
+        body = "".join(f"## {title}\n\n{text}\n\n" for title, text in sections.items() if text)
+        return f"# {' '.join(self.title.split())}\n\n{body}"

@@ -1,0 +1,53 @@
+"""The tools that read what a project remembers."""
+
+from msgspec.structs import replace
+
+from pawl.compat.architect.memory import project_memory
+from pawl.compat.forge.memory import QUEUE, damaged_lines, plan_memory
+from pawl.diagnosis.masking import masker
+from pawl.failures.halt import Halt
+from pawl.memory.store import Entry, relevant
+from pawl.server.project import Project
+from pawl.server.tools.base import Limit, Tool, listing
+
+
+class Recall(Tool, frozen=True, kw_only=True):
+    """Search lessons from earlier work on this project, best first: what failed, and what fixed
+    it. They are hints, and may be out of date."""
+
+    name = "memory_recall"
+
+    query: str
+    limit: Limit = 10
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        found = reversed(relevant(memories(project), self.query))
+        advice = "No lesson matches. Try a file name or an error's words, or go on without."
+        return listing("lessons", found, self.limit, advice)
+
+
+class MemoryReport(Tool, frozen=True):
+    """Count the project's memories, and name the lines that cannot be read."""
+
+    name = "forge_memory_report"
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        lessons = plan_memory(project.root)
+        damaged = list(damaged_lines(lessons.folder.read(lessons.name)))
+        counts = {
+            "lessons": len(lessons.search()),
+            "notes": len(project_memory(project.root).search()),
+            "queued_for_remote": len(plan_memory(project.root, QUEUE).search()),
+        }
+        if damaged:
+            advice = f"The next plan run moves these lines out of {lessons.name}."
+            return counts | {"damaged_lines": damaged, "message": advice}
+        empty = "Nothing is remembered yet. A run leaves a lesson when it fixes a failing gate."
+        return counts | {"message": None if any(counts.values()) else empty}
+
+
+def memories(project: Project) -> list[Entry]:
+    """Masked, since people write in these files too."""
+    mask, stores = masker(project.settings()), (project_memory, plan_memory)
+    entries = (entry for store in stores for entry in store(project.root).search())
+    return [replace(entry, text=mask(entry.text)) for entry in entries]

@@ -1,0 +1,125 @@
+"""The tools that check, run and stop a plan, and explain how it went."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from pawl import api
+from pawl.compat.forge.settings import plan_timeouts
+from pawl.diagnosis.diagnose import diagnose
+from pawl.engine.launch import Caller
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.journal import runs
+from pawl.models.adapters import scripted
+from pawl.models.keys import Keys
+from pawl.server.project import Project
+from pawl.server.tools.base import Failed, RunName, Tool, listing
+from pawl.settings.load import amend
+from pawl.views.console import Notices
+from pawl.workflows.aborting import abort
+from pawl.workflows.plans import start
+from pawl.workflows.plans.order import skipped_slices, waits_for
+from pawl.workflows.plans.plan import read_plan
+from pawl.workflows.plans.quorum import panels
+
+PlanFile = Annotated[str, Meta(description="The path of a Markdown plan.")]
+
+_MOST_PANELS = 50
+
+
+class RunPlan(Tool, frozen=True, kw_only=True):
+    """Work through the slices of a plan, and answer when the run ends. Each slice that passes its
+    gate is a commit. `estimate` forecasts the cost and `dryRun` shows the order: neither runs
+    anything. In `assisted` mode only the gates run."""
+
+    name = "forge_run_plan"
+    only_reads = False
+
+    plan: PlanFile
+    mode: Literal["auto", "assisted"] = "auto"
+    model: str | None = None
+    estimate: bool = False
+    dry_run: bool = False
+    resume_from: int | str | None = None
+    quorum: Literal["false", "true", "auto", "power", "speed"] | None = None
+    quorum_threshold: float | None = None
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        plan = read_plan(file := project.inside(self.plan))
+        model = self.model
+        if model and model.startswith(scripted.PREFIX):
+            model = f"{scripted.PREFIX}{project.inside(model.removeprefix(scripted.PREFIX))}"
+        given = start.overrides(plan, model, self.quorum, self.quorum_threshold, *plan_timeouts())
+        settings = api.with_plan_hooks(amend(project.settings(), given), trust=project.trust)
+        first = None if self.resume_from is None else str(self.resume_from)
+        skipped = skipped_slices(plan, first, None)
+        workflow = start.workflow_of(plan, file, settings, skipped, self.mode == "assisted")
+        if self.estimate:
+            return start.forecast(workflow, settings, None)
+        if self.dry_run:
+            order = [[part.id for part in wave] for wave in workflow.waves()]
+            return {"status": "dry_run", "order": order, "warnings": plan.warnings}
+        result = api.perform(workflow, settings, Caller(Keys(), [Notices()], halt))
+        return Failed(result) if result.failure else result
+
+
+class Abort(Tool, frozen=True):
+    """Stop a live run, whoever started it, and wait for its end. It can be resumed."""
+
+    name = "forge_abort"
+    only_reads = False
+
+    run_id: RunName = ""
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        if not (name := self.run_id or next(filter(runs.is_running, project.runs()), None)):
+            raise Fault(catalog.RUN_NOT_LIVE, f"No run is working in {project.root}.")
+        return abort(project.run(name), project.root)
+
+
+class Validate(Tool, frozen=True):
+    """Check the settings, and the plan if one is given. Nothing is run."""
+
+    name = "forge_validate"
+
+    plan: PlanFile = ""
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        api.with_plan_hooks(project.settings(), trust=project.trust)
+        if not self.plan:
+            return {"valid": True, "message": "The settings are valid. Give `plan` to check one."}
+        plan = read_plan(project.inside(self.plan))
+        waits = waits_for(plan)
+        slices = [
+            {"id": part.id, "title": part.title, "after": sorted(waits[part.id]), "gate": part.gate}
+            for part in plan.slices
+        ]
+        return {"valid": True, "title": plan.title, "slices": slices, "warnings": plan.warnings}
+
+
+class Diagnose(Tool, frozen=True):
+    """Say why a run failed: the root cause, its step, the evidence, what was tried, and a remedy.
+    No model is asked."""
+
+    name = "forge_diagnose"
+
+    run_id: RunName = ""
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        return diagnose(project.run(self.run_id))
+
+
+class QuorumAnalyze(Tool, frozen=True):
+    """Show what each panelist answered in a run, and how far they agreed."""
+
+    name = "forge_quorum_analyze"
+
+    run_id: RunName = ""
+
+    def answer(self, project: Project, halt: Halt) -> object:
+        run_id = project.run(self.run_id)
+        found = [{"slice": name, "panel": each} for name, each in panels(runs.load(run_id)).items()]
+        advice = "No panel met in this run. To call one, give forge_run_plan a `quorum`."
+        return {"run_id": run_id} | listing("panels", found, _MOST_PANELS, advice)

@@ -1,0 +1,203 @@
+"""Which commands are refused, which only read, and which are everyday development.
+
+The blocked list stops accidents, not a determined model, so it errs towards letting work through.
+The other two lists err the other way: what they cannot read plainly, they do not vouch for.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pawl.workspace.process.shell_syntax import Part, split
+
+_SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
+_DOWNLOADERS = ("curl", "wget")
+_DISK = r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|md|dm-|mapper/).*"
+_FORK_BOMB = r"([\w:]+)\(\)\{\1\|\1&;?\};\1"
+_PRECIOUS = (
+    r"(~\w*|\$HOME|\$\{HOME\}|/root|/(home|Users)/[^/]+)(/[^/]+)?"
+    r"|/+|/[^/]+(/\*)?|/(bin|boot|dev|etc|lib|lib64|sbin|System)/.*|/(usr|var)/[^/]+"
+)
+_WRAPPER = r"if|then|elif|else|while|until|do|[!{]|env|exec|time|nohup|nice|setsid|timeout|xargs"
+_WRAPPER += r"|command|stdbuf"
+
+# A program that only reads, and the arguments that would make it do more.
+_READERS = {
+    **dict.fromkeys(("ls", "cat", "head", "tail", "wc", "grep", "which", "echo", "pwd"), ""),
+    **dict.fromkeys(("cd", "true", "cut", "tr", "nl", "diff", "stat", "du"), ""),
+    "find": r"-(exec|ok|delete|fprint|fls).*",
+    "rg": r"--(pre|hostname-bin)(=.*)?",
+    "sort": r"-\w*o.*|--(o|co).*",
+    "tree": r"-\w*[oR].*",
+    "file": r"-\w*C.*|--co.*",
+    "date": r"-[uR]*s.*|--s.*|\d[\d.]*",
+    "env": r".*",
+    **dict.fromkeys(("git status", "git log", "git diff", "git show"), r"--(ou|ext).*"),
+    **dict.fromkeys(("git blame", "git ls-files", "git rev-parse"), ""),
+    "git fetch": r"(?!--(all|tags|quiet|dry-run)$|-q$)-.*|.*:.*",
+    **dict.fromkeys(("pip list", "pip show", "pip freeze"), r"--(py|log|local-).*"),
+    "docker ps": "",
+    "kubectl get": r"--(kubeconfig|server|profile|cache-dir|log-).*|-s.*",
+}
+_QUERIES = (
+    r"git branch( (-[arv]+|--(all|remotes|verbose|list|show-current|merged|no-merged)))*"
+    r"|git remote( -v| --verbose| (show|get-url) [\w.-]+)?"
+    r"|(python[\d.]*|pip3?|uv|node|npm|yarn|pnpm|cargo|rustc|javac?|mvn|gradle|ruby|gcc|clang"
+    r"|make|git|docker|tsc|dotnet) (--version|-version|-V)|(node|npm|ruby) -v|go version"
+)
+_DEV = (
+    r"((python[\d.]* -m )?(pytest|mypy|ruff|coverage|black --check|pip3? install)"
+    r"|python[\d.]* -m unittest|make|tsc|eslint|prettier --check|golangci-lint"
+    r"|(cargo|go|mvn|gradle) (test|build|check)|cargo clippy|go vet"
+    r"|(npm|yarn|pnpm) (test|run|install)|npm (ci|audit))( .*)?"
+)
+
+
+def why_blocked(command: str, patterns: Sequence[str] = ()) -> str | None:
+    for pattern in patterns:
+        if re.search(pattern, command, re.IGNORECASE):
+            return f"it matches {pattern} in commands.blocked_patterns"
+    parts = split(command)
+    previous = ""
+    for part in parts:
+        program, *arguments = _unwrapped(part.words if part.after != ")" else []) or [""]
+        program = os.path.basename(program).lower()
+        if any(re.fullmatch(_DISK, target) for target in part.writes):
+            return "writing to a disk device"
+        if reason := _harm(program, arguments) or _download_run(previous, part, program, arguments):
+            return reason
+        previous = program or previous
+    skeleton = "".join(
+        part.after + "".join(w for w in part.words if " " not in w) for part in parts
+    )
+    if "|" in skeleton and re.search(rf"(?<![\w:]){_FORK_BOMB}", skeleton):
+        return "a fork bomb"
+    return None
+
+
+def is_safe(command: str, extra: Sequence[str] = ()) -> bool:
+    """Whether it only reads. `extra` holds more prefixes that the user vouches for."""
+    return all(_is_plain(part) and _reads(part, extra) for part in split(command))
+
+
+def is_allowed(command: str, extra: Sequence[str] = ()) -> bool:
+    """Whether each part is safe or a well-known development tool."""
+    return all(
+        _is_plain(part) and (_reads(part, extra) or re.fullmatch(_DEV, _line(part)))
+        for part in split(command)
+    )
+
+
+def cannot_write(command: str, root: Path) -> bool:
+    """Return whether it runs only the system's plain readers, such as `cat` and `grep`.
+
+    Git and the interpreters do not count, since they can start the project's own code.
+    """
+    parts = [part for part in split(command) if part.words or part.writes or not part.is_literal]
+    programs = {part.words[0] if part.words else "" for part in parts}
+    if not programs <= _READERS.keys() or not all(_is_plain(p) and _reads(p, ()) for p in parts):
+        return False
+    folders = os.get_exec_path()
+    if not all(map(os.path.isabs, folders)):
+        return False
+    inside = [folder for folder in folders if folder.startswith(str(root))]
+    return not any(os.path.lexists(f"{folder}/{name}") for folder in inside for name in programs)
+
+
+def may_delete(command: str) -> bool:
+    """Return False if it only reads, or redirects what it reads to files outside `.git`."""
+    return not all(
+        part.is_literal and _reads(part, ()) and not any(".git" in path for path in part.writes)
+        for part in split(command)
+    )
+
+
+def invocations(command: str, start: Path) -> Iterator[tuple[Path, str, list[str]]]:
+    """Yield the folder, program and arguments of each part whose folder the text shows."""
+    folders: list[Path | None] = [start]  # One for each open subshell.
+    for part in split(command):
+        if part.after.endswith(("(", "`")):
+            folders.append(folders[-1])
+        elif part.after == ")":
+            folders = folders[:-1] or folders
+            continue
+        program, *arguments = _unwrapped(part.words) or [""]
+        program, folder = os.path.basename(program), folders[-1]
+        operands = [word for word in arguments if not word.startswith("-")]
+        if program in ("cd", "pushd", "popd"):
+            target = Path(os.path.expanduser([*operands, "$"][0]))
+            is_known = not re.search("[$`]", str(target)) and (folder or target.is_absolute())
+            folders[-1] = (folder or start) / target if is_known else None
+        elif not folder or any(word.startswith("GIT_DIR=") for word in part.words):
+            continue
+        elif program == "eval":
+            yield from invocations(" ".join(arguments), folder)
+        elif program in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", w) for w in arguments):
+            yield from invocations("\n".join(operands), folder)
+        else:
+            yield folder, program, arguments
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    """Without the assignments, keywords and wrappers that come before the real program."""
+    if words[:2] in (["command", "-v"], ["command", "-V"]):
+        return []
+    for index, word in enumerate(words):
+        if not re.fullmatch(rf"(?s)\w+=.*|-.*|[\d.]+[smh]?|(.*/)?({_WRAPPER})", word):
+            return words[index:]
+    return []
+
+
+def _harm(program: str, arguments: list[str]) -> str | None:
+    def has(pattern: str) -> bool:
+        return any(re.fullmatch(pattern, argument) for argument in arguments)
+
+    if program in ("sudo", "su", "mkfs") or program.startswith("mkfs."):
+        return program
+    if program == "rm" and has(r"-[a-zA-Z]*[rR][a-zA-Z]*|--recursive"):
+        precious = (path for path in arguments if re.fullmatch(_PRECIOUS, os.path.normpath(path)))
+        return next((f"recursive removal of {path}" for path in precious), None)
+    if program == "chmod" and has("0?777"):
+        return "chmod 777; give a narrower mode"
+    if program == "dd" and has(r"of=/dev/(?!null$|zero$|stdout$|stderr$|fd/|shm/).*"):
+        return "dd to a device"
+    by_name = program == "killall" or (program == "pkill" and has("-f|--full"))
+    if by_name and has("-9|-(SIG)?KILL"):
+        return "killing processes by name with -9; use kill PID"
+    if program == "eval" or (program in _SHELLS and has(r"-[a-z]*c[a-z]*")):
+        return why_blocked(" ".join(word for word in arguments if not word.startswith("-")))
+    return None
+
+
+def _download_run(previous: str, part: Part, program: str, arguments: list[str]) -> str | None:
+    reads_script = "-s" in arguments or all(word.startswith("-") for word in arguments)
+    piped = previous in _DOWNLOADERS and part.after in ("|", "|&") and program in _SHELLS
+    substituted = previous in _SHELLS and part.after == "<(" and program in _DOWNLOADERS
+    return "a download piped to a shell" if (piped and reads_script) or substituted else None
+
+
+def _is_plain(part: Part) -> bool:
+    return part.is_literal and all(target == "/dev/null" for target in part.writes)
+
+
+def _reads(part: Part, extra: Sequence[str]) -> bool:
+    words = part.words
+    if not words or re.fullmatch(_QUERIES, _line(part)):
+        return True
+    if any(prefix and words[: len(prefix)] == prefix for prefix in map(str.split, extra)):
+        return True
+    for length in (1, 2):
+        risky = _READERS.get(" ".join(word.replace(" ", "_") for word in words[:length]))
+        if risky == "":
+            return True
+        if risky:
+            # A bare * can expand to a file that is named like an option.
+            matches = (re.fullmatch(risky, word, re.DOTALL) for word in words[length:])
+            return not part.has_glob and not any(matches)
+    return False
+
+
+def _line(part: Part) -> str:
+    """The words as one line, in which a space always ends a word."""
+    return " ".join(re.sub(r"\s", "_", word) for word in part.words)

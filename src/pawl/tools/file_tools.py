@@ -1,0 +1,211 @@
+"""The tools that read and change one file."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.tools.context import AttemptContext
+from pawl.tools.edits import diff, replacement
+from pawl.tools.file_access import (
+    despite_locks,
+    explained,
+    is_binary,
+    require_regular,
+    require_text,
+    unusable,
+)
+from pawl.tools.paging import capped, page
+from pawl.tools.patches import patch_splices
+from pawl.tools.placeholders import refuse_placeholders
+from pawl.tools.text_file import Document, Splice, plain
+from pawl.tools.tool import Action, Effect
+from pawl.workspace.files import resolve, write_atomically
+
+_EDITABLE_BYTES = 32 << 20
+_DIFF_LINES = 40
+_MISMATCH_LINES = 80
+
+
+class ReadFile(Action, frozen=True):
+    """Read a text file, or a range of its lines. start_byte skips into start_line."""
+
+    name = "read_file"
+    effect = Effect.READS
+
+    path: str
+    start_line: int = 1
+    end_line: int | None = None
+    start_byte: int = 0
+
+    def vet(self, context: AttemptContext) -> None:
+        resolve(context.root, self.path)
+
+    def run(self, context: AttemptContext) -> str:
+        with explained(self.path):
+            target = resolve(context.root, self.path)
+            require_text(target, self.path)
+            with target.open("rb") as source:
+                text = page(
+                    source,
+                    start_line=self.start_line,
+                    end_line=self.end_line,
+                    start_byte=self.start_byte,
+                    limit_bytes=context.result_bytes,
+                )
+        redactor = context.journal.secrets.redactor
+        return redactor.redact(text, starts_at_cut=True) if self.start_byte > 0 else text
+
+
+class _Change(Action, frozen=True):
+    effect = Effect.WRITES
+
+    path: str
+
+    def vet(self, context: AttemptContext) -> None:
+        self._target(context)
+
+    def _locate(self, root: Path) -> Path:
+        return resolve(root, self.path)
+
+    def _target(self, context: AttemptContext) -> Path:
+        target = self._locate(context.root)
+        # Case is folded since macOS folds it too.
+        if ".git" in map(str.lower, target.relative_to(context.root).parts):
+            raise unusable(self.path, "is part of .git, which file tools never change.")
+        if any(map(target.is_relative_to, context.shells.git_controls)):
+            raise unusable(self.path, "is a git hook or git config, which would later run outside.")
+        return target
+
+    def _load(self, target: Path) -> Document:
+        require_text(target, self.path)
+        if target.stat().st_size > _EDITABLE_BYTES:
+            raise unusable(self.path, f"is over {_EDITABLE_BYTES >> 20} MB. Use a command on it.")
+        return Document(target.read_bytes())
+
+    def _save(self, context: AttemptContext, target: Path, data: bytes) -> None:
+        # A rename would replace a read-only file without asking.
+        if target.exists() and not os.access(target, os.W_OK):
+            raise unusable(self.path, "is read-only. If it is meant to change, chmod it first.")
+        if b"[secret:" in data:
+            old = target.read_bytes() if target.exists() else b""
+            refuse_placeholders(
+                context, data.decode(errors="replace"), old.decode(errors="replace")
+            )
+        despite_locks(lambda: write_atomically(target, data), context.halt)
+
+    def _revise(self, context: AttemptContext, plan: Callable[[Document], list[Splice]]) -> str:
+        """Make the changes that `plan` finds, and show them."""
+        with explained(self.path):
+            target = self._target(context)
+            document = self._load(target)
+            try:
+                planned = [document.narrowed(splice) for splice in plan(document)]
+            except Fault as fault:
+                refuse_placeholders(context, repr(self), document.text)  # The likely cause.
+                lines = f"{self.path}: {fault.evidence}".split("\n")
+                evidence = capped(lines, context.result_bytes, "Read the file.", _MISMATCH_LINES)
+                raise Fault(fault.row, evidence, path=self.path) from fault
+            splices = [splice for splice in planned if splice.lines or splice.start < splice.stop]
+            if not splices:
+                return f"{self.path} is unchanged: the new text is the same as the old."
+            self._save(context, target, document.spliced(splices))
+        changes = capped(diff(document, splices), context.result_bytes, "It applied.", _DIFF_LINES)
+        return f"Edited {self.path}\n{changes}"
+
+
+class WriteFile(_Change, frozen=True):
+    """Write a whole file, or append to it. Creates folders."""
+
+    name = "write_file"
+
+    content: str
+    mode: Literal["overwrite", "append"] = "overwrite"
+
+    def run(self, context: AttemptContext) -> str:
+        with explained(self.path):
+            target = self._target(context)
+            if self.path.endswith("/"):
+                raise unusable(self.path, "names a folder. Give the path of a file in it.")
+            if os.path.lexists(target):
+                verb = "Appended to" if self.mode == "append" else "Overwrote"
+                data = self._merged(target)
+            else:
+                verb, data = "Created", self.content.encode()
+                target.parent.mkdir(parents=True, exist_ok=True)
+            self._save(context, target, data)
+        return f"{verb} {self.path} ({len(data)} bytes)"
+
+    def _merged(self, target: Path) -> bytes:
+        """The new bytes of an existing file, in its own conventions if it has any."""
+        require_regular(target, self.path)
+        size = target.stat().st_size
+        is_opaque = size > _EDITABLE_BYTES or is_binary(target)
+        if not size or (is_opaque and self.mode == "overwrite"):
+            return self.content.encode()
+        document = self._load(target)
+        start, text = 0, plain(self.content)
+        if self.mode == "append":
+            start, text = len(document.lines) - 1, document.lines[-1] + text
+        splice = Splice(start, len(document.lines), text.split("\n"))
+        data = document.spliced([document.narrowed(splice)])
+        # A model that spells out every CRLF of a whole file means them.
+        if self.mode == "overwrite" and 0 < self.content.count("\r\n") == text.count("\n"):
+            return data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        return data
+
+
+class EditFile(_Change, frozen=True):
+    """Replace old_str, which must occur exactly once, with new_str."""
+
+    name = "edit_file"
+
+    old_str: str
+    new_str: str
+
+    def run(self, context: AttemptContext) -> str:
+        return self._revise(context, lambda file: [replacement(file, self.old_str, self.new_str)])
+
+
+class ApplyPatch(_Change, frozen=True):
+    """Apply a unified diff to one existing file: all hunks or none."""
+
+    name = "apply_patch"
+
+    patch: str
+
+    def run(self, context: AttemptContext) -> str:
+        return self._revise(context, lambda file: patch_splices(file, self.patch))
+
+
+class DeleteFile(_Change, frozen=True):
+    """Delete one file."""
+
+    name = "delete_file"
+
+    def vet(self, context: AttemptContext) -> None:
+        if not context.settings.workspace.allow_delete:
+            raise Fault(
+                catalog.DELETE_DISABLED,
+                "Delete not allowed. File deletion disabled: Delete operations are disabled "
+                "by workspace.allow_delete.",
+                path=self.path,
+            )
+        self._target(context)
+
+    def run(self, context: AttemptContext) -> str:
+        with explained(self.path):
+            target = self._target(context)
+            if target.is_dir() and not target.is_symlink():
+                raise unusable(self.path, "is a folder. Delete its files, or use a command.")
+            despite_locks(target.unlink, context.halt)
+        return f"Deleted {self.path}"
+
+    def _locate(self, root: Path) -> Path:
+        """A symlink is deleted itself, wherever it leads."""
+        if os.path.islink(root / self.path):
+            link = Path(self.path)
+            return resolve(root, str(link.parent)) / link.name
+        return resolve(root, self.path)

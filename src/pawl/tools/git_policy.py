@@ -1,0 +1,282 @@
+"""Refuse a git command that would take away something of the user's.
+
+This reads the command's text and the repository as it is now. What it cannot read it lets
+through, since `workspace.backup` and the snapshots cover that.
+"""
+
+import codecs
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.events import GitChanged
+from pawl.tools.command_policy import invocations
+from pawl.tools.context import AttemptContext
+from pawl.workspace.changes.restore_user_work import own_stashes
+from pawl.workspace.git.command import split_names
+from pawl.workspace.process.shell_syntax import Arguments
+from pawl.workspace.snapshots.filter import Coverage, lies_in
+from pawl.workspace.snapshots.repository import Repository
+
+_MOST_NAMED = 5
+_QUERY_SECONDS = 60
+_QUERY_ENV = {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+_STATUS = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
+_DEPENDENCIES = {".venv", "node_modules"}
+_HISTORY = ("objects", "objects/pack", "refs", "refs/heads", "packed-refs", "HEAD")
+
+# Patterns for the two letters that `git status --porcelain` prints for a path.
+_TRACKED, _STAGED, _UNSTAGED, _ONLY_IN_INDEX = r"\w.|.\w", r"\w.", r".\w", r"\w\w"
+
+_TO_UNDO = (
+    "To undo your own changes, name only files that you alone changed (git restore -- PATH), "
+    "or edit them back."
+)
+_TO_COMPARE = (
+    "To stash your own changes, name only files that you alone changed (git stash push -- PATH). "
+    "To see the committed code, use git show HEAD:PATH, or unpack git archive HEAD in a "
+    "temporary folder."
+)
+_TO_CLEAN = "Remove what you made by name (rm PATH, or git clean -fd -- PATH)."
+
+
+def vet(command: str, folder: Path, env: Mapping[str, str], context: AttemptContext) -> None:
+    """Raise a `Fault` if `command`, started in `folder`, would harm the user's checkout."""
+    if context.baseline.tracker.is_private:
+        return  # A worktree of pawl's holds nothing of the user's.
+    with context.baseline.snapshots.opened() as shadow:
+        repository = shadow.user
+    if repository:
+        check = _CommandCheck(context, repository, env)
+        for place, program, arguments in invocations(command, folder):
+            if program == "git":
+                check.git(place, arguments)
+            elif program in ("rm", "mv"):
+                paths = Arguments(arguments).operands
+                check.removal(place, paths if program == "rm" else paths[:-1])
+
+
+class _CommandCheck:
+    """Judges the parts of one command line in order, and follows what they do to the stash."""
+
+    def __init__(
+        self, context: AttemptContext, repository: Repository, env: Mapping[str, str]
+    ) -> None:
+        self._context, self._repository, self._env = context, repository, env
+        self._folder = context.root
+        self._stashes: list[bool] | None = None
+        self._has_committed = False
+
+    def removal(self, folder: Path, paths: list[str]) -> None:
+        common = self._repository.common.resolve()
+        vital = [self._repository.top / ".git", common, *(common / name for name in _HISTORY)]
+        for path in paths:
+            target = Path(os.path.normpath(folder / os.path.expanduser(path)))
+            # As in the shell, a wildcard does not match a leading dot.
+            if any(
+                each.parent == target.parent.resolve()
+                and fnmatchcase(each.name, target.name)
+                and each.name.startswith(".") == target.name.startswith(".")
+                for each in vital
+            ):
+                raise _refusal(
+                    f"{path} holds the user's history. Leave it in place; if you need a new "
+                    "repository, make one in a temporary folder."
+                )
+
+    def git(self, folder: Path, words: list[str]) -> None:
+        while words and words[0].startswith("-"):
+            option, *words = words
+            if option.startswith(("--git-dir", "--work-tree")):
+                return
+            if option in ("-C", "-c") and words:
+                value, *words = words
+                folder = folder / os.path.expanduser(value) if option == "-C" else folder
+        name, *words = words or [""]
+        judge = {
+            "checkout": self._checkout,
+            "clean": self._clean,
+            "commit": self._commit,
+            "reset": self._reset,
+            "restore": self._restore,
+            "stash": self._stash,
+            "switch": self._switch,
+        }.get(name, self._operation if {"--abort", "--skip"}.intersection(words) else None)
+        if judge and not {"-h", "--help"}.intersection(words):
+            self._folder = folder
+            top = self._ask("rev-parse", "--show-toplevel")
+            if top == os.fsencode(f"{self._repository.top}\n"):
+                judge(words)
+
+    def _commit(self, _: list[str]) -> None:
+        self._has_committed = True  # What is uncommitted after that cannot be told beforehand.
+
+    def _operation(self, _: list[str]) -> None:
+        self._context.baseline.now(quickly=True)
+        history = self._context.baseline.tracker.history
+        changes = (entry for entry in history.entries if isinstance(entry, GitChanged))
+        is_own = any(change.after.operation and not change.before.operation for change in changes)
+        if history.git and history.git.operation and not is_own:
+            raise _refusal(f"the user began this {history.git.operation}. Leave it in progress.")
+
+    def _reset(self, words: list[str]) -> None:
+        if Arguments(words).has("--hard"):
+            self._protect("git reset --hard", self._status(_TRACKED), _TO_UNDO)
+
+    def _switch(self, words: list[str]) -> None:
+        if Arguments(words, "-c", "-C").has("-f", "--force", "--discard-changes"):
+            advice = "Switch without discarding: git carries uncommitted changes along."
+            self._protect("git switch", self._status(_TRACKED), advice)
+
+    def _checkout(self, words: list[str]) -> None:
+        given = Arguments(words, "-b", "-B", "--orphan", "--conflict")
+        paths, letters = given.operands, _UNSTAGED
+        if paths and self._ask("rev-parse", "-q", "--verify", f"{paths[0]}^{{tree}}"):
+            paths, letters = paths[1:], _TRACKED
+        if paths and (changed := self._status(letters, paths)):
+            self._protect("git checkout", changed, _TO_UNDO)
+        elif given.has("-f", "--force") and not (paths and self._ask("ls-files", "--", *paths)):
+            self._protect("git checkout --force", self._status(_TRACKED), _TO_UNDO)
+
+    def _restore(self, words: list[str]) -> None:
+        given = Arguments(words, "-s", "--source")
+        if given.has("-S", "--staged"):
+            letters = _TRACKED if given.has("-W", "--worktree") else _ONLY_IN_INDEX
+        else:
+            letters = _TRACKED if given.has("-s", "--source") else _UNSTAGED
+        if given.operands:
+            self._protect("git restore", self._status(letters, given.operands), _TO_UNDO)
+
+    def _clean(self, words: list[str]) -> None:
+        given = Arguments(words, "-e", "--exclude")
+        if given.has("-n", "--dry-run", "-i", "--interactive"):
+            return
+        options = [word for word in given.options if word not in ("-q", "--quiet")]
+        listing = self._ask("clean", "-n", *options, "--", *given.operands)
+        removed = {
+            os.path.relpath(self._folder.resolve() / name, self._repository.top)
+            + "/" * name.endswith("/")
+            for name in map(_unquoted, re.findall(rb"(?m)^Would remove (.*)", listing))
+        }
+        found = self._status(r"\?\?|!!", ignored=True) if removed else {}
+        lost = {path: letters for path, letters in found.items() if lies_in(path, removed)}
+        ignored = {path for path, letters in found.items() if letters == "!!"}
+        lost |= {path: "!!" for path in removed if lies_in(path, ignored)}
+        self._protect("git clean", lost, _TO_CLEAN)
+
+    def _stash(self, words: list[str]) -> None:
+        action = words.pop(0) if words and not words[0].startswith("-") else "push"
+        given = Arguments(words, "-m", "--message")
+        if action in ("push", "save"):
+            self._push(given, given.operands if action == "push" else [])
+        elif action in ("pop", "apply", "drop", "branch", "clear"):
+            self._use_stash(action, given.operands[action == "branch" :])
+
+    def _push(self, given: Arguments, paths: list[str]) -> None:
+        everything = given.has("-a", "--all")
+        letters = _STAGED if given.has("-S", "--staged") else _TRACKED
+        if everything or given.has("-u", "--include-untracked"):
+            letters = ".."
+        taken = self._status(letters, paths, ignored=everything)
+        self._protect("git stash", taken, _TO_COMPARE)
+        if taken:
+            self._stash_list().insert(0, False)
+
+    def _use_stash(self, action: str, names: list[str]) -> None:
+        entries = self._stash_list()
+        named = re.fullmatch(r"(?:refs/)?stash(?:@\{(\d+)\})?|(\d{1,4})", [*names, "0"][0])
+        if not named:
+            return
+        index = int(named[1] or named[2] or 0)
+        used = slice(None) if action == "clear" else slice(index, index + 1)
+        if any(entries[used]):
+            raise _refusal(
+                f"git stash {action} would act on a stash entry that the user made. Leave it "
+                "alone, and name your own entries as git stash list shows them. git stash makes "
+                "no entry when nothing has changed, so there is then nothing to pop."
+            )
+        if action != "apply":
+            del entries[used]
+
+    def _stash_list(self) -> list[bool]:
+        """Return, for each entry from the newest, whether the user made it."""
+        if self._stashes is None:
+            commits = self._ask("stash", "list", "--format=%H").decode().split()
+            own = own_stashes(self._context.baseline.tracker) if commits else set()
+            self._stashes = [commit not in own for commit in commits]
+        return self._stashes
+
+    def _protect(self, command: str, lost: dict[str, str], advice: str) -> None:
+        theirs = sorted(path for path, letters in lost.items() if self._is_users(path, letters))
+        if theirs:
+            names = ", ".join(theirs[:_MOST_NAMED])
+            names += f" and {len(theirs) - _MOST_NAMED} more" * (len(theirs) > _MOST_NAMED)
+            raise _refusal(
+                f"{command} would take away the user's uncommitted work or data: {names}. {advice}"
+            )
+
+    def _is_users(self, path: str, letters: str) -> bool:
+        baseline, file = self._context.baseline, self._repository.top / path
+        if self._has_committed and letters not in ("??", "!!"):
+            return False
+        baseline.wait()
+        name = os.path.relpath(file, self._context.root)
+        if letters in ("??", "!!"):
+            if _DEPENDENCIES.intersection(file.relative_to(self._repository.top).parts):
+                return _is_older(file, baseline.snapshots.began_at())
+            is_cache = not Coverage(self._repository.top, "", (), ()).without_litter([path])
+            # pawl's own folders hide themselves with a .gitignore that ignores itself.
+            if is_cache or (letters, file.name) == ("!!", ".gitignore"):
+                return False
+        if name.startswith("../"):
+            return True
+        if letters == "!!" and path.endswith("/"):
+            was_there = lies_in(f"{name}/", set(baseline.snapshots.left_out()))
+            return was_there and any(files for _, _, files in os.walk(file))
+        return not baseline.holds_only_own_work(name)
+
+    def _status(
+        self, letters: str, paths: list[str] | None = None, *, ignored: bool = False
+    ) -> dict[str, str]:
+        """Return the paths whose status matches `letters`, from the top of the repository."""
+        listing = self._ask(*_STATUS, *["--ignored=matching"] * ignored, "--", *paths or ())
+        return {each[3:]: each[:2] for each in split_names(listing) if re.match(letters, each[:2])}
+
+    def _ask(self, *arguments: str) -> bytes:
+        """Run git in the sandbox, since it may start filters. Return nothing if it fails."""
+        output = bytearray()
+        ended = self._context.shells.commands.run(
+            ["git", "-C", str(self._folder), *arguments],
+            cwd=self._context.root,
+            halt=self._context.halt,
+            timeout=_QUERY_SECONDS,
+            stdout=output.extend,
+            stderr=lambda _: None,
+            env={**self._env, **_QUERY_ENV},
+        )
+        return b"" if ended.status else bytes(output)
+
+
+def _is_older(path: Path, time: float) -> bool:
+    """Return whether `path`, or something directly in it, has not changed since `time`."""
+    with suppress(OSError):
+        return path.lstat().st_ctime <= time or any(
+            entry.lstat().st_ctime <= time for entry in path.iterdir()
+        )
+    return False
+
+
+def _unquoted(name: bytes) -> str:
+    """Decode a path that git may have printed as a C string."""
+    if name.startswith(b'"'):
+        name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
+    return os.fsdecode(name)
+
+
+def _refusal(reason: str) -> Fault:
+    return Fault(catalog.USER_WORK_AT_RISK, f"Nothing in this command was run: {reason}")

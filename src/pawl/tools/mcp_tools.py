@@ -1,0 +1,117 @@
+"""The tools of MCP servers. Importing this loads the SDK, which takes most of a second."""
+
+import logging
+import re
+import sys
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from zlib import crc32
+
+import msgspec
+from anyio.from_thread import start_blocking_portal
+from mcp import types
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.journal.events import ServersConnected
+from pawl.journal.writer import Journal
+from pawl.models.protocol import ToolSpec
+from pawl.settings.schema import Settings
+from pawl.tools.context import AttemptContext
+from pawl.tools.mcp_connection import Connection
+from pawl.tools.run_command import spill_file
+from pawl.tools.tool import Action, Effect, Tool
+from pawl.workspace.process.output import Capture
+
+_LONGEST_NAME = 64
+
+# The SDK logs tracebacks for what we report as faults.
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
+
+
+@contextmanager
+def open_servers(
+    settings: Settings, journal: Journal, halt: Halt, env: Mapping[str, str]
+) -> Iterator[list[Tool]]:
+    """Connects to all servers at once. One that fails is reported and left out."""
+    with connected(settings, env) as connections:
+        yield _discover(connections, journal, halt)
+
+
+@contextmanager
+def connected(settings: Settings, env: Mapping[str, str]) -> Iterator[list[Connection]]:
+    servers = {server.name: server for server in settings.mcp.servers}.values()
+    with start_blocking_portal() as portal:
+        yield [Connection(server, settings, env, portal) for server in servers]
+        portal.call(portal.stop, True)  # Leaving by an exception cancels them unasked.
+
+
+def _discover(connections: list[Connection], journal: Journal, halt: Halt) -> list[Tool]:
+    tools: dict[str, Tool] = {}
+    failed = 0
+    for connection in connections:
+        if isinstance(listed := connection.tools(halt), Fault):
+            journal.notice(listed)
+            failed += 1
+            continue
+        # Sorted, so that names and the cached prompt stay the same on a resume.
+        for remote in sorted(listed, key=lambda tool: tool.name):
+            name = _tool_name(connection.server.name, remote.name, tools)
+            tools[name] = _tool(name, remote, connection)
+    journal.emit(ServersConnected(len(connections) - failed, failed, len(tools)))
+    return list(tools.values())
+
+
+def _tool_name(server: str, tool: str, taken: Container[str]) -> str:
+    """In the characters and the length that every provider takes."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp_{server}_{tool}")
+    if len(name) <= _LONGEST_NAME and name not in taken:
+        return name
+    mark = f"_{crc32(ascii((server, tool)).encode()):08x}"
+    return name[: _LONGEST_NAME - len(mark)] + mark
+
+
+def _tool(offered_as: str, remote: types.Tool, connection: Connection) -> Tool:
+    says_it_reads = bool(remote.annotations and remote.annotations.read_only_hint)
+
+    class RemoteCall(Action, frozen=True):
+        name = offered_as
+        effect = Effect.ANYTHING  # Whatever the server says, the files are watched.
+
+        arguments: dict[str, Any]
+
+        def run(self, context: AttemptContext) -> str:
+            result = connection.call(remote.name, self.arguments, context.halt)
+            capture = Capture(context.result_bytes, sys.maxsize, spill_file(context))
+            capture.write(_text_of(result).encode(errors="replace"))
+            if result.is_error:
+                raise Fault(catalog.MCP_CALL_FAILED, capture.text())
+            return capture.text()
+
+        def is_sensitive(self, context: AttemptContext) -> bool:
+            return not says_it_reads
+
+    parameters = {"type": "object", "properties": {}} | remote.input_schema
+    spec = ToolSpec(offered_as, remote.description or remote.name, parameters)
+    effect = Effect.READS if says_it_reads else Effect.ANYTHING
+    return Tool(spec, effect, RemoteCall, server=connection.server.name)
+
+
+def _text_of(result: types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return msgspec.json.encode(result.structured_content).decode()
+    return "\n".join(map(_block_text, result.content)) or "(no output)"
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text):
+            return text
+        case types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"{block.name}: {block.uri}"
+    return f"[{block.type} content, which cannot be shown]"

@@ -1,0 +1,134 @@
+"""The `run_command` tool."""
+
+import os
+import re
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.tools import command_policy
+from pawl.tools.context import AttemptContext
+from pawl.tools.placeholders import refuse_placeholders
+from pawl.tools.tool import Action, Effect
+from pawl.workspace.files import resolve
+from pawl.workspace.process.output import Capture
+
+_UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "true",  # Accepts the message as it stands, so that a merge or rebase goes on.
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "PIP_NO_INPUT": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",  # Or a timeout loses what was printed before it.
+    "TERM": "dumb",
+}
+_RISKS_USER_WORK = (
+    r"(?s)\.git\b|\bgit\b.*\b(abort|checkout|clean|reset|restore|skip|stash|switch)\b"
+)
+_FRAME_BYTES = 450
+"""Room for the labels and the notices of what was cut."""
+_LEAST_BYTES = 200
+
+
+class RunCommand(Action, frozen=True):
+    """Run a bash command in the workspace, with no stdin. Each call starts a fresh shell.
+    `timeout` is in seconds. A process started with & lives on for later calls; send its output
+    to a file to read it."""
+
+    name = "run_command"
+    effect = Effect.ANYTHING
+
+    command: str
+    cwd: str | None = None
+    timeout: float | None = None
+    env: dict[str, str | int | float] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.command.strip():
+            raise ValueError("`command` is empty")
+        if "\0" in self.command:
+            raise ValueError("`command` holds a NUL character; write it as printf '\\0'")
+        if self.timeout is not None and not 0 <= self.timeout < float("inf"):
+            raise ValueError("`timeout` must be a positive number of seconds")
+
+    def vet(self, context: AttemptContext) -> None:
+        rules = context.settings.commands
+        refuse_placeholders(context, self.command)
+        if reason := command_policy.why_blocked(self.command, rules.blocked_patterns):
+            raise Fault(catalog.COMMAND_BLOCKED, f"Command blocked by security policy: {reason}.")
+        if rules.allowed_only and (
+            self.env or not command_policy.is_allowed(self.command, rules.safe_commands)
+        ):
+            raise Fault(
+                catalog.COMMAND_BLOCKED,
+                "Command blocked: commands.allowed_only permits only read-only commands and "
+                "common test and build tools, with no redirect, substitution or environment.",
+                allowed_only=True,
+            )
+        if "git" in self.command and re.search(_RISKS_USER_WORK, self.command):
+            from pawl.tools import git_policy
+
+            git_policy.vet(self.command, self._folder(context), self._variables(), context)
+
+    def is_sensitive(self, context: AttemptContext) -> bool:
+        extra = context.settings.commands.safe_commands
+        return bool(self.env) or not command_policy.is_safe(self.command, extra)
+
+    def run(self, context: AttemptContext) -> str:
+        seconds = self._seconds(context)
+        room = max(context.result_bytes - _FRAME_BYTES, _LEAST_BYTES)
+        lines = context.settings.commands.max_output_lines
+        stdout, stderr = (Capture(room, lines, spill_file(context)) for _ in range(2))
+        ended = context.shells.commands.run(
+            self.command,
+            cwd=self._folder(context),
+            halt=context.halt,
+            timeout=seconds,
+            stdout=stdout.write,
+            stderr=stderr.write,
+            env=self._variables(),
+        )
+        stdout.leave_room_for(stderr, share=0.25)
+        stderr.leave_room_for(stdout, share=1)
+        output = _part("stdout", stdout) + (_part("stderr", stderr) if stderr.size else "")
+        if ended.timed_out:
+            evidence = f"Command timed out after {seconds}s and was killed.\n{output}"
+            raise Fault(catalog.COMMAND_TIMEOUT, evidence.rstrip(), timeout=seconds)
+        result = f"{output}exit_code: {ended.status}"
+        if ended.status:
+            raise Fault(catalog.COMMAND_FAILED, result, exit_code=ended.status)
+        return result
+
+    def _variables(self) -> dict[str, str]:
+        return _UNATTENDED | {name: str(value) for name, value in (self.env or {}).items()}
+
+    def _seconds(self, context: AttemptContext) -> float:
+        seconds = self.timeout or context.settings.commands.default_timeout
+        # 900 and 3600 are long waits; 5000 and 120000 come from tools that count milliseconds.
+        if self.timeout and (seconds > 7200 or seconds % 1000 == 0):
+            seconds /= 1000
+        return int(seconds) if seconds == int(seconds) else seconds
+
+    def _folder(self, context: AttemptContext) -> Path:
+        if not self.cwd:
+            return context.root
+        folder = resolve(context.root, self.cwd)
+        if not os.path.isdir(folder):
+            raise Fault(catalog.COMMAND_FAILED, f"cwd is not a folder: {self.cwd}", exit_code=127)
+        return folder
+
+
+def spill_file(context: AttemptContext) -> Path:
+    while (path := context.outputs / os.urandom(4).hex()).exists():
+        continue
+    return path
+
+
+def _part(label: str, capture: Capture) -> str:
+    text = capture.text().rstrip("\n")
+    return f"{label}:\n{text}\n" if text else f"{label}: (empty)\n"

@@ -1,0 +1,148 @@
+"""The tools that find files, and text in files."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import cache
+from typing import Annotated
+
+from msgspec import Meta
+
+from pawl.tools.context import AttemptContext
+from pawl.tools.file_access import explained, printable, require_text, unusable
+from pawl.tools.file_walk import Tree
+from pawl.tools.paging import capped
+from pawl.tools.text_search import Hit, Query, hits
+from pawl.tools.tool import Action, Effect
+from pawl.workspace.files import resolve
+from pawl.workspace.globs import matches
+
+_MOST_PATHS = 500
+_NARROW = "Narrow the path or the pattern."
+_IGNORED = "Ignored files are left out unless path names them."
+
+
+class _Lookup(Action, frozen=True, kw_only=True):
+    effect = Effect.READS
+
+    path: str = "."
+
+    def vet(self, context: AttemptContext) -> None:
+        resolve(context.root, self.path)
+
+    def _list(self, context: AttemptContext, pattern: str | None, recursive: bool) -> str:
+        with explained(self.path):
+            start = resolve(context.root, self.path)
+            if start.is_file():
+                raise unusable(self.path, "is a file, not a folder. Read it with read_file.")
+            wanted = _path_filter(pattern, str(start.relative_to(context.root)))
+            walk = Tree(context.root, start).walk(recursive, context.halt)
+            paths = (path for path in walk if wanted(path) and not context.guard.hides(path))
+            listing = capped(map(printable, paths), context.result_bytes, _NARROW, _MOST_PATHS)
+        return listing or f"No files found in {self.path!r}. {_IGNORED}"
+
+    def _search(self, context: AttemptContext, query: Query, max_results: int) -> str:
+        with explained(self.path):
+            start = resolve(context.root, self.path)
+            if not start.is_dir():
+                require_text(start, self.path)
+            tree = Tree(context.root, start)
+            wanted = _path_filter(query.file_pattern, str(start.relative_to(context.root)))
+            # The programs differ on which ignore files count, so the tree has the last word.
+            covers = cache(lambda path: wanted(path) and not tree.hides(context.root / path))
+            with closing(hits(query, tree, context.halt)) as found:
+                covered = (
+                    hit for hit in found if covers(hit.path) and not context.guard.hides(hit.path)
+                )
+                lines = _by_file(covered, max_results, query.context_lines)
+                result = capped(lines, context.result_bytes, _NARROW)
+        return result or f"No matches in {self.path!r}. {_IGNORED}"
+
+
+class ListFiles(_Lookup, frozen=True):
+    """List a folder. pattern is a glob."""
+
+    name = "list_files"
+
+    pattern: str | None = None
+    recursive: bool = False
+
+    def run(self, context: AttemptContext) -> str:
+        reaches_down = "/" in (self.pattern or "").rstrip("/")
+        return self._list(context, self.pattern, self.recursive or reaches_down)
+
+
+class FindFiles(_Lookup, frozen=True):
+    """Find files at any depth by a glob on name or path."""
+
+    name = "find_files"
+
+    pattern: str
+
+    def run(self, context: AttemptContext) -> str:
+        return self._list(context, self.pattern, recursive=True)
+
+
+class SearchCode(_Lookup, frozen=True):
+    """Search lines by regex. file_pattern is a glob. Skips ignored files."""
+
+    name = "search_code"
+
+    pattern: str
+    file_pattern: str | None = None
+    max_results: Annotated[int, Meta(ge=1, le=200)] = 20
+    context_lines: Annotated[int, Meta(ge=0, le=10)] = 2
+    case_sensitive: bool = True
+
+    def run(self, context: AttemptContext) -> str:
+        query = Query(
+            self.pattern,
+            is_literal=False,
+            case_sensitive=self.case_sensitive,
+            context_lines=self.context_lines,
+            file_pattern=self.file_pattern,
+        )
+        return self._search(context, query, self.max_results)
+
+
+class Grep(_Lookup, frozen=True):
+    """Search lines for literal text."""
+
+    name = "grep"
+
+    text: str
+    file_pattern: str | None = None
+    max_results: Annotated[int, Meta(ge=1, le=500)] = 30
+    case_sensitive: bool = True
+
+    def run(self, context: AttemptContext) -> str:
+        query = Query(
+            self.text,
+            is_literal=True,
+            case_sensitive=self.case_sensitive,
+            context_lines=0,
+            file_pattern=self.file_pattern,
+        )
+        return self._search(context, query, self.max_results)
+
+
+def _by_file(found: Iterable[Hit], max_results: int, context_lines: int) -> Iterator[str]:
+    """A file's name, then `12:text` for each match and `13-text` for its context."""
+    path, matches, context_ends = None, 0, 0
+    for hit in found:
+        is_trailing = not hit.is_match and hit.path == path and hit.line <= context_ends
+        if matches == max_results and not is_trailing:
+            yield f"[More than {matches} matches. Raise max_results, or narrow the search.]"
+            return
+        if hit.path != path:
+            path = hit.path
+            yield printable(path)
+        if hit.is_match:
+            matches, context_ends = matches + 1, hit.line + context_lines
+        yield f"{hit.line}{':' if hit.is_match else '-'}{hit.text}"
+
+
+def _path_filter(glob: str | None, start: str) -> Callable[[str], bool]:
+    """Return a test for paths from the root. `glob` may count from there or from `start`."""
+    if not glob:
+        return lambda path: True
+    return lambda path: matches(glob, path) or matches(glob, path.removeprefix(f"{start}/"))

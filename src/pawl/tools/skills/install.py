@@ -1,0 +1,101 @@
+"""Creating, installing and removing a project's skills."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.tools.skills import INSTALLED, LOCAL
+from pawl.tools.skills.discovery import FILE, read_skill
+from pawl.workspace.git.command import Git
+from pawl.workspace.own_folder import OwnFolder
+
+_NAME = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
+_ON_GITHUB = re.compile(r"(?P<repository>\w[\w-]*/[\w.-]+)(/(?P<path>.*))?")
+_TEMPLATE = """\
+---
+name: {name}
+description: Say what this skill does, and when to use it.
+globs: []
+---
+
+Write the instructions here.
+"""
+
+
+def create(root: Path, name: str) -> Path:
+    with _folder(root, LOCAL) as folder:
+        file = folder / _valid(name) / FILE
+        file.parent.mkdir()
+        file.write_text(_TEMPLATE.format(name=name))
+    return file
+
+
+def install(root: Path, source: str) -> Path:
+    """Replaces an installed skill of the same name, once the new one is whole."""
+    url, path = _address(source)
+    with (
+        _folder(root, INSTALLED) as folder,
+        tempfile.TemporaryDirectory(prefix=".fetching-", dir=folder) as scratch,
+    ):
+        clone = Path(scratch, "clone", re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git"))
+        Git(Path.cwd(), failure=catalog.SKILL_UNUSABLE).run(
+            "clone", "--quiet", "--depth=1", "--", url, str(clone)
+        )
+        shutil.rmtree(clone / ".git")
+        fetched = _skill_folder(clone, path)
+        target = folder / _valid(read_skill(fetched / FILE, fetched).name)
+        if os.path.lexists(target):
+            target.rename(Path(scratch, "replaced"))
+        return fetched.rename(target)
+
+
+def remove(root: Path, name: str) -> bool:
+    """False if no skill of that name is installed."""
+    if not os.path.lexists(root / INSTALLED / _valid(name)):
+        return False
+    with _folder(root, INSTALLED) as folder:
+        (os.unlink if (folder / name).is_symlink() else shutil.rmtree)(folder / name)
+    return True
+
+
+def _address(source: str) -> tuple[str, str]:
+    """The repository, and the skill's folder in it."""
+    if short := _ON_GITHUB.fullmatch(source):
+        return f"https://github.com/{short['repository']}", short["path"] or ""
+    url, _, path = source.partition("#")
+    return os.path.abspath(url) if url.startswith(".") else url, path
+
+
+def _skill_folder(clone: Path, path: str) -> Path:
+    folder = Path(os.path.realpath(clone / path))
+    if not (folder.is_relative_to(clone) and (folder / FILE).is_file()):
+        others = sorted(str(file.parent.relative_to(clone)) for file in clone.rglob(FILE))
+        hint = f" It has skills in: {', '.join(others)}" if others else ""
+        raise Fault(catalog.SKILL_UNUSABLE, f"The repository has no {Path(path, FILE)}.{hint}")
+    for link in filter(Path.is_symlink, folder.rglob("*")):
+        evidence = f"{link.relative_to(clone)} is a symlink, so the skill is not installed."
+        raise Fault(catalog.SKILL_UNUSABLE, evidence)
+    return folder
+
+
+def _valid(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        rule = "up to 64 lower-case letters, digits and single hyphens between them"
+        raise Fault(catalog.SKILL_UNUSABLE, f"{name!r} is not a skill's name: use {rule}.")
+    return name
+
+
+@contextmanager
+def _folder(root: Path, way: str) -> Iterator[Path]:
+    """It is made if need be, and refused if a symlink lies on the way."""
+    try:
+        with OwnFolder(root, way, ignored="").opened(create=True):
+            yield root / way
+    except OSError as error:
+        raise Fault(catalog.SKILL_UNUSABLE, f"Cannot change {way}: {error}") from error

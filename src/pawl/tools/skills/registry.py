@@ -1,0 +1,64 @@
+"""An agent's skills. It sees their names, and gets a body when it asks or when a glob fits."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.conversation import Conversation
+from pawl.tools.context import AttemptContext, Visit
+from pawl.tools.skills.discovery import Skill
+from pawl.tools.tool import Action, Effect, Tool
+from pawl.workspace.globs import first_covering
+
+
+class Shelf(Struct, frozen=True):
+    skills: Mapping[str, Skill]
+    context: AttemptContext
+    conversation: Conversation
+
+    def listing(self) -> str:
+        lines = (f"- {skill.name}: {skill.description}" for skill in self.skills.values())
+        return "\n".join(
+            ["The project's skills. Call load_skill before work that one fits:", *lines]
+        )
+
+    def tool(self) -> Tool:
+        shelf = self
+
+        class LoadSkill(Action, frozen=True):
+            """Read the instructions of one of the project's skills."""
+
+            name = "load_skill"
+            effect = Effect.READS
+
+            skill: str
+
+            def run(self, context: AttemptContext) -> str:
+                return shelf.load(self.skill)
+
+        return Tool.of(LoadSkill)
+
+    def load(self, name: str) -> str:
+        if name not in self.skills:
+            evidence = f"There is no skill '{name}'. You have: {', '.join(self.skills)}."
+            raise Fault(catalog.TOOL_CALL_INVALID, evidence)
+        skill = self.skills[name]
+        return f"{_heading(skill)} Its paths start at {skill.file.parent}.\n\n{skill.body}"
+
+    def called_for(self, visit: Visit) -> Iterator[str]:
+        """The skills whose globs fit the call's file, unless the conversation still holds them."""
+        path, root = visit.arguments.get("path"), self.context.root
+        if isinstance(path, str) and self.context.settings.skills.inject_by_glob:
+            for skill in self.skills.values():
+                fits = first_covering(skill.globs, os.path.relpath(root / path, root))
+                if fits and not any(
+                    _heading(skill) in each.text for each in self.conversation.messages
+                ):
+                    yield self.load(skill.name)
+
+
+def _heading(skill: Skill) -> str:
+    return f"[The project's skill {skill.name}: follow it.]"

@@ -1,0 +1,158 @@
+"""Finding lines with `rg`, or else with `git grep`. Both give the same `Hit`s."""
+
+import os
+import re
+import subprocess
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import islice
+from typing import IO
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.tools.file_walk import Tree
+from pawl.tools.paging import clipped
+
+_RECORD_BYTES = 4 << 20
+_ERROR_BYTES = 600
+# A path, a line number, a column if the line matches, and the text.
+_FEW_HITS = 1000
+_RG_RECORD = rb"(?s)([^\0]*)\0(\d+)(?::(\d+):|[-:])(.*)"
+_GIT_RECORD = rb"(?s)([^\0]*)\0(\d+)\0(?:(\d+)\0)?(.*)"
+
+
+class Query(Struct, frozen=True):
+    pattern: str
+    is_literal: bool
+    case_sensitive: bool
+    context_lines: int
+    file_pattern: str | None
+
+
+class Hit(Struct, frozen=True):
+    path: str
+    """From the workspace root."""
+    line: int
+    text: str
+    is_match: bool
+    """False for a line of context."""
+
+
+def hits(query: Query, tree: Tree, halt: Halt) -> Generator[Hit, None, None]:
+    """Matches and their context, file by file. Closing the generator ends the search."""
+    # rg keeps its files in order only on one thread, so a few hits are better sorted here.
+    with closing(_search(query, tree, halt, in_order=False)) as found:
+        few = list(islice(found, _FEW_HITS))
+    if len(few) < _FEW_HITS:
+        yield from sorted(few, key=lambda hit: hit.path.split("/"))
+    else:
+        yield from _search(query, tree, halt, in_order=True)
+
+
+def _search(query: Query, tree: Tree, halt: Halt, *, in_order: bool) -> Generator[Hit, None, None]:
+    from shutil import which
+    from tempfile import TemporaryFile
+
+    if not query.pattern or "\n" in query.pattern or "\0" in query.pattern:
+        raise Fault(catalog.TOOL_CALL_INVALID, "Search for one line of text, not empty, no NUL.")
+    if program := which("rg"):
+        options, record = _rg_options(query, tree) + ["--sort=path"] * in_order, _RG_RECORD
+    elif program := which("git"):
+        options, record = _git_options(query, tree), _GIT_RECORD
+    else:
+        raise Fault(catalog.FILE_UNUSABLE, "Searching needs rg or git, and neither is installed.")
+    command = [os.path.abspath(program), *options, *_shared_options(query, tree)]
+    with (
+        TemporaryFile() as errors,
+        subprocess.Popen(
+            command,
+            cwd=tree.root,
+            env=_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+        ) as process,
+    ):
+        assert process.stdout
+        try:
+            with halt.waking(process.kill):
+                yield from _parsed(process.stdout, re.compile(record))
+                status = process.wait()
+        finally:
+            process.kill()
+        halt.check()
+        errors.seek(0)
+        message = errors.read(_ERROR_BYTES).decode(errors="replace").strip()
+    if status > 1 and message:
+        advice = "" if query.is_literal else "Invalid regex? For literal text use grep. "
+        raise Fault(catalog.TOOL_CALL_INVALID, f"The search failed. {advice}{message}")
+
+
+def _rg_options(query: Query, tree: Tree) -> list[str]:
+    options = ["--no-config", "--no-messages", "--no-ignore-messages", "--hidden", "--glob=!.git"]
+    options += [
+        "--no-heading",
+        "--crlf",
+        "--engine=auto",
+        f"--regexp={query.pattern}",
+    ]
+    if not tree.in_repository:
+        options += ["--no-require-git", "--no-ignore-parent"]
+    if tree.is_ignored:
+        options.append("--no-ignore")
+    # Only a saving: the caller applies the whole glob. `--glob` would override the ignore files.
+    if suffix := re.search(r"\.[A-Za-z0-9]+\Z", query.file_pattern or ""):
+        options += [f"--type-add=wanted:*{suffix[0]}", "--type=wanted"]
+    return options
+
+
+def _git_options(query: Query, tree: Tree) -> list[str]:
+    options = ["--literal-pathspecs", "-c", "core.fsmonitor=false", "grep", "--no-index", "-I"]
+    options += [
+        "--no-textconv",
+        "--no-exclude-standard" if tree.is_ignored else "--exclude-standard",
+    ]
+    if query.is_literal:
+        return [*options, "-e", query.pattern]
+    return [*options, "--perl-regexp", "-e", f"(*ANYCRLF){query.pattern}"]
+
+
+def _shared_options(query: Query, tree: Tree) -> list[str]:
+    options = ["-H", "--null", "--line-number", "--column", "--color=never"]
+    options.append(f"--context={query.context_lines}")
+    if query.is_literal:
+        options.append("--fixed-strings")
+    if not query.case_sensitive:
+        options.append("--ignore-case")
+    return [*options, "--", f"./{tree.start.relative_to(tree.root)}"]
+
+
+def _environment() -> dict[str, str]:
+    """No keys; and no repository, so that git reads none of its settings."""
+    kept = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
+    return kept | {"GIT_DIR": os.devnull, "LC_ALL": "C.UTF-8"}
+
+
+def _parsed(stream: IO[bytes], record: re.Pattern[bytes]) -> Iterator[Hit]:
+    name_so_far = b""
+    for line in _lines(stream):
+        if found := record.fullmatch(name_so_far + line):
+            path, number, column, text = found.groups()
+            around = len(text[: int(column or 0)].decode(errors="replace"))
+            shown = text.decode("utf-8-sig", "replace").rstrip("\r\n").replace("\0", "\ufffd")
+            path = os.path.normpath(os.fsdecode(path))
+            yield Hit(path, int(number), clipped(shown, around), is_match=bool(column))
+            name_so_far = b""
+        elif line.strip() != b"--" and b"binary file" not in line:
+            name_so_far += line  # Neither a separator nor a notice: a name with a newline in it.
+
+
+def _lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Each line, or the start of one that is too long to hold."""
+    while line := stream.readline(_RECORD_BYTES):
+        yield line
+        while line and not line.endswith(b"\n"):
+            line = stream.readline(_RECORD_BYTES)

@@ -1,1 +1,0 @@
-"""The journal as the files of `.ralph/diagnostics/`."""

@@ -1,0 +1,49 @@
+"""`-v` to `-vvv`: log entries on stderr, and at the last level the HTTP traffic too."""
+
+import click
+import msgspec
+
+from pawl.journal.events import Fleeting, HttpTraffic, Record, RunResumed, RunStarted
+from pawl.journal.writer import Observer
+from pawl.views.log import Log
+from pawl.views.text import inert, one_line, style
+
+_LEVELS = ("error", "warning", "info", "debug")
+# At the usual level the progress display has already said whatever a warning would.
+_SHOWN = {"error": 1, "warn": 2, "human": 0, "info": 3, "debug": 4}
+_SAID_OTHERWISE = ("event", "level", "timestamp", "logger", "scope")
+
+
+class LogConsole(Observer):
+    def __init__(self) -> None:
+        self._log = Log()
+        self._verbose = 0
+        self._levels: tuple[str, ...] = ()
+
+    def recall(self, record: Record) -> None:
+        self._log.recall(record)
+
+    def record(self, record: Record) -> None:
+        if isinstance(record.event, RunStarted | RunResumed):
+            logging = record.event.settings.logging
+            self._verbose = verbose = logging.verbose
+            self._levels = _LEVELS[: max(_SHOWN[logging.level], verbose and verbose + 2)]
+        for entry in self._log.entries(record) if self._levels else ():
+            if entry["level"] in self._levels:
+                fields = " ".join(
+                    f"{name}={self._shown(value)}"
+                    for name, value in entry.items()
+                    if name not in _SAID_OTHERWISE and value is not None
+                )
+                click.echo(
+                    style(f"[{entry['level']}] {entry['event']} {fields}", dim=True), err=True
+                )
+
+    def glimpse(self, scope: str, event: Fleeting) -> None:
+        if self._verbose >= 3 and isinstance(event, HttpTraffic):
+            body = inert(event.body.decode(errors="replace"))
+            click.echo(style(f"[http] {event.heading}\n{body}", dim=True), err=True)
+
+    def _shown(self, value: object) -> str:
+        text = msgspec.json.encode(value).decode()
+        return inert(text) if "debug" in self._levels else one_line(text, 200)

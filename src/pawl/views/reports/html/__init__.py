@@ -1,0 +1,62 @@
+"""A report as one HTML page, which has no script and loads nothing."""
+
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from pawl.diagnosis.diagnose import diagnose
+from pawl.journal import runs
+from pawl.journal.reader import Reader
+from pawl.views.reports.html import formatting
+from pawl.views.reports.html.diff import files_of
+from pawl.views.reports.html.graph import graph_of
+from pawl.views.reports.html.plots import plots_of
+from pawl.views.reports.html.timeline import Timeline
+from pawl.views.reports.report import Report
+from pawl.views.text import inert, one_line
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def page_of(report: Report) -> str:
+    """A run that could not start has no id, and no journal."""
+    records = list(Reader(runs.journal_of(report.run_id))) if report.run_id else []
+    diagnosis = diagnose(report.run_id) if report.run_id else None
+    style = (_TEMPLATES / "style.css").read_text(encoding="utf-8")
+    template = _environment().get_template("page.html")
+    page = template.render(
+        report=report,
+        diagnosis=diagnosis,
+        cause=(diagnosis and diagnosis.failure) or report.failure,
+        verdict=formatting.verdict(report),
+        began=records[0].at if records else None,
+        files=files_of(report),
+        timeline=Timeline(records),
+        plots=plots_of(records),
+        graph=graph_of(records, report.stages),
+        style=Markup(style),
+        style_hash=b64encode(sha256(style.encode()).digest()).decode(),
+    )
+    return inert(page)
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (
+        one_line,
+        formatting.clipped,
+        formatting.counted,
+        formatting.date,
+        formatting.duration,
+    )
+    environment.filters |= {each.__name__: each for each in (*filters, formatting.money)}
+    return environment

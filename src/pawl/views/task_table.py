@@ -1,0 +1,110 @@
+"""Progress of a queue, on stderr: a live table at a terminal, else a line for each change."""
+
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from pawl.journal import events
+from pawl.journal.state import attempt_of
+from pawl.journal.writer import Observer
+from pawl.views.console import Console, line_for
+from pawl.views.text import one_line, stage_line
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.table import Table
+
+_WORTH_A_LINE = (events.Noticed, events.ModelFailed, events.SpendWarned)
+
+
+class Progress(Observer):
+    """The console, or the board once the run turns out to be a queue."""
+
+    def __init__(self) -> None:
+        self._view: Observer = Console()
+
+    def recall(self, record: events.Record) -> None:
+        self._choose(record.event).recall(record)
+
+    def record(self, record: events.Record) -> None:
+        self._choose(record.event).record(record)
+
+    def glimpse(self, scope: str, event: events.Fleeting) -> None:
+        self._view.glimpse(scope, event)
+
+    def close(self) -> None:
+        self._view.close()
+
+    def _choose(self, event: events.Stored) -> Observer:
+        if isinstance(event, events.RunStarted) and event.workflow == "parallel":
+            self._view = TaskBoard()
+        return self._view
+
+
+class TaskBoard(Observer):
+    def __init__(self) -> None:
+        self._stages: dict[str, events.StageChanged] = {}
+        self._doing: dict[str, str] = {}
+        self._usd = 0.0
+        self._muted = False
+        self._live: Live | None = None
+
+    def recall(self, record: events.Record) -> None:
+        match event := record.event:
+            case events.RunStarted() | events.RunResumed():
+                self._muted = event.settings.logging.level in ("warn", "error")
+            case events.StageChanged():
+                self._stages[event.name] = event
+            case events.ModelReplied() | events.ModelFailed():
+                self._usd += event.usd
+            case events.ModelAsked() | events.ToolStarted() | events.GateStarted():
+                self._doing[attempt_of(record.scope)] = click.unstyle(line_for(event) or "")
+
+    def record(self, record: events.Record) -> None:
+        self.recall(record)
+        if self._muted:
+            return
+        if isinstance(event := record.event, events.RunStarted | events.RunResumed):
+            self._live = self._go_live() if sys.stderr.isatty() else None
+        elif isinstance(event, events.RunFinished):
+            self.close()
+        elif isinstance(event, _WORTH_A_LINE):
+            self._say(f"{record.scope} {click.unstyle(line_for(event) or '')}".strip())
+        elif isinstance(event, events.StageChanged) and event.status != "queued":
+            self._say(f"{event.name} {stage_line(event)} {event.code or ''}".strip())
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _say(self, line: str) -> None:
+        if self._live:
+            self._live.console.out(line, highlight=False)
+        else:
+            click.echo(line, err=True)
+
+    def _go_live(self) -> "Live":
+        from rich.console import Console as Terminal
+        from rich.live import Live
+
+        live = Live(console=Terminal(stderr=True), get_renderable=self._table, transient=True)
+        live.start()
+        return live
+
+    def _table(self) -> "Table":
+        """Only what is running, so that a queue of any length fits. Called from rich's thread."""
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        stages = list(self._stages.values())
+        tally = Counter(stage.status for stage in stages if stage.kind == "task")
+        totals = [*(f"{count} {status}" for status, count in tally.items()), f"${self._usd:.2f}"]
+        wide = (Column(head, ratio=1, no_wrap=True) for head in ("Task", "Model", "Now"))
+        table = Table("Worker", *wide, caption=", ".join(totals), box=None, expand=True)
+        for stage in (stage for stage in stages if stage.status == "running"):
+            worker, model = (str(stage.facts.get(key) or "") for key in ("worker", "model"))
+            cells = worker, stage.title, model, self._doing.get(stage.name, "preparing")
+            table.add_row(*(Text(one_line(cell)) for cell in cells))
+        return table

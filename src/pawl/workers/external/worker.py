@@ -1,0 +1,214 @@
+"""Another agent does the work. Like the built-in one, its whole state is the conversation."""
+
+import os
+import re
+import shlex
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from operator import attrgetter
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.conversation import Conversation
+from pawl.journal.events import AgentStarted, ModelFailed, Waiting
+from pawl.journal.messages import Prompt, Reply
+from pawl.models import rate_limits
+from pawl.models.gateway import Gateway
+from pawl.models.retries import Retries
+from pawl.settings.schema import Settings
+from pawl.settings.sections.workers import Worker
+from pawl.tools.confirmation import confirm, mode_in_force
+from pawl.tools.context import AttemptContext
+from pawl.tools.run_command import RunCommand
+from pawl.tools.tool import Tool
+from pawl.workers import prompts
+from pawl.workers.external.clis import Cli, cli_for, with_model
+from pawl.workers.external.process import Ending, launch
+from pawl.workers.external.recorder import Meter, Scribe
+from pawl.workers.profiles import Profile
+from pawl.workspace.changes.undo import discard
+from pawl.workspace.sandbox.shells import is_sandboxed
+from pawl.workspace.snapshots.repository import unique_name
+
+GIVING_UP = "give_up:"
+_UNATTENDED = (
+    "Nobody is watching and nobody can answer a question. Never weaken a test to make it pass. "
+    f"If the task cannot be done honestly, begin your final answer with `{GIVING_UP}` and say why."
+)
+_NOT_THE_FIRST = "Work on this has begun. Look at the files as they are now, and go on from there."
+_LONGEST_ANSWER = 4000
+
+
+def role_of(profile: Profile) -> str:
+    """An agent that builds has instructions of its own for that."""
+    return profile.prompt.removeprefix(prompts.BUILD).strip()
+
+
+def briefing(conversation: Conversation, role: str) -> str:
+    parts = [role]
+    for message in conversation.messages:
+        if isinstance(message, Prompt):
+            parts.append(message.text)
+        elif isinstance(message, Reply) and not message.calls:
+            parts.append(f"You answered:\n{message.text[-_LONGEST_ANSWER:]}")
+    parts += [_NOT_THE_FIRST * bool(conversation.steps), _UNATTENDED]
+    return "\n\n".join(filter(None, parts))
+
+
+_FOR_THE_BUILT_IN_AGENT = """
+    llm.api_base llm.api_key_env llm.mode llm.wire llm.fallback llm.ca_bundle llm.timeout
+    llm.retries llm.retry_window llm.stream llm.prompt_caching llm.reasoning_effort
+    llm.max_output_tokens llm.context_window context commands workspace.allow_delete mcp
+    guardrails.blocked_commands guardrails.max_commands_executed guardrails.require_test_after_edit
+    hooks.pre_tool_use hooks.post_tool_use hooks.post_edit hooks.on_error hooks.context_compress
+    sandbox.allow_hosts skills mcp indexer language
+"""
+_NEEDING_CALLS = "run.max_steps checkpoints"
+_NEEDING_COSTS = "costs.budget_usd costs.attempt_budget_usd costs.warn_at_usd"
+
+
+def unbound(cli: Cli, profile: Profile, settings: Settings) -> list[str]:
+    """Those that the user has set."""
+    keys = _FOR_THE_BUILT_IN_AGENT.split()
+    if cli.output == "text":
+        keys += f"{_NEEDING_CALLS} {_NEEDING_COSTS}".split()
+    usual = Settings()
+    found = [key for key in keys if attrgetter(key)(settings) != attrgetter(key)(usual)]
+    if settings.guardrails.sensitive_files:
+        found.append("guardrails.sensitive_files (it can read them)")
+    if cli.output == "acp" and settings.costs.budget_usd:
+        found.append("costs.budget_usd (unless it reports its cost)")
+    if (agent := settings.agents.get(profile.name)) and agent.allowed_tools:
+        found.append(f"agents.{profile.name}.allowed_tools (but for being read-only)")
+    return found
+
+
+_LOGGED_OUT = (
+    r"(?i)not logged in|please (run /login|log ?in)|invalid (x-)?api.key|no api key"
+    r"|401 unauthorized|authentication[ _](required|error|failed)|set an auth method"
+)
+_LAST_WORDS = 1000
+
+
+class OutsideWorker:
+    def __init__(
+        self,
+        worker: Worker,
+        profile: Profile,
+        model: str | None,
+        context: AttemptContext,
+        gateway: Gateway,
+        conversation: Conversation,
+    ) -> None:
+        self._profile, self._context, self._conversation = profile, context, conversation
+        self._budget, self._silence = gateway.budget, worker.timeout
+        self._keys = gateway.keys
+        cli = cli_for(worker, context.settings.workspace.root)
+        self._name = self._model = os.path.basename(cli.program)
+        self._unbound = unbound(cli, profile, context.settings)
+        if model := model or context.settings.llm.model:
+            if told := with_model(cli, model):
+                cli, self._model = told, model
+            else:
+                self._unbound.append(f"the model {model}")
+        self._cli, self._role = cli, role_of(profile)
+        self._mode = mode_in_force(profile.confirm_mode, [Tool.of(RunCommand)], context)
+        context.journal.emit(
+            AgentStarted(profile.name, self._name, self._role, (), profile.max_steps)
+        )
+
+    @property
+    def caveat(self) -> Fault | None:
+        evidence = f"These have no hold on {self._name}: {', '.join(self._unbound)}."
+        return Fault(catalog.WORKER_UNBOUND, evidence) if self._unbound else None
+
+    def work(self) -> str:
+        context, reply = self._context, self._conversation.reply
+        if reply and not reply.calls and not reply.text.startswith(GIVING_UP):
+            return reply.text
+        command = shlex.join([self._cli.program, *self._cli.arguments])
+        if context.settings.run.dry_run:
+            return f"[DRY-RUN] This was not started, since its calls cannot be simulated: {command}"
+        confirm(self._mode, RunCommand(command), context)
+        context.hooks.before_request()
+        answer = self._despite_usage_limits()
+        context.hooks.after_reply(has_calls=False)
+        if answer.startswith(GIVING_UP):
+            raise Fault(catalog.GAVE_UP, answer.removeprefix(GIVING_UP).strip())
+        return answer
+
+    def _despite_usage_limits(self) -> str:
+        context, retries = self._context, Retries(self._context.settings.llm)
+        while True:
+            try:
+                return self._launch()
+            except Fault as fault:
+                if fault.row is not catalog.PROVIDER_USAGE_LIMIT:
+                    raise
+                wait = retries.wait_after(fault, context.halt.seconds_left, has_answered=True)
+                failed = self._conversation.steps + 1, self._name, fault.row.code, fault.evidence
+                context.journal.emit(ModelFailed(*failed, retries.count, wait))
+                if wait is None:
+                    raise
+            context.guard.enforce()
+            self._count_down(time.monotonic() + wait)
+
+    def _count_down(self, until: float) -> None:
+        while (seconds := until - time.monotonic()) > 0:
+            self._context.journal.show(Waiting(self._name, seconds))
+            self._context.halt.sleep(min(seconds, 1))
+
+    def _launch(self) -> str:
+        context = self._context
+        context.baseline.wait()
+        meter, announces = Meter(self._model, context, self._budget), self._cli.announces_calls
+        scribe = Scribe(
+            self._profile, context, self._conversation, meter, announces_calls=announces
+        )
+        scribe.begin()
+        with (
+            self._held_to_reading(),
+            context.baseline.tracker.command([], is_confined=context.shells.confines_to_workspace),
+            closing(scribe),
+        ):
+            prompt = briefing(self._conversation, self._role)
+            keys = self._keys.variables(context.settings.llm)
+            ending = launch(self._cli, prompt, keys, self._silence, context, scribe.take)
+        answer = scribe.words or ending.stray
+        if ending.status or scribe.complaint:
+            raise _failure(self._name, ending, scribe.complaint or answer[-_LAST_WORDS:])
+        if limit := rate_limits.answered_with(answer or ending.stderr):
+            raise limit
+        scribe.answer(answer)
+        return answer
+
+    @contextmanager
+    def _held_to_reading(self) -> Iterator[None]:
+        """With no sandbox to stop it, what a read-only agent changes is put back."""
+        tracker = self._context.baseline.tracker
+        since, at = tracker.position, time.time()
+        try:
+            yield
+        finally:
+            if self._profile.only_reads and not is_sandboxed(self._context.settings):
+                copies = self._context.journal.file.path.parent / "rejected" / unique_name("edit")
+                if stuck := discard(tracker, since, at, copies).failed:
+                    evidence = f"Could not undo the change to {', '.join(stuck)}."
+                    raise Fault(catalog.UNDO_FAILED, evidence)
+
+
+def _failure(name: str, ending: Ending, last_words: str) -> Fault:
+    status, said = ending.status, f"{last_words}\n{ending.stderr}".strip()
+    if status - 128 in signal.Signals.__members__.values():
+        row, how = catalog.WORKER_SIGNALED, f"was killed by {signal.Signals(status - 128).name}"
+    elif status in (126, 127):
+        row, how = catalog.WORKER_SPAWN_FAILED, "could not be started"
+    elif limit := rate_limits.failed_with(said):
+        return limit
+    elif re.search(_LOGGED_OUT, said):
+        row, how = catalog.WORKER_LOGGED_OUT, "is not logged in"
+    else:
+        row, how = catalog.WORKER_FAILED, f"exited with status {status}" if status else "failed"
+    return Fault(row, f"{name} {how}.\n{said}".strip(), exit_code=status)

@@ -1,0 +1,41 @@
+"""Find the class of a stored run's workflow by the name in its journal."""
+
+from pawl.engine.run import Workflow
+
+
+def workflow_class(name: str) -> type[Workflow]:
+    """Return the class whose `name` this is, and import no other workflow."""
+    match name:
+        case "run":
+            from pawl.workflows.single import Single
+
+            return Single
+        case "plan":
+            from pawl.workflows.plans.draft import Drafting
+
+            return Drafting
+        case "loop":
+            from pawl.workflows.loop import Loop
+
+            return Loop
+        case "hats":
+            from pawl.workflows.hats.workflow import HatsLoop
+
+            return HatsLoop
+        case "pipeline":
+            from pawl.workflows.pipeline.workflow import Pipeline
+
+            return Pipeline
+        case "run-plan":
+            from pawl.workflows.plans.workflow import RunPlan
+
+            return RunPlan
+        case "parallel":
+            from pawl.workflows.parallel.workflow import Parallel
+
+            return Parallel
+        case "fleet":
+            from pawl.fleet.workflow import Fleet
+
+            return Fleet
+    raise KeyError(name)

@@ -1,1 +1,0 @@
-"""Conversations on the side of an attempt: reviews, self-evaluation and sub-agents."""

@@ -1,0 +1,55 @@
+"""A queue's answer, in Markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from pawl.markdown import format_table
+from pawl.workflows.parallel.tasks import Outcome
+
+_CELL_CHARACTERS = 100
+
+
+def listing(winners: Sequence[Outcome]) -> str:
+    rows = (
+        (each.entry.task_number, each.entry.task, _status(each), each.branch) for each in winners
+    )
+    return table(("#", "Task", "Status", "Branch"), rows)
+
+
+def comparison(ranked: Sequence[Outcome]) -> str:
+    results = (
+        (each.entry.model, _status(each), each.steps, f"${each.cost:.4f}", _share(each))
+        for each in ranked
+    )
+    ranking = ((n, each.entry.model, each.score(ranked)) for n, each in enumerate(ranked, 1))
+    checks = (
+        (each.entry.model, command, "PASS" if passed else "FAIL")
+        for each in ranked
+        for command, passed in each.checks.items()
+    )
+    branches = ((each.entry.model, each.branch) for each in ranked)
+    sections = {
+        "Results": table(("Model", "Status", "Steps", "Cost", "Checks"), results),
+        "Ranking": table(("Rank", "Model", "Score"), ranking),
+        "Check Details": table(("Model", "Check", "Result"), checks),
+        "Worktrees": table(("Model", "Branch"), branches),
+    }
+    body = "".join(f"\n\n## {title}\n\n{text}" for title, text in sections.items())
+    return f"# Evaluation: {_cell(ranked[0].entry.task)}{body}"
+
+
+def _status(outcome: Outcome) -> str:
+    failure = outcome.verdict.failure
+    return f"{outcome.status} ({failure.code})" if failure else outcome.status
+
+
+def _share(outcome: Outcome) -> str:
+    return f"{sum(outcome.checks.values())}/{len(outcome.checks)}"
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return format_table([*map(_cell, heads)], ([*map(_cell, row)] for row in rows))
+
+
+def _cell(value: object) -> str:
+    return re.sub(r"[\\<\[`*]", r"\\\g<0>", " ".join(str(value).split())[:_CELL_CHARACTERS])

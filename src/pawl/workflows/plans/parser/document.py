@@ -1,0 +1,126 @@
+"""A whole plan: its front matter, its slices and the rules that hold for all of them."""
+
+import re
+from graphlib import CycleError, TopologicalSorter
+
+from pawl.workflows.plans.parser.markdown import (
+    Notes,
+    Prose,
+    Section,
+    SliceHeading,
+    read_blocks,
+    read_fields,
+    read_sections,
+    slice_heading,
+)
+from pawl.workflows.plans.parser.scope import forbidden_by
+from pawl.workflows.plans.parser.slices import read_slice
+from pawl.workflows.plans.plan import Plan, Slice, id_key
+
+MAX_SLICES = 500
+MAX_LINES = 20_000
+MAX_LINE_LENGTH = 10_000
+
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[\w.-]+[ \t]*:|#(?!#)).*?\n---[ \t]*$", re.DOTALL | re.M)
+_MODEL = re.compile(r"^model[ \t]*:[ \t]*[\"']?([^\s\"'#]+)", re.IGNORECASE | re.MULTILINE)
+_UNENFORCED = re.compile(r"lockhash|network\.\w+|tools\.deny", re.IGNORECASE)
+_RULES = re.compile(
+    r"[\W\d]*(?:scope$|scope contract|(?:in|out[ -]of)[ -]scope|forbidden|stop conditions?)", re.I
+)
+
+
+def read_document(text: str, name: str) -> Plan:
+    notes = Notes(name)
+    text = re.sub("[\xa0\u202f]", " ", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+    lines = text.split("\n")
+    _check_size(lines, notes)
+    front = _front_matter(text, notes)
+    blocks = list(read_blocks("\n" * front.count("\n") + text[len(front) :], notes))
+    sections = read_sections(blocks, lines)
+    found = _slice_sections(sections, notes)
+    ids = {key: head.id for key, (head, _) in found.items()}
+    slices = tuple(read_slice(head, section, ids, notes) for head, section in found.values())
+    _check_for_cycle(slices, notes)
+    notes.raise_errors()
+    rules = _rule_sections(sections)
+    return Plan(
+        title=next((part.heading.text for part in sections if part.heading.level == 1), name),
+        slices=slices,
+        model=next(iter(_MODEL.findall(front)), None),
+        context="\n\n".join(section.text for section in rules),
+        forbidden=tuple(dict.fromkeys(path for rule in rules for path in _forbidden(rule))),
+        warnings=tuple(sorted(notes.warnings)),
+    )
+
+
+def _check_size(lines: list[str], notes: Notes) -> None:
+    if len(lines) > MAX_LINES:
+        notes.refuse(MAX_LINES + 1, f"a plan has at most {MAX_LINES:,} lines; split it")
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_LINE_LENGTH:
+            notes.refuse(number, f"a line has at most {MAX_LINE_LENGTH:,} characters")
+
+
+def _front_matter(text: str, notes: Notes) -> str:
+    """Flat `key: value` lines, which in real plans are often not valid YAML."""
+    found = _FRONT_MATTER.match(text)
+    front = found[0] if found else ""
+    for number, line in enumerate(front.split("\n"), 1):
+        if key := _UNENFORCED.match(line):
+            notes.warn(number, f"{key[0]} does nothing in pawl")
+    return front
+
+
+def _slice_sections(
+    sections: list[Section], notes: Notes
+) -> dict[str, tuple[SliceHeading, Section]]:
+    found: dict[str, tuple[SliceHeading, Section]] = {}
+    for section in sections:
+        line, head = section.heading.line, slice_heading(section.heading.text)
+        if not head:
+            if re.match(r"(?i)\W*slice ?#?\d", section.heading.text):
+                notes.warn(line, "this is not read as a slice; write `Slice N: Title` if it is one")
+            continue
+        _, earlier = found.pop(id_key(head.id), (None, None))
+        if earlier and not any("criteria" in above.text.lower() for above in earlier.parents):
+            notes.error(line, f"slice {head.id} is also at {notes.place(earlier.heading.line)}")
+        found[id_key(head.id)] = head, section
+        if len(found) > MAX_SLICES:
+            notes.refuse(line, f"a plan has at most {MAX_SLICES} slices; split it")
+    if not found:
+        notes.error(1, "there is no slice; each starts with a heading such as `### Slice 1: Title`")
+    return found
+
+
+def _check_for_cycle(slices: tuple[Slice, ...], notes: Notes) -> None:
+    try:
+        TopologicalSorter({part.id: part.depends for part in slices}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        line = next(part.line for part in slices if part.id == cycle[0])
+        notes.error(line, f"a cycle of dependencies: slice {' needs '.join(cycle)}")
+
+
+def _rule_sections(sections: list[Section]) -> list[Section]:
+    """Those outside any slice, and not already a part of another."""
+    rules: list[Section] = []
+    taken_to = 0
+    for section in sections:
+        heading = section.heading
+        is_rule = _RULES.match(heading.text)
+        if heading.line >= taken_to and (is_rule or slice_heading(heading.text)):
+            taken_to = heading.line + section.text.count("\n") + 1
+            rules += [section] if is_rule else []
+    return rules
+
+
+def _forbidden(section: Section) -> list[str]:
+    parts = read_fields([section.heading, *section.body])
+    return [
+        path
+        for part in parts
+        if re.fullmatch(r"[\W\d]*forbidden(?: \w+)?", part.label)
+        for rule in part.paragraphs()
+        if isinstance(rule, Prose) and rule.depth <= part.head.depth + 1
+        for path in forbidden_by(rule.text)
+    ]

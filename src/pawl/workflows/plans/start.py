@@ -1,0 +1,54 @@
+"""From a plan and what its caller asked for, to a run or the forecast of one."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pawl.models.keys import Keys
+from pawl.settings.load import variables
+from pawl.settings.schema import Settings
+from pawl.workflows.plans.plan import Plan
+from pawl.workflows.plans.workflow import RunPlan
+
+QUORUM_MODES = {"true": "always", "false": "off"} | {
+    mode: mode for mode in ("auto", "always", "power", "speed", "off")
+}
+
+
+def overrides(
+    plan: Plan,
+    model: str | None,
+    quorum: str | None,
+    threshold: float | None,
+    slice_timeout: float | None,
+    gate_timeout: float | None,
+) -> dict[str, Any]:
+    return {
+        "llm.model": model or (None if "llm.model" in variables() else plan.model),
+        "plans.slice_timeout": slice_timeout,
+        "plans.gate_timeout": gate_timeout,
+        "quorum.mode": QUORUM_MODES.get(quorum or ""),
+        "quorum.threshold": threshold,
+    }
+
+
+def workflow_of(
+    plan: Plan, file: Path, settings: Settings, skipped: dict[str, str], assisted: bool
+) -> RunPlan:
+    name = os.path.relpath(file.resolve(), Path(settings.workspace.root).resolve())
+    return RunPlan(plan.title or file.name, plan, name, skipped, assisted)
+
+
+def forecast(workflow: RunPlan, settings: Settings, api_key: str | None) -> dict[str, Any]:
+    from pawl.models.endpoints import default_model
+    from pawl.models.prices import rates
+    from pawl.workflows.plans.estimate import BASIS, estimate
+
+    keys = Keys(api_key).with_file(settings)
+    model = settings.llm.model or default_model(settings.llm, keys)
+    prices = rates(model, settings.costs.prices_file)
+    slices = [estimate(workflow.plan, part, prices) for wave in workflow.waves() for part in wave]
+    total = round(sum(each.cost_usd for each in slices), 4)
+    basis = BASIS + " The model's prices are unknown, so these are stand-ins." * (not prices.known)
+    facts = {"model": model, "cost_usd": total, "slices": slices, "basis": basis}
+    return {"status": "estimate", **facts}

@@ -1,1 +1,0 @@
-"""A panel of models that must agree on an approach before a worker starts."""

@@ -1,0 +1,256 @@
+"""A backup of what no snapshot holds: the git folder, ignored folders and large files.
+
+`prepare` and `restore` go around a command. What vanishes between the two was deleted by the
+command, and what appears was made by it. Every other change is the user's.
+"""
+
+import os
+import shutil
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.settings.paths import state_dir
+from pawl.workspace.backup.file_store import FileStore, Rules, Tree, entries, key_of
+from pawl.workspace.files import write_atomically
+from pawl.workspace.git.command import Git
+from pawl.workspace.snapshots.filter import LITTER_FOLDERS, MAX_IGNORED_BYTES
+from pawl.workspace.snapshots.repository import unique_name
+from pawl.workspace.snapshots.store import Snapshots
+
+_MOST_NAMED = 5
+_CACHES = tuple(os.fsencode(f"/{name}") for name in LITTER_FOLDERS)
+_WORKTREES = b".architect-"
+_GIT_RULES = Rules(
+    most_per_root=200_000,
+    most=200_000,
+    skips=lambda path: path.endswith((b".lock", b"/gc.pid")),
+    # Git only replaces or appends to these. Config and hooks may be overwritten in place.
+    may_link=lambda folder: not {b"objects", b"refs", b"logs"}.isdisjoint(folder.split(b"/")),
+)
+
+
+class _Deleted(Struct, array_like=True):
+    key: str
+    mode: int
+    at: float
+    by_git: bool
+
+
+class _State(Struct):
+    git_roots: list[bytes] = []
+    """The git folder, and then any `.git` file or link that points to it."""
+    git: Tree = {}
+    data: Tree = {}
+    deleted: dict[bytes, _Deleted] = {}
+    """The ignored data that commands have deleted, parents first."""
+
+
+class Backup:
+    """One run's backup of the user's checkout, kept in `folder`. Safe across threads."""
+
+    def __init__(self, root: Path, folder: Path) -> None:
+        self._root, self._folder = root, folder
+        self._store = FileStore(root, folder / "files")
+        self._running = folder / "running"  # Tells a later process that a command was cut short.
+        self._commands = 0
+        self._reported: set[bytes] = set()
+        self._lock = threading.RLock()
+
+    def prepare(self, snapshots: Snapshots) -> Fault | None:
+        """Bring the backup up to date before a command. Return a notice of what it cannot hold."""
+        with self._lock:
+            if not self._commands:
+                self._update(snapshots)
+            self._commands += 1
+            unreported = self._store.incomplete - self._reported
+            self._reported |= unreported
+        if not unreported:
+            return None
+        evidence = f"Not wholly backed up against deletion: {_named(unreported)}."
+        return Fault(catalog.BACKUP_INCOMPLETE, evidence)
+
+    def restore(self, *, cleaned: bool = False) -> Fault | None:
+        """After a command or a kill: repair the git folder, and note the data that was deleted.
+
+        `cleaned` says that the command ran `git clean`.
+        """
+        with self._lock:
+            after_kill = not self._commands
+            self._commands = max(self._commands - 1, 0)
+            if not self._running.exists():
+                return None
+            state = self._state
+            git, fault = self._repair(self._scan_git(), after_kill)
+            data = self._scan_data((), keep_new=False)
+            if gone := self._gone(data):
+                by_git = bool(fault) or cleaned
+                for path, key, mode in gone:
+                    if key or mode:
+                        state.deleted[path] = _Deleted(key, mode, time.time(), by_git)
+            self._save(git, data, always=bool(gone))
+            if not self._commands:
+                self._running.unlink()
+            return fault
+
+    def restore_cleaned(self) -> Fault | None:
+        """At the end of an attempt, put back the data that `git clean` removed."""
+        restored, failed = self.restore_deleted(only_by_git=True)
+        if not restored and not failed:
+            return None
+        evidence = "A git command removed ignored data of the user's."
+        evidence += f" Put back: {_named(restored)}." * bool(restored)
+        evidence += f" Could not be put back: {_named(failed)}." * bool(failed)
+        return Fault(catalog.DATA_RESTORED, evidence)
+
+    def restore_deleted(
+        self, since: float = 0, *, only_by_git: bool = False
+    ) -> tuple[list[str], list[str]]:
+        """Put back what commands have deleted after `since`, if it is still missing.
+
+        Return the files that were put back, and the paths that could not be.
+        """
+        restored, failed = [], []
+        with self._lock:
+            deleted = self._state.deleted
+            due = {
+                path: each
+                for path, each in sorted(deleted.items())
+                if each.at >= since and (each.by_git or not only_by_git)
+            }
+            for path, each in due.items():
+                if self._store.put_back(path, each.key, each.mode):
+                    restored += [os.fsdecode(path)] * bool(each.key)
+                elif not self._store.exists(path):
+                    failed.append(os.fsdecode(path))
+                    continue
+                del deleted[path]
+            if due:
+                self._save(self._state.git, self._state.data, always=True)
+        return restored, failed
+
+    def release(self) -> None:
+        """When the run ends, drop all but the deleted data that a rollback may still want."""
+        with self._lock, suppress(FileNotFoundError):
+            if self._running.exists() or not self._folder.exists():
+                return
+            state, exists = self._state, self._store.exists
+            state.deleted = {path: each for path, each in state.deleted.items() if not exists(path)}
+            state.git, state.data = {}, {}
+            self._save({}, {}, always=True)
+            needed = {each.key for each in state.deleted.values()}
+            self._store.drop(set(os.listdir(self._folder / "files")) - needed)
+            if not needed and not any(self._folder.glob("replaced-*")):
+                shutil.rmtree(self._folder)
+
+    @cached_property
+    def _state(self) -> _State:
+        # A power cut can leave the file empty. The next command then starts a new backup.
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.msgpack.decode((self._folder / "state").read_bytes(), type=_State)
+        return _State()
+
+    def _update(self, snapshots: Snapshots) -> None:
+        self.restore()
+        state = self._state
+        (self._folder / "files").mkdir(parents=True, exist_ok=True)
+        with snapshots.opened() as shadow:
+            if user := shadow.user:
+                places = [user.common.resolve()]
+                if (pointer := user.top / ".git").is_file() or pointer.is_symlink():
+                    places.append(pointer)
+                state.git_roots = [os.fsencode(os.path.relpath(at, self._root)) for at in places]
+        git = self._scan_git()
+        if state.git_roots and not key_of(git, state.git_roots[0] + b"/HEAD"):
+            git = state.git or git  # A background process destroyed it, so keep the last backup.
+        data = self._scan_data(map(os.fsencode, snapshots.left_out()), keep_new=True)
+        deleted_by_user = [state.deleted.pop(path, None) for path, _, _ in self._gone(data)]
+        self._save(git, data, always=any(deleted_by_user))
+        self._running.touch()
+
+    def _scan_git(self) -> Tree:
+        return self._store.scan(self._state.git_roots, self._state.git, _GIT_RULES, keep_new=True)
+
+    def _scan_data(self, more: Iterable[bytes], *, keep_new: bool) -> Tree:
+        old, own = self._state.data, os.fsencode(os.path.relpath(state_dir().resolve(), self._root))
+
+        def skips(path: bytes) -> bool:
+            return (b"/" + path).endswith(_CACHES) or path == own or path.startswith(_WORKTREES)
+
+        roots = {path.rstrip(b"/") for path in (*more, *self._ignored())}
+        roots.update(*((old[b""].files, old[b""].folders) if old else ()))
+        rules = Rules(most_per_root=20_000, most=100_000, skips=skips, may_link=lambda _: True)
+        wanted = sorted(path for path in roots if not skips(path))
+        return self._store.scan(wanted, old, rules, keep_new=keep_new)
+
+    def _ignored(self) -> list[bytes]:
+        """Return the ignored folders, and the ignored files that are too large for a snapshot."""
+        if not self._state.git_roots:
+            return []
+        found, listing = [], ("ls-files", "-zoi", "--exclude-standard", "--directory")
+        for path, following in pairwise(Git(self._root).attempt(*listing).stdout.split(b"\0")):
+            with suppress(OSError):
+                if path.endswith(b"/"):
+                    # A folder that only holds ignored files is listed too, and then they are.
+                    found += [path] * (not following.startswith(path))
+                elif (self._root / os.fsdecode(path)).lstat().st_size > MAX_IGNORED_BYTES:
+                    found.append(path)
+        return found
+
+    def _gone(self, data: Tree) -> list[tuple[bytes, str, int]]:
+        return [each for each in entries(self._state.data, data) if not self._store.exists(each[0])]
+
+    def _repair(self, git: Tree, after_kill: bool) -> tuple[Tree, Fault | None]:
+        """Return the git folder's scan after any repair, and what to tell the worker."""
+        if git == self._state.git or not self._state.git:
+            return git, None
+        from pawl.workspace.backup.git_repair import GitRepair
+
+        aside = self._folder / unique_name("replaced")
+        repair = GitRepair(self._root, self._store, self._state.git, git, aside)
+        repair.run(after_kill=after_kill)
+        if not repair.repaired:
+            return git, None
+        evidence = (
+            f"A command damaged or replaced {_named(repair.repaired)}, which holds the user's "
+            "history, so it was put back as it was before that command. Leave it in place."
+        )
+        if aside.exists():
+            evidence += f" The files that were in its place are in {aside}."
+        if repair.failed or self._store.incomplete.intersection(self._state.git_roots):
+            evidence += " Not all of it could be put back: see git fsck."
+        mended = self._state.git if repair.failed else self._scan_git()
+        return mended, Fault(catalog.REPOSITORY_RESTORED, evidence)
+
+    def _save(self, git: Tree, data: Tree, *, always: bool) -> None:
+        """Write down these scans, and then drop the files that only the former ones held."""
+        state = self._state
+        if not always and (git, data) == (state.git, state.data):
+            return
+        unused = _keys(state.git, git) | _keys(state.data, data)
+        state.git, state.data = git, data
+        write_atomically(self._folder / "state", msgspec.msgpack.encode(state))
+        for listing in (*git.values(), *data.values()) if unused else ():
+            unused.difference_update(listing.files.values())
+        self._store.drop(unused - {"", *(each.key for each in state.deleted.values())})
+
+
+def _keys(old: Tree, new: Tree) -> set[str]:
+    """Return the keys in those listings of `old` that have been read again."""
+    stale = (listing for folder, listing in old.items() if new.get(folder) is not listing)
+    return {key for listing in stale for key in listing.files.values()}
+
+
+def _named(paths: Iterable[str | bytes]) -> str:
+    names = sorted(map(os.fsdecode, paths))
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,134 @@
+"""The files as an attempt found them, and how they have changed since."""
+
+import time
+
+from msgspec.structs import replace
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.change_history import WORKER
+from pawl.journal.events import Change
+from pawl.journal.state import AttemptState
+from pawl.journal.writer import Journal
+from pawl.settings.sections.core import Checkpoints
+from pawl.workspace.changes.change_set import OWN, UNCLEAR, ChangeSet
+from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.threads import in_background
+
+_SECONDS_BETWEEN_CHECKPOINTS = 60
+_START_AGAIN = (
+    "The run was killed, and the files are now as they were when the task began. "
+    "Make again whatever changes the task needs."
+)
+
+
+class Baseline:
+    """The first snapshot is taken in the background, while the model writes its first reply."""
+
+    def __init__(
+        self, tracker: Tracker, journal: Journal, attempt: AttemptState, every: Checkpoints
+    ) -> None:
+        self.tracker, self.snapshots = tracker, tracker.snapshots
+        self._journal, self._attempt, self._every = journal, attempt, every
+        self._due_at = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
+        self._start = in_background(lambda: attempt.snapshots.get("start") or self.mark("start"))
+        self._change_set: tuple[int, ChangeSet] | None = None
+
+    def wait(self) -> str:
+        """Return the first snapshot. Nothing may be changed until this has returned."""
+        return self._start()
+
+    @property
+    def position(self) -> int:
+        """Where the first snapshot lies in the history."""
+        self.wait()
+        return self._attempt.positions["start"]
+
+    @property
+    def started_at(self) -> float:
+        return self._attempt.started_at
+
+    def from_another(self, attempt: AttemptState) -> "Baseline":
+        """Return a baseline for the same files, measured from another attempt's start."""
+        return Baseline(self.tracker, self._journal, attempt, self._every)
+
+    def now(self, *, quickly: bool = False) -> str:
+        """Return a snapshot of the files as they are."""
+        self.wait()
+        return self.tracker.look(quickly=quickly)
+
+    def base(self) -> str:
+        """Return the first snapshot plus the user's later changes, which are not the work."""
+        since = self.position
+        if not self._change_set or self._change_set[0] != self.tracker.position:
+            self._change_set = self.tracker.position, self.tracker.changes(since)
+        return self._change_set[1].base
+
+    def without_the_work(self) -> str:
+        """As `base`, but with the changes that may be the user's, which must not be swapped out."""
+        changes = self.tracker.changes(self.position)
+        if self.tracker.is_private or not changes.paths_of(("user", *UNCLEAR)):
+            return self.base()
+        return changes.versions.snapshot_with(changes.snapshot, changes.without(OWN)[0])
+
+    def changes(self, snapshot: str) -> tuple[Change, ...]:
+        """Return the files in which the latest snapshot, or a later one, differs from `base`."""
+        return tuple(self.snapshots.changes(self.base(), snapshot))
+
+    def mark(self, label: str, step: int | None = None) -> str:
+        """Take a snapshot, and journal it under this label."""
+        return self.tracker.mark(self._journal, label, step).snapshot
+
+    def checkpoint_if_due(self, step: int) -> None:
+        asked_for = self._every.enabled and step % self._every.every_n_steps == 0
+        if step and (asked_for or time.monotonic() >= self._due_at):
+            self._due_at = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
+            self.wait()
+            taken = self.tracker.labelled(f"step-{step}")
+            latest = list(self._attempt.snapshots.values())[-1]
+            if changes := self.snapshots.changes(latest, taken.snapshot):
+                self._journal.emit(replace(taken, step=step, files=len(changes)))
+
+    def holds_only_own_work(self, path: str) -> bool:
+        """Return whether the run wrote all that this file has beyond HEAD."""
+        self.now(quickly=True)
+        changes, git = self.tracker.changes(), self.tracker.history.git
+        if not (steps := changes.steps.get(path)):
+            return False
+        users, is_whole = changes.taken_out(steps, OWN)
+        commits = {each.commit for each in (git, steps[0].span.git) if each}
+        return is_whole and any(
+            users == changes.versions.in_commit(commit, [path])[path] for commit in commits
+        )
+
+    def bring_back_work(self, expected: bool) -> Fault | None:
+        """If these files lack the work done so far, put it back, and say what happened.
+
+        Work is `expected` if there may be some that no snapshot holds.
+        """
+        now, start = self.now(), self.wait()
+        changes = self.tracker.changes(self.position)
+        latest = self._latest_work()
+        done = self._paths(start, latest).intersection(changes.paths_of(WORKER))
+        touched = self._paths(start, now)
+        if expected and not done and not touched:
+            return Fault(catalog.WORK_MISSING, _START_AGAIN)
+        if not done or not done <= self._paths(latest, now) or done <= touched:
+            return None
+        just_saved, failed = self.tracker.restore(latest, sorted(done - touched))
+        evidence = "The files lacked the work done so far, so it was put back from a snapshot."
+        if expected:
+            evidence += " Your latest changes may be newer than that, so check them."
+        if lost := [*sorted(done & touched), *just_saved, *failed]:
+            evidence += f" These differ from it, and were left as they are: {', '.join(lost)}"
+        return Fault(catalog.WORK_MISSING, evidence)
+
+    def _latest_work(self) -> str:
+        """The files as the attempt left them, which after a kill is later than any label."""
+        label, snapshot = list(self._attempt.snapshots.items())[-1]
+        later = self.tracker.changes(self._attempt.positions[label]).spans
+        own = [span.after for span in later if span.window.author in OWN and not span.disowned]
+        return own[-1] if own and label != "end" else snapshot
+
+    def _paths(self, old: str, new: str) -> set[str]:
+        return {change.path for change in self.snapshots.changes(old, new)}

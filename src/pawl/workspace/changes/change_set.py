@@ -1,0 +1,156 @@
+"""A run's changes to a workspace, apart from the user's and from those of unknown origin."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from pawl.journal.change_history import WORKER, History, Span
+from pawl.journal.events import Author, Change, GitChanged
+from pawl.workspace.snapshots.versions import Conflict, Version, Versions
+
+OWN: tuple[Author, ...] = (*WORKER, "pawl")
+"""The authors whose changes are known to be the run's."""
+UNCLEAR: tuple[Author, ...] = ("gate", "background", "hook")
+"""The authors in whose windows the user may have saved a file just as well."""
+
+_REPORT = re.compile(
+    r"(^|/)((junit|coverage|cobertura|TEST-)[^/]*\.(xml|json|info)$"
+    r"|lcov\.info$|\.coverage\.|htmlcov/)"
+)
+_TOKEN = re.compile(rb"""\w+|[^\w\s'",;(){}\\]""")
+
+
+class Step(NamedTuple):
+    """One change to one file."""
+
+    author: Author
+    before: Version
+    after: Version
+    span: Span
+
+
+class ChangeSet:
+    """All that has changed from the position `since` in a history up to its latest snapshot."""
+
+    def __init__(
+        self, versions: Versions, history: History, since: int = 0, until: int | None = None
+    ) -> None:
+        self.versions = versions
+        self.snapshot = history.snapshot
+        entries = history.entries[since:until]
+        self.end = since + len(entries)
+        self.spans = [entry for entry in entries if isinstance(entry, Span)]
+        self.git_changes = [entry for entry in entries if isinstance(entry, GitChanged)]
+
+    @cached_property
+    def steps(self) -> dict[str, list[Step]]:
+        """The changes to each file, oldest first."""
+        steps: dict[str, list[Step]] = {}
+        differences = self.versions.differences((span.before, span.after) for span in self.spans)
+        for span, difference in zip(self.spans, differences, strict=True):
+            for path, (before, after) in difference.items():
+                earlier, author = steps.setdefault(path, []), span.author_of(path)
+                # A formatter finishes the worker's edit, and shares its fate.
+                if author in ("hook", "gate") and any(step.author in WORKER for step in earlier):
+                    is_only_own = all(step.author in OWN for step in earlier)
+                    original = earlier[0].before if is_only_own else before
+                    is_finishing = author == "hook" or self.only_formats(before, after, original)
+                    author = "pawl" if is_finishing else author
+                earlier.append(Step(author, before, after, span))
+        return steps
+
+    def only_formats(self, before: Version, after: Version, original: Version) -> bool:
+        """Return whether a change only lays out or reorders text, as a formatter does.
+
+        It may also remove what was added since `original`, as a linter does with unused imports.
+        """
+        if not before or not after:
+            return False
+        first, old, new = (
+            tokens_of(self.versions.read(each) or b"") for each in (original, before, after)
+        )
+        return new <= old and old - new <= old - first
+
+    @cached_property
+    def reports(self) -> list[str]:
+        """The new test and coverage reports that appeared during gates. Nobody types those."""
+        return [
+            path
+            for path, steps in self.steps.items()
+            if _REPORT.search(path)
+            and not steps[0].before
+            and {s.author for s in steps} == {"gate"}
+        ]
+
+    def paths_of(self, authors: Collection[Author]) -> list[str]:
+        """Return the files that any of these authors has changed."""
+        steps = self.steps.items()
+        return sorted(path for path, its in steps if any(step.author in authors for step in its))
+
+    def without(self, authors: Collection[Author]) -> tuple[dict[str, Version], list[str]]:
+        """Work out what the files would be without these authors' changes.
+
+        Returns the versions that differ from the present ones, and the files in which a change
+        cannot be taken out because someone else's overlaps it.
+        """
+        versions, entangled = {}, []
+        for path in self.paths_of(authors):
+            version, is_whole = self.taken_out(self.steps[path], authors)
+            if version != self.steps[path][-1].after:
+                versions[path] = version
+            if not is_whole:
+                entangled.append(path)
+        return versions, entangled
+
+    def taken_out(self, steps: Sequence[Step], authors: Collection[Author]) -> tuple[Version, bool]:
+        """Return the file after `steps` less these authors' ones, and whether all came out."""
+        version = steps[-1].after
+        for before, after in reversed(_joined(steps, authors)):
+            try:
+                version = self.versions.apply(version, after, before)
+            except Conflict:
+                return version, False
+        return version, True
+
+    def before_first(self, path: str, authors: Collection[Author]) -> Version:
+        """Return the file as it was when one of these authors first changed it."""
+        return next(step.before for step in self.steps[path] if step.author in authors)
+
+    @cached_property
+    def base(self) -> str:
+        """A snapshot of the files as they would be if only the user had changed them."""
+        if not self.spans:
+            return self.snapshot
+        windows = [span for span in self.spans if span.window.author != "user"]
+        are_wide = all(span.window.paths is None and not span.disowned for span in windows)
+        if len(windows) == len(self.spans) and (are_wide or not self.paths_of(["user"])):
+            return self.spans[0].before
+        authors = (*OWN, *UNCLEAR)
+        versions, entangled = self.without(authors)
+        versions |= {path: self.before_first(path, authors) for path in entangled}
+        return self.versions.snapshot_with(self.snapshot, versions)
+
+    def summary(self) -> tuple[Change, ...]:
+        """Return the files that differ from `base`."""
+        return tuple(self.versions.snapshots.changes(self.base, self.snapshot))
+
+    def diff(self) -> str:
+        """Return a unified diff against `base`."""
+        return self.versions.snapshots.diff(self.base, self.snapshot) if self.spans else ""
+
+
+def tokens_of(text: bytes) -> Counter[bytes]:
+    """Count a text's words and operators, without the spaces and punctuation of its layout."""
+    return Counter(_TOKEN.findall(text))
+
+
+def _joined(steps: Sequence[Step], authors: Collection[Author]) -> list[tuple[Version, Version]]:
+    """These authors' steps, with those that follow one another directly made into one."""
+    joined: list[tuple[Version, Version]] = []
+    for step in steps:
+        if step.author in authors:
+            follows = joined and joined[-1][1] == step.before
+            joined.append((joined.pop()[0] if follows else step.before, step.after))
+    return joined

@@ -1,0 +1,160 @@
+"""Choosing what goes into a commit: the run's changes, without the user's or a gate's new files."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.workspace.changes.change_set import OWN, UNCLEAR, ChangeSet, Step
+from pawl.workspace.changes.git_state import INDEX
+from pawl.workspace.changes.ignored_files import added_by_force
+from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.checkouts.checkout import Checkout
+from pawl.workspace.checkouts.partial_commit import Part, part_of
+from pawl.workspace.checkouts.worktree_setup import unsaved_work
+from pawl.workspace.checkouts.worktrees import Worktree
+from pawl.workspace.git.command import Git, head, split_names
+from pawl.workspace.snapshots.versions import Version
+
+Permits = Callable[[ChangeSet, str], bool]
+"""Says whether a change to a tracked file, made while a gate ran, may be committed."""
+
+
+class Selection(Struct):
+    """What goes into a commit, and what stays out. Paths are given from the repository's top."""
+
+    whole: list[str] = []
+    parts: dict[str, Part] = {}
+    entangled: list[str] = []
+    """The run's changes that overlap the user's."""
+    unclear: list[str] = []
+    mixed: list[str] = []
+    """The worker's files that go in with a change which may be a gate's or the user's."""
+    lacks_code: bool = False
+    """A change that the gates saw, and that may be the run's, stays out."""
+
+
+class Selector:
+    """Selects among the changes after a position. In a `tree` of the run's own, all is its work.
+
+    It must be made before the worker's use of git is undone, since it reads from the index which
+    files the worker wants git to track, or no longer to track.
+    """
+
+    def __init__(self, tracker: Tracker, since: int, at: float, tree: Worktree | None) -> None:
+        self._tracker, self._since, self._tree = tracker, since, tree
+        git = Git(tracker.root)
+        self.top = tree.folder if tree else Path(git.line("rev-parse", "--show-toplevel"))
+        self._git = Git(self.top)
+        self._forced = [] if tree else list(map(self._from_top, added_by_force(tracker, at)))
+        self._untracked = self._removed_from_the_index()
+
+    def select(self, checkout: Checkout, permits: Permits) -> Selection:
+        self._tracker.look(quickly=True)
+        changes, tracked = self._tracker.changes(self._since), checkout.uncommitted()
+        chosen = Selection([*self._forced])
+        if self._tree:
+            chosen.whole = self._all_but_the_gates_files(checkout, changes, tracked)
+        else:
+            paths = sorted(path for path in changes.steps if self._from_top(path) in tracked)
+            committed = changes.versions.in_commit(head(self._git), paths)
+            for path in paths:
+                self._place(checkout, changes, path, committed[path], permits, chosen)
+        for name in self._untracked:
+            removal = f"0 {'0' * len(changes.snapshot)}\t{name}"
+            chosen.parts[name] = Part(removal, removal)
+        chosen.whole = sorted(set(chosen.whole).difference(self._untracked))
+        return chosen
+
+    def in_workspace(self, name: str) -> str:
+        return os.path.relpath(self.top / name, self._tracker.root)
+
+    def _from_top(self, path: str) -> str:
+        return os.path.relpath(self._tracker.root / path, self.top)
+
+    def _removed_from_the_index(self) -> list[str]:
+        """The files that the worker took out of git and left on disk, with `git rm --cached`."""
+        changes = [c for c in self._tracker.changes(self._since).git_changes if not c.by_pawl]
+        if not changes or not (
+            start := head(self._git) if self._tree else changes[0].before.commit
+        ):
+            return []
+        asked = ("diff-index", "--cached", "-z", "--name-only", "--diff-filter=D", start)
+        return [
+            name
+            for name in split_names(self._git.attempt(*asked).stdout)
+            if (self.top / name).is_file()
+            and any(change.keys is None or INDEX + name in change.keys for change in changes)
+        ]
+
+    def _all_but_the_gates_files(
+        self, checkout: Checkout, changes: ChangeSet, tracked: dict[str, bool]
+    ) -> list[str]:
+        assert self._tree
+        by_gates = {
+            self._from_top(path)
+            for path, steps in changes.steps.items()
+            if steps[0].author == "gate" and all(step.author in UNCLEAR for step in steps)
+        }
+        names = unsaved_work(self._tree, checkout, tracked)
+        names = [name for name in names if tracked[name] or name not in by_gates]
+        nested = [name for name in names if (self.top / name / ".git").exists()]
+        if nested and nested == names:
+            evidence = f"A branch cannot hold work inside another repository: {', '.join(nested)}"
+            raise Fault(catalog.COMMIT_FAILED, evidence, path=str(self.top))
+        return [name for name in names if name not in nested]
+
+    def _place(
+        self,
+        checkout: Checkout,
+        changes: ChangeSet,
+        path: str,
+        committed: Version,
+        permits: Permits,
+        chosen: Selection,
+    ) -> None:
+        """Put a file of the user's checkout into the commit whole, in part, or not at all."""
+        steps, name = changes.steps[path], self._from_top(path)
+        authors = {step.author for step in steps}
+        is_rewrite = committed and "gate" in authors and permits(changes, path)
+        if authors.isdisjoint(OWN) and not is_rewrite:
+            if not authors.isdisjoint(UNCLEAR) and path not in changes.reports:
+                chosen.unclear.append(name)
+                chosen.lacks_code |= bool(committed) or "background" in authors
+            return
+        if "gate" in authors and not is_rewrite:
+            chosen.mixed.append(name)
+        users, is_whole = changes.taken_out(steps, (*OWN, "gate"))
+        if users == steps[-1].after and is_whole:
+            return
+        before, after = map(changes.versions.read, (users, steps[-1].after))
+        if is_whole and (users == committed or _converts_to(checkout, name, before, committed)):
+            chosen.whole.append(name)
+        elif is_whole and (part := part_of(self._git, name, before, after)):
+            chosen.parts[name] = part
+        else:
+            chosen.entangled.append(name)
+            chosen.lacks_code = True
+
+
+def was_written_again(file: Path, steps: Sequence[Step]) -> bool:
+    """Return whether a file that changed in one run of the gates was written in the next too."""
+    by_gates = [step for step in steps if step.author == "gate"]
+    if len(by_gates) > 1:
+        return True
+    return (
+        steps[-1] in by_gates and file.exists() and file.stat().st_ctime > steps[-1].span.closed_at
+    )
+
+
+def _converts_to(checkout: Checkout, name: str, data: bytes | None, committed: Version) -> bool:
+    """Return whether git's filters and line endings turn `data` into the committed file."""
+    if data is None or not committed:
+        return False
+    blob, command = bytearray(), ["git", "hash-object", "--stdin", "--path", name]
+    failure = catalog.COMMIT_FAILED
+    checkout.run(command, failure, "git hash-object failed", stdout=blob.extend, stdin=data)
+    return blob.decode().strip() == committed.id

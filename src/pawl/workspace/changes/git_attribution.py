@@ -1,0 +1,154 @@
+"""Deciding which of the changes to a repository within one window were the run's own."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pawl.journal.events import GitChanged, GitState, WindowOpened
+from pawl.workspace.changes.git_state import (
+    INDEX,
+    OPERATION,
+    STASH,
+    committed_between,
+    moves_of,
+    values_of,
+)
+from pawl.workspace.git.command import Git, is_ancestor, split_names
+from pawl.workspace.git.trace import MOVING_HEAD, GitCommand
+
+if TYPE_CHECKING:
+    from pawl.workspace.changes.tracker import Tracker
+
+NEW_COMMIT = "new"
+"""Stands for the commit that pawl is about to make, whose id is not known yet."""
+
+# The first word of the reflog entries that a command writes, where that is not its own name.
+_IN_THE_REFLOG = {"stash": ("reset",), "switch": ("checkout",), "abort": ("reset", "rebase", "am")}
+_STAGING_BY_NAME = {"add", "mv", "rm"}
+
+
+def own_git_change(
+    tracker: "Tracker",
+    window: WindowOpened,
+    commands: Sequence[GitCommand],
+    before: GitState,
+    after: GitState,
+) -> GitChanged | None:
+    """Return the run's part in the change from `before` to `after`, if it had any.
+
+    `commands` are the git commands that ran in the window. Whatever they do not explain was
+    done by the user at the same time.
+    """
+    git, whole = Git(tracker.root), GitChanged(tracker.place, before, after)
+    if window.commit:
+        return _pawls(tracker, git, window, before, after)
+    if tracker.is_private:
+        return whole if window.author != "user" else None
+    if not (commands := [command for command in commands if not command.is_nested]):
+        return None
+    with tracker.snapshots.opened() as shadow:
+        moved = moves_of(shadow, whole)
+    names = [command.name for command in commands]
+    words = {word for command in commands for word in command.arguments}
+    head = {"HEAD", OPERATION, before.branch, after.branch}
+    has_moved_head = not MOVING_HEAD.isdisjoint(names) and _explain(git, names, before, after)
+    stages_any = _stages_any(commands)
+    committed = committed_between(git, before.commit, after.commit) if has_moved_head else set()
+    named_files = {PurePath(word).name for word in words}
+
+    def is_explained(key: str) -> bool:
+        if key.startswith(STASH):
+            return "stash" in names
+        if key.startswith(INDEX):
+            parts = PurePath(key.removeprefix(INDEX)).parts
+            return stages_any or key in committed or not named_files.isdisjoint(parts)
+        is_named = not words.isdisjoint({key, key.split("/", 2)[-1]})
+        is_renamed = "branch" in names and not words.isdisjoint({"-m", "-M", "--move"})
+        return has_moved_head or is_renamed if key in head else is_named
+
+    keys = tuple(sorted(filter(is_explained, moved)))
+    return replace(whole, keys=keys) if keys else None
+
+
+def _explain(git: Git, names: Sequence[str], before: GitState, after: GitState) -> bool:
+    """Return whether these commands account for all the entries that HEAD's reflog has gained."""
+    if before.branch != after.branch and set(names) & MOVING_HEAD <= {"commit", "reset"}:
+        return False
+    log = git.attempt("log", "-g", "--no-show-signature", "--format=%H %gs", "-n", "1000", "HEAD")
+    entries = (line.partition(" ") for line in log.stdout.decode(errors="replace").splitlines())
+    later = takewhile(lambda entry: entry[0] != before.commit, entries)
+    actions = [re.split(r"[ :]", reason)[0] for _, _, reason in later]
+    possible = {"", *names, *(word for name in names for word in _IN_THE_REFLOG.get(name, ()))}
+    if {"update-ref", "symbolic-ref"} & possible:  # These write whatever reason they are given.
+        return True
+    commits = sum(name in ("commit", "cherry-pick", "merge", "revert") for name in names)
+    return actions.count("commit") <= commits and possible.issuperset(set(actions) - {"commit"})
+
+
+def _stages_any(commands: Sequence[GitCommand]) -> bool:
+    """Return whether these commands can change the index at paths that they do not name."""
+    for name, arguments, _ in commands:
+        operands = [word for word in arguments if not word.startswith("-")]
+        if name in _STAGING_BY_NAME:
+            if not operands or any(re.search(r"[*?\[:]|(^|/)\.\.?/?$", w) for w in operands):
+                return True
+        elif name not in ("branch", "commit", "tag"):
+            return True
+    return False
+
+
+def has_checked_out_other_work(tracker: "Tracker", start: GitState) -> bool:
+    """Return whether HEAD has left its branch for commits that are older than the run's work."""
+    now = tracker.history.git
+    if not (now and now.commit and start.commit) or now.branch == start.branch:
+        return False
+    with tracker.snapshots.opened() as shadow:
+        tip = values_of(shadow, start).get(now.branch or "", start.commit)
+    return tip != start.commit or not is_ancestor(Git(tracker.root), start.commit, now.commit)
+
+
+def not_from_the_merge(root: Path, window: WindowOpened) -> list[str]:
+    """Return the paths of a window for a fast-forward that do not hold what it checked out."""
+    git, paths = Git(root), window.paths or ()
+    if not is_ancestor(git, window.commit or "", "HEAD"):
+        return list(paths)
+    asked = ("diff", "-z", "--name-only", "--no-renames", "--relative", window.commit or "")
+    return sorted(set(paths).intersection(split_names(git.run(*asked))))
+
+
+def _pawls(
+    tracker: "Tracker", git: Git, window: WindowOpened, before: GitState, after: GitState
+) -> GitChanged | None:
+    """A commit or a merge moves the branch by one known step, and the index at known paths."""
+    if before.branch != after.branch:
+        after = replace(after, branch=before.branch, commit=_tip(git, before), index=before.index)
+    with tracker.snapshots.opened() as shadow:
+        keys = [INDEX + shadow.prefix + path for path in window.paths or ()]
+    if window.commit == NEW_COMMIT:
+        run_id = tracker.journal.file.path.parent.name
+        for made in _commits(git, before, after, "-F", f"--grep=Pawl-Run: {run_id}")[:1]:
+            commit, *parents = made.split()
+            before = replace(before, commit=next(iter(parents), None))
+            after, keys = replace(after, commit=commit), [*keys, before.branch or "HEAD"]
+    elif any(line.startswith(window.commit or "") for line in _commits(git, before, after)):
+        after, keys = replace(after, commit=window.commit), [*keys, before.branch or "HEAD"]
+    else:
+        return None
+    return GitChanged(tracker.place, before, after, tuple(keys), by_pawl=True)
+
+
+def _tip(git: Git, state: GitState) -> str | None:
+    found = git.attempt("rev-parse", "-q", "--verify", state.branch or state.commit or "")
+    return found.stdout.decode().strip() or None
+
+
+def _commits(git: Git, before: GitState, after: GitState, *filters: str) -> list[str]:
+    """The commits that the branch has gained, newest first, each followed by its parents."""
+    if not after.commit or after.commit == before.commit:
+        return []
+    span = [after.commit, *([f"^{before.commit}"] if before.commit else [])]
+    return git.attempt("rev-list", "--parents", *filters, *span, "--").stdout.decode().splitlines()

@@ -1,0 +1,246 @@
+"""A repository's HEAD, branches, tags, index and stash: recording them, and undoing changes.
+
+For undoing, a state is flattened to keys and values: `HEAD`, each ref's full name, `stash COMMIT`,
+`index PATH` and `operation`. A key goes back only if it has the value that the run gave it.
+"""
+
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.events import GitChanged, GitState
+from pawl.workspace.files import write_atomically
+from pawl.workspace.git.command import Git, join_names, split_names
+from pawl.workspace.snapshots.repository import Repository, Shadow
+
+STASH, INDEX, OPERATION = "stash ", "index ", "operation"
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+_NAMESPACES = ("refs/heads", "refs/tags")
+
+Values = dict[str, str]
+Moves = dict[str, tuple[str | None, str | None]]
+
+
+def branch_at(root: Path) -> str | None:
+    """Return the branch that is checked out at `root`, if that can be read without starting git."""
+    with suppress(OSError):
+        head = (root / ".git/HEAD").read_text(errors="surrogateescape").strip()
+        if head.startswith("ref: ") and not head.endswith("/.invalid"):  # As reftable writes it.
+            return head.removeprefix("ref: ")
+    return None
+
+
+def fingerprint(repository: Repository) -> list[tuple[int, int, int]]:
+    """Return the time, inode and size of each file behind a `GitState`. The index comes last."""
+    common, own = str(repository.common), str(repository.folder)
+    files = [f"{own}/HEAD", f"{own}/MERGE_HEAD", f"{own}/rebase-merge"]
+    files += (f"{common}/{name}" for name in ("packed-refs", "logs/refs/stash", "reftable"))
+    for namespace in _NAMESPACES:
+        files += _files_in(f"{common}/{namespace}")
+    return list(map(_identity, [*files, f"{own}/index"]))
+
+
+def capture(shadow: Shadow, repository: Repository) -> GitState:
+    """Record the repository's state. The refs and the index are copied into the store."""
+    git = _git_of(repository)
+    form = "--format=%(HEAD)%(objectname) %(refname)"
+    lines = git.attempt("for-each-ref", form, *_NAMESPACES).stdout.splitlines()
+    if current := next((line[1:] for line in lines if line.startswith(b"*")), None):
+        commit, branch = os.fsdecode(current).split(" ", 1)
+    else:  # HEAD is detached, or its branch has no commit yet.
+        commit = git.attempt("rev-parse", "-q", "--verify", "HEAD").stdout.decode().strip()
+        branch = os.fsdecode(git.attempt("symbolic-ref", "-q", "HEAD").stdout).strip()
+    index, stashes = None, list[tuple[str, str]]()
+    with suppress(FileNotFoundError, NotADirectoryError):
+        index = _stored(shadow, "index", (repository.folder / "index").read_bytes())
+    with suppress(FileNotFoundError, NotADirectoryError):
+        log = (repository.common / "logs/refs/stash").read_text(errors="replace")
+        for line in log.splitlines():
+            stashes += [(name, line.partition("\t")[2]) for name in line.split()[1:2]]
+    refs = _stored(shadow, "refs", b"".join(line[1:] + b"\n" for line in lines))
+    begun = (name for file, name in _OPERATIONS.items() if (repository.folder / file).exists())
+    return GitState(branch or None, commit or None, index, tuple(stashes), refs, next(begun, None))
+
+
+def moves_of(shadow: Shadow, change: GitChanged, *, with_index: bool = True) -> Moves:
+    """Return the old and the new value of each key that a change altered."""
+    if change.values is not None:
+        return {key: change.values[key] for key in change.keys or () if key in change.values}
+    states = change.before, change.after
+    with_index &= change.before.index != change.after.index
+    old, new = (values_of(shadow, state, with_index) for state in states)
+    keys = {*old, *new} if change.keys is None else set(change.keys)
+    if change.before.refs is None and change.before.branch != change.after.branch:
+        keys -= {change.before.branch, change.after.branch}  # Each is known on one side only.
+    return {key: (old.get(key), new.get(key)) for key in keys if old.get(key) != new.get(key)}
+
+
+def undo(
+    shadow: Shadow, repository: Repository, changes: Sequence[GitChanged], now: GitState
+) -> tuple[Moves, list[str]]:
+    """Undo `changes`. Returns what was set, and the keys that others have changed since."""
+    git = _git_of(repository)
+    with_index = any(change.before.index != change.after.index for change in changes)
+    present = values_of(shadow, now, with_index)
+    wanted, stuck = dict(present), list[str]()
+    for change, moves in reversed(_without_reversals(shadow, changes)):
+        head = moves.keys() & {"HEAD", change.before.branch or "", change.after.branch or ""}
+        if blocked := [key for key in head if wanted.get(key) not in moves[key]]:
+            stuck += blocked  # Someone has committed on top, so HEAD stays where it is too.
+            moves = {key: move for key, move in moves.items() if key not in head}
+        stuck += _move_back(wanted, moves, (key for key in moves if not key.startswith(INDEX)))
+        if staged := {key for key in moves if key.startswith(INDEX)}:
+            # Going back to what was staged before a commit that stays would stage its revert.
+            staged -= committed_between(git, change.before.commit, _commit_of(wanted))
+            stuck += _move_back(wanted, moves, staged)
+    due = sorted(key for key in {*present, *wanted} if present.get(key) != wanted.get(key))
+    if OPERATION in due:  # One that the run began can be given up, but none can be resumed.
+        due.remove(OPERATION)
+        if OPERATION in wanted:
+            stuck.append(OPERATION)
+        else:
+            git.attempt(present[OPERATION], "--quit")
+    made = {key: (present.get(key), wanted.get(key)) for key in due}
+    _set(git, made)
+    return made, list(dict.fromkeys(stuck))
+
+
+def describe(key: str) -> str:
+    """Return what the user calls the thing that a key stands for."""
+    if key.startswith(INDEX):
+        return f"{key.removeprefix(INDEX)} (as staged)"
+    if key == OPERATION:
+        return "the merge or rebase that was in progress"
+    return key.replace("refs/heads/", "the branch ").replace("refs/tags/", "the tag ")
+
+
+def _without_reversals(
+    shadow: Shadow, changes: Sequence[GitChanged]
+) -> list[tuple[GitChanged, Moves]]:
+    """Pair each change with its moves, less those that the next move of the same key reverses."""
+    paired = [(change, moves_of(shadow, change)) for change in changes]
+    earlier: dict[str, list[Moves]] = {}
+    for _, moves in paired:
+        for key, (old, new) in list(moves.items()):
+            stack = earlier.setdefault(key, [])
+            if stack and stack[-1][key] == (new, old):
+                del stack.pop()[key], moves[key]
+            else:
+                stack.append(moves)
+    return paired
+
+
+def _move_back(wanted: Values, moves: Moves, keys: Iterable[str]) -> Iterator[str]:
+    """Give each key its old value, and yield those that have neither the old nor the new one."""
+    for key in keys:
+        old, new = moves[key]
+        if wanted.get(key) not in (old, new):
+            yield key
+        elif old is not None:
+            wanted[key] = old
+        elif not key.startswith(STASH):  # A worker's stash may hold the user's work.
+            wanted.pop(key, None)
+
+
+def _set(git: Git, moves: Moves) -> None:
+    updates, removed, entries = "", [], []
+    for key, (present, wanted) in moves.items():
+        if key.startswith(STASH):
+            git.run("stash", "store", "-m", wanted or "", key.removeprefix(STASH))
+        elif key.startswith(INDEX):
+            removed.append(key.removeprefix(INDEX))
+            entries += wanted.split("\0") if wanted else []
+        elif key != "HEAD":  # Given the present value, git refuses if the ref has just moved.
+            absent = "0" * len(present or wanted or "")
+            updates += f"update {key}\0{wanted or absent}\0{present or absent}\0"
+    if updates:
+        git.run("update-ref", "-m", "pawl: undo", "-z", "--stdin", stdin=os.fsencode(updates))
+    if head := moves.get("HEAD", (None, None))[1]:
+        if head.startswith("refs/"):
+            git.run("symbolic-ref", "HEAD", head)
+        else:
+            git.run("update-ref", "-m", "pawl: undo", "--no-deref", "HEAD", head)
+    if removed:
+        width = len(git.line("hash-object", "--stdin"))
+        lines = [*(f"0 {'0' * width}\t{path}" for path in removed), *entries]
+        git.run("update-index", "-z", "--index-info", stdin=join_names(lines))
+
+
+def _git_of(repository: Repository) -> Git:
+    """The git folder is named outright, since a worktree may have lost its link to it."""
+    env = {"GIT_DIR": str(repository.folder), "GIT_WORK_TREE": str(repository.top)}
+    return Git(repository.top, env, catalog.ROLLBACK_INCOMPLETE)
+
+
+def _commit_of(values: Values) -> str | None:
+    head = values.get("HEAD", "")
+    return values.get(head) if head.startswith("refs/") else head
+
+
+def committed_between(git: Git, old: str | None, new: str | None) -> set[str]:
+    """Return the index keys of the paths that differ between two commits."""
+    if not new or old == new:
+        return set()
+    old = old or git.line("hash-object", "-t", "tree", "--stdin")
+    names = git.attempt("diff-tree", "-r", "-z", "--name-only", old, new).stdout
+    return {INDEX + name for name in split_names(names)}
+
+
+def values_of(shadow: Shadow, state: GitState, with_index: bool = False) -> Values:
+    """Flatten a state to keys and values."""
+    values = {STASH + commit: message for commit, message in state.stashes}
+    if state.refs:
+        lines = os.fsdecode(_whole(shadow, state.refs).read_bytes()).splitlines()
+        values |= {name: commit for commit, name in (line.split(" ", 1) for line in lines)}
+    if state.operation:
+        values[OPERATION] = state.operation
+    if head := state.branch or state.commit:
+        values["HEAD"] = head
+    if state.branch and state.commit:
+        values[state.branch] = state.commit
+    if with_index and state.index and shadow.user:
+        git = _git_of(shadow.user).with_env(GIT_INDEX_FILE=str(_whole(shadow, state.index)))
+        for entry in split_names(git.run("ls-files", "-sz")):
+            key = INDEX + entry.partition("\t")[2]  # A path has several entries during a merge.
+            values[key] = f"{values[key]}\0{entry}" if key in values else entry
+    return values
+
+
+def _stored(shadow: Shadow, kind: str, data: bytes) -> str:
+    name = f"{kind}-{len(data)}-{zlib.crc32(data):08x}-{data[-8:].hex()}"
+    if _identity(str(file := shadow.store / name))[2] != len(data):
+        write_atomically(file, data)
+    return name
+
+
+def _whole(shadow: Shadow, name: str) -> Path:
+    """A copy that a power cut has shortened would look as if refs or files had been deleted."""
+    file = shadow.store / name
+    if _identity(file)[2] != int(name.split("-")[1]):
+        raise Fault(catalog.ROLLBACK_INCOMPLETE, f"The saved state of git is damaged: {file}")
+    return file
+
+
+def _files_in(folder: str) -> Iterator[str]:
+    yield folder  # Its time tells when a ref was deleted.
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for entry in os.scandir(folder):
+            yield from _files_in(entry.path) if entry.is_dir() else [entry.path]
+
+
+def _identity(file: str | Path) -> tuple[int, int, int]:
+    try:
+        status = os.stat(file)
+    except (FileNotFoundError, NotADirectoryError):
+        return 0, 0, -1
+    return status.st_mtime_ns, status.st_ino, status.st_size

@@ -1,0 +1,42 @@
+"""The user's uncommitted work above a workspace that is only a part of its repository.
+
+The sandbox keeps commands from writing there. Without one, a script's `git reset --hard` would
+reach files that the workspace's snapshots do not cover.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.writer import Journal
+from pawl.workspace.git.command import Git, head
+from pawl.workspace.git.trace import DISCARDING, commands_in
+from pawl.workspace.snapshots.store import Snapshots
+from pawl.workspace.snapshots.versions import Versions
+
+
+@contextmanager
+def keeping_work_above(
+    root: Path, whole: Snapshots, trace: Path, journal: Journal
+) -> Iterator[None]:
+    """Put back what git discards there during a command. `whole` covers the repository."""
+    with whole.opened() as shadow:
+        git, prefix = Git(shadow.top), f"{root.relative_to(shadow.top)}/"
+    before, commit = whole.take_quickly(), head(git)
+    try:
+        yield
+    finally:
+        if any(command.name in DISCARDING for command in commands_in(trace, root)):
+            versions = Versions(whole)
+            (changed,) = versions.differences([(before, whole.take_quickly())])
+            old, new = (versions.in_commit(each, changed) for each in (commit, head(git)))
+            lost = [
+                path
+                for path, (users, now) in changed.items()
+                if not path.startswith(prefix) and users != old[path] and now in (None, new[path])
+            ]
+            if back := sorted(set(lost).difference(whole.restore(before, lost))):
+                evidence = "A git command discarded work of yours, which was put back"
+                journal.notice(Fault(catalog.WORK_PUT_BACK, f"{evidence}: {', '.join(back)}"))

@@ -1,0 +1,354 @@
+"""Recording who changes a workspace, by taking a snapshot whenever someone else's turn begins.
+
+A file tool owns the path that it names, and a command owns all that changes while it runs. What
+changes while no call runs, or while no pawl runs, is the user's.
+"""
+
+import os
+import threading
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.events import Author, GitChanged, GitState, SnapshotTaken, WindowOpened
+from pawl.journal.state import WORKSPACE, RunState
+from pawl.journal.writer import Journal
+from pawl.workspace.changes import git_state
+from pawl.workspace.changes.change_set import ChangeSet
+from pawl.workspace.changes.git_attribution import NEW_COMMIT, not_from_the_merge, own_git_change
+from pawl.workspace.git import trace as git_trace
+from pawl.workspace.process import orphans
+from pawl.workspace.process.watchdog import Watchdog
+from pawl.workspace.snapshots.repository import Repository
+from pawl.workspace.snapshots.store import Snapshots
+from pawl.workspace.snapshots.versions import Versions
+from pawl.workspace.threads import in_background
+
+if TYPE_CHECKING:
+    from pawl.workspace.backup.backup import Backup
+
+_IDLE = ("user", "background")
+
+
+class Tracker:
+    """Tracks the workspace or one worktree for a whole run. It is safe across threads."""
+
+    def __init__(
+        self,
+        root: Path,
+        place: str,
+        snapshots: Snapshots,
+        journal: Journal,
+        state: RunState,
+        watchdog: Watchdog,
+    ) -> None:
+        self.root, self.place, self.snapshots, self.journal = root, place, snapshots, journal
+        self.versions = Versions(snapshots)
+        self.history = state.histories[place]
+        self.is_private = place != WORKSPACE
+        """Nobody but the run works here."""
+        self.state, self._watchdog = state, watchdog
+        self.trace_name = f"git-{zlib.crc32(os.fsencode(place)):08x}"
+        self._trace = watchdog.folder / self.trace_name
+        self._lock = threading.RLock()
+        self._open: list[WindowOpened] = []
+        self._has_looked = self._has_run_code = False
+        self._git: tuple[object, GitState] | None = None
+        self._first_branch = None if self.history.home else git_state.branch_at(root)
+        self._folder = journal.file.path.parent
+        if self.has_backup:  # Snapshots borrow from the git folder, so that comes first.
+            self._mend(*self._folder.glob(f"killed-*/{self.trace_name}"))
+
+    @cached_property
+    def backup(self) -> "Backup":
+        """The copies of what no snapshot holds: the git folder and ignored data."""
+        from pawl.workspace.backup.backup import Backup
+
+        return Backup(self.root, self._folder / "backup")
+
+    @cached_property
+    def _whole_repository(self) -> Snapshots | None:
+        """Snapshots from the repository's top, if the workspace lies deeper."""
+        if not self.repository or self.repository.top == self.root:
+            return None
+        never = self.snapshots.never
+        return Snapshots(self.repository.top, self._folder / "snapshots", (), never, watch=True)
+
+    @property
+    def has_backup(self) -> bool:
+        return not self.is_private and (self._folder / "backup").exists()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables by which git reports what a worker's commands do."""
+        return {git_trace.VARIABLE: str(self._trace)}
+
+    @property
+    def repository(self) -> Repository | None:
+        with self.snapshots.opened() as shadow:
+            return shadow.user
+
+    @property
+    def position(self) -> int:
+        """The end of the history, for asking later what has changed since."""
+        return len(self.history.entries)
+
+    def changes(self, since: int = 0, until: int | None = None) -> ChangeSet:
+        """Return what changed between these positions, by default up to the last look."""
+        with self._lock:
+            return ChangeSet(self.versions, self.history, since, until)
+
+    def look(self, *, quickly: bool = False) -> str:
+        """Take a snapshot, and record whose changes it holds."""
+        with self._lock:
+            if quickly and self._has_looked:
+                return self._record(self.snapshots.take_quickly(), self._git_now())
+            git = in_background(self._git_now)
+            snapshot = self.snapshots.take()
+            if self.history.entries and not self._has_looked:
+                from pawl.workspace.changes.crash_recovery import lost_snapshots
+
+                if lost := lost_snapshots(self, snapshot):
+                    self.journal.emit(lost)
+            return self._record(snapshot, git())
+
+    def look_back(self, since: float, until: float) -> None:
+        """Look, and count what last changed between these times as of unknown origin."""
+        from pawl.workspace.changes.crash_recovery import changed_at
+
+        with self._lock:
+            snapshot = self.snapshots.take_quickly()
+            paths = (
+                change.path for change in self.snapshots.changes(self.history.snapshot, snapshot)
+            )
+            unclear = [path for path in paths if since < changed_at(self.root / path) < until]
+            self._record(snapshot, self._git_now(), unclear=unclear)
+
+    def mark(self, journal: Journal, label: str, step: int | None = None) -> SnapshotTaken:
+        """Look, and give the snapshot a label in the attempt that `journal` belongs to."""
+        with self._lock:
+            journal.emit(taken := replace(self.labelled(label), step=step))
+            return taken
+
+    def labelled(self, label: str) -> SnapshotTaken:
+        """Look, and describe the files and the repository under this label."""
+        with self._lock:
+            snapshot, git = self.look(), self.history.git
+            return SnapshotTaken(label, snapshot, git.commit if git else None, git)
+
+    @contextmanager
+    def window(
+        self, author: Author, paths: Sequence[str] | None = None, commit: str | None = None
+    ) -> Iterator[None]:
+        """Count what changes meanwhile, or what changes in `paths`, as this author's.
+
+        `commit` is the one that pawl checks out meanwhile, or `NEW_COMMIT` if it makes one.
+        """
+        opened = WindowOpened(self.place, author, "", paths=_tuple(paths), commit=commit)
+        self._enter(opened)
+        try:
+            yield
+        finally:
+            self._leave(opened)
+
+    @contextmanager
+    def command(
+        self, notes: list[str], *, may_delete: bool = True, is_confined: bool = True
+    ) -> Iterator[None]:
+        """Open a window for a worker's command, with a backup if it `may_delete` anything.
+
+        `is_confined` says that the sandbox keeps it from writing beside the workspace. What the
+        worker has to be told afterwards is added to `notes`.
+        """
+        with self.window("command"), ExitStack() as stack:
+            is_backed_up = may_delete and not self.is_private
+            if is_backed_up and (gap := self.backup.prepare(self.snapshots)):
+                self.journal.notice(gap)
+            if is_backed_up and not is_confined and (whole := self._whole_repository):
+                from pawl.workspace.changes.parent_repository import keeping_work_above
+
+                stack.enter_context(keeping_work_above(self.root, whole, self._trace, self.journal))
+            try:
+                yield
+            finally:
+                notes += self._mend(self._trace) if is_backed_up else ()
+
+    def restore(self, snapshot: str, paths: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Make these paths as they are in `snapshot`, unless they changed after the last look.
+
+        Returns those that someone has just changed, and those that could not be written.
+        """
+        if not paths:
+            return [], []
+        opened = WindowOpened(self.place, "pawl", "", paths=tuple(paths))
+        with self._lock:
+            seen, stamps = self.history.snapshot, {path: self._stamp(path) for path in paths}
+            self._enter(opened)
+            saved = set(self._differing(seen, self.history.snapshot, paths))
+
+            def is_untouched(path: str) -> bool:
+                if path in saved or self._stamp(path) not in (stamps[path], None):
+                    saved.add(path)
+                return path not in saved
+
+            try:
+                failed = self.snapshots.restore(snapshot, paths, is_untouched)
+            finally:
+                self._leave(opened, expected=snapshot)
+        return sorted(saved), [path for path in failed if path not in saved]
+
+    def undo_git(self, changes: Sequence[GitChanged]) -> list[str]:
+        """Undo these changes to the repository. Returns the keys that others have changed since."""
+        if not changes or not (repository := self.repository):
+            return []
+        with self._lock, self.snapshots.opened() as shadow:
+            before = self._git_now()
+            assert before
+            moves, stuck = git_state.undo(shadow, repository, changes, before)
+            if moves and (found := self._git_now(afresh=True)):
+                # What is found now may already hold a commit of the user's.
+                _, tip = moves.get(before.branch or "HEAD", (None, before.commit))
+                is_same_branch = "HEAD" not in moves
+                after = (
+                    replace(found, branch=before.branch, commit=tip) if is_same_branch else found
+                )
+                self.journal.emit(GitChanged(self.place, before, after, tuple(moves), True, moves))
+                self.look(quickly=True)
+        return stuck
+
+    def require_home_branch(self) -> None:
+        """Refuse to go on if someone else has checked out another branch."""
+        home, now = self.history.home, self.history.git
+        if home and now and home.branch != now.branch and not self.is_private:
+            began, found = (_name_of(state) for state in (home, now))
+            evidence = f"The work began on {began}, and {found} is checked out now."
+            switch = began if home.branch else f"--detach {began}"
+            raise Fault(catalog.BRANCH_CHANGED, evidence, branch=switch)
+
+    def close(self) -> None:
+        if self.has_backup:
+            self.backup.release()
+        self.snapshots.close()
+
+    def _mend(self, *traces: Path) -> list[str]:
+        """Put back the git folder if a command destroyed it, and return what was said of that."""
+        cleaned = any(
+            c.name == "clean" for t in traces for c in git_trace.commands_in(t, self.root)
+        )
+        if repaired := self.backup.restore(cleaned=cleaned):
+            self.journal.notice(repaired)
+        return [repaired.evidence] if repaired else []
+
+    def _enter(self, opened: WindowOpened) -> None:
+        with self._lock:
+            if not self._has_looked:
+                self.look()
+            snapshot, git = self.snapshots.take_quickly(), self._git_now()
+            if git != self.history.git:
+                self._record(snapshot, git)
+            if opened.author in ("tool", "command", "gate"):
+                self.require_home_branch()
+            self._open.append(opened)
+            self._has_run_code |= opened.author in ("command", "gate")
+            self._record(snapshot, git)
+
+    def _leave(self, opened: WindowOpened, expected: str | None = None) -> None:
+        with self._lock:
+            self._open.remove(opened)
+            snapshot = self.snapshots.take_quickly()
+            late = self._differing(expected, snapshot, opened.paths or ()) if expected else []
+            self._record(snapshot, self._git_now(afresh=os.path.lexists(self._trace)), late)
+
+    def _record(
+        self,
+        snapshot: str,
+        git: GitState | None,
+        late: Sequence[str] = (),
+        unclear: Sequence[str] = (),
+    ) -> str:
+        history = self.history
+        if git and not history.window and self._first_branch not in (None, git.branch):
+            # The first look overlaps the model's first reply, and the user was quicker.
+            home = replace(git, branch=self._first_branch)
+            self.journal.emit(WindowOpened(self.place, "user", snapshot, home))
+        closed = history.window
+        new_git = git if git != history.git else None
+        window = replace(
+            self._window_now(),
+            snapshot=snapshot,
+            git=new_git,
+            late=tuple(late),
+            unclear=tuple(unclear),
+        )
+        trace, git_is_as_left = self._trace, True
+        if closed and (closed.commit or closed.author not in _IDLE) and not self._has_looked:
+            from pawl.workspace.changes.crash_recovery import closing
+
+            window, trace, git_is_as_left = closing(self, self.state, self._watchdog, window)
+        self._has_looked = True
+        if closed and closed.commit not in (None, NEW_COMMIT):  # Git outlives a kill of pawl.
+            window = replace(window, late=tuple(not_from_the_merge(self.root, closed)))
+        if closed and history.git and git:
+            commands = git_trace.commands_in(trace, self.root)
+            with suppress(OSError):
+                trace.unlink()
+            commands = commands if closed.author in ("command", "hook") else []
+            window = replace(window, git_commands=tuple(dict.fromkeys(c.name for c in commands)))
+            claimed = commands if git_is_as_left else []
+            if new_git and (change := own_git_change(self, closed, claimed, history.git, git)):
+                self.journal.emit(change)
+        if not closed or new_git or _essence(window) != _essence(closed):
+            self.journal.emit(window)
+        return snapshot
+
+    def _window_now(self) -> WindowOpened:
+        """Several attempts may work here at once, and then the widest claim counts."""
+        hooks = [each for each in self._open if each.author == "hook" and each.paths is None]
+        # A hook may run in the background, so it has only what nobody else claims.
+        if not (windows := [each for each in self._open if each not in hooks] or hooks):
+            is_busy = self._has_run_code and orphans.may_be_running(guess=True)
+            return WindowOpened(self.place, "background" if is_busy else "user", "")
+        if wide := [window for window in windows if window.paths is None]:
+            return wide[-1]
+        paths = tuple(path for window in windows for path in window.paths or ())
+        return replace(windows[-1], paths=paths)
+
+    def _git_now(self, *, afresh: bool = False) -> GitState | None:
+        with self.snapshots.opened() as shadow:
+            if not shadow.user:
+                return None
+            fingerprint = git_state.fingerprint(shadow.user)
+            if afresh or not self._git or self._git[0] != fingerprint:
+                self._git = fingerprint, git_state.capture(shadow, shadow.user)
+            return self._git[1]
+
+    def _differing(self, old: str, new: str, paths: Sequence[str]) -> list[str]:
+        changed = {change.path for change in self.snapshots.changes(old, new)}
+        return [path for path in paths if path in changed]
+
+    def _stamp(self, path: str) -> tuple[int, ...] | None:
+        """What changes when a file is saved. A folder in its place counts as no file."""
+        file = self.root / path
+        if not (file.is_symlink() or file.is_file()):
+            return None
+        status = file.lstat()
+        return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _essence(window: WindowOpened) -> tuple[object, ...]:
+    return window.author, window.snapshot, window.paths, window.commit
+
+
+def _tuple(paths: Sequence[str] | None) -> tuple[str, ...] | None:
+    return None if paths is None else tuple(paths)
+
+
+def _name_of(state: GitState) -> str:
+    return state.branch.removeprefix("refs/heads/") if state.branch else (state.commit or "")[:12]

@@ -1,0 +1,116 @@
+"""Undoing a run's changes, which is the same for a failed stage and for `pawl rollback`."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.workspace.changes.change_set import OWN, UNCLEAR, ChangeSet
+from pawl.workspace.changes.git_state import INDEX, describe
+from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.snapshots.versions import Version
+
+UNCLEAR_STAYS = "Left as they are, since they changed while a gate or a background process ran"
+
+_MOST_NAMED = 20
+
+
+class Undone(Struct, frozen=True):
+    restored: list[str]
+    entangled: list[str]
+    """Files and refs that keep a change of the run's, because someone else's builds on it."""
+    failed: list[str]
+    """What could not be written."""
+    unclear: list[str]
+    """Files that stay changed, because the change may be the user's."""
+    refs: list[str]
+    """The branches, tags and stashes that were put back."""
+
+
+class Undoing:
+    """Works out, without changing anything yet, how to undo what came after a position.
+
+    Files in `held` are left whole. With `force`, only the user's changes to other files stay.
+    """
+
+    def __init__(
+        self, tracker: Tracker, since: int, held: Collection[str] = (), *, force: bool = False
+    ) -> None:
+        tracker.look()
+        self._tracker = tracker
+        self._changes = changes = tracker.changes(since)
+        authors = (*OWN, *UNCLEAR) if force or tracker.is_private else OWN
+        self.files, entangled = changes.without(authors)
+        self.files |= {path: None for path in changes.reports if changes.steps[path][-1].after}
+        self._entangled = sorted({*entangled, *(path for path in self.files if path in held)})
+        for path in self._entangled:
+            if force:
+                self.files[path] = changes.before_first(path, authors)
+            elif path in held:
+                self.files.pop(path, None)
+        if force:
+            self._entangled = []
+        self._unclear = [] if authors != OWN else _unclear(changes, self.files, self._entangled)
+        self.target = tracker.versions.snapshot_with(changes.snapshot, self.files)
+
+    def keep_copies(self, folder: Path) -> None:
+        """Write into `folder` the files that are about to be replaced."""
+        steps = self._changes.steps
+        if paths := [path for path in self.files if steps[path][-1].after]:
+            self._tracker.snapshots.export(self._changes.snapshot, folder, paths)
+
+    def perform(self, deleted_since: float | None = None) -> Undone:
+        """Ignored data that commands have deleted after the time `deleted_since` comes back too."""
+        tracker, paths = self._tracker, sorted(self.files)
+        just_saved, failed = tracker.restore(self.target, paths)
+        restored = [path for path in paths if path not in {*just_saved, *failed}]
+        if deleted_since is not None and tracker.has_backup:
+            data, missing = tracker.backup.restore_deleted(deleted_since)
+            restored, failed = [*restored, *data], [*failed, *missing]
+        position = tracker.position
+        try:
+            stuck = list(map(describe, tracker.undo_git(self._changes.git_changes)))
+        except Fault as fault:
+            stuck, failed = [], [*failed, f"the branch and the index ({fault.evidence})"]
+        keys = (key for each in tracker.changes(position).git_changes for key in each.keys or ())
+        refs = [describe(key) for key in keys if not key.startswith(INDEX)]
+        entangled = [*self._entangled, *just_saved, *stuck]
+        return Undone(restored, entangled, failed, self._unclear, refs)
+
+
+def discard(tracker: Tracker, since: int, at: float, copies: Path) -> Undone:
+    """Undo what the run did after that position and time, keep copies, and name what stays."""
+    undoing = Undoing(tracker, since)
+    undoing.keep_copies(copies)
+    undone = undoing.perform(at)
+    notices = (
+        (
+            catalog.COPY_KEPT,
+            f"Undone, with copies in {copies}",
+            undone.restored if copies.exists() else [],
+        ),
+        (catalog.CHANGE_UNCLEAR, "Not undone, since you have changed them too", undone.entangled),
+        (catalog.CHANGE_UNCLEAR, UNCLEAR_STAYS, undone.unclear),
+    )
+    for row, words, names in notices:
+        if names:
+            tracker.journal.notice(Fault(row, f"{words}: {listed(names)}"))
+    return undone
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join names for a message, and count those that would make it too long."""
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    text = ", ".join(names[:_MOST_NAMED]) + more
+    return text.encode(errors="backslashreplace").decode().replace("\n", "\\n")
+
+
+def _unclear(changes: ChangeSet, files: dict[str, Version], named: Collection[str]) -> list[str]:
+    return [
+        path
+        for path in changes.paths_of(UNCLEAR)
+        if path not in named
+        and files.get(path, changes.steps[path][-1].after) != changes.steps[path][0].before
+    ]

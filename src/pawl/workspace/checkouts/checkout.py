@@ -1,0 +1,168 @@
+"""A checkout whose files a model may have written.
+
+Hooks, filters and merge drivers can run those files, so here git itself is sandboxed.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.halt import Halt
+from pawl.failures.rows import Row
+from pawl.settings.schema import Settings
+from pawl.workspace.checkouts.worktree_repository import MAIN_CHECKOUT_KEY
+from pawl.workspace.git.command import (
+    Git,
+    is_inherited,
+    split_names,
+    waiting_for_locks,
+    with_ceiling,
+)
+from pawl.workspace.process.output import Capture
+from pawl.workspace.process.shell import Shell, Sink
+from pawl.workspace.sandbox.confined_shell import ConfinedShell
+from pawl.workspace.sandbox.policy import policy_for
+from pawl.workspace.sandbox.tiers import tier_for
+from pawl.workspace.snapshots.filter import Coverage
+
+_OUTPUT_BYTES = 6000
+_OUTPUT_LINES = 80
+# Signing keys are hidden in the sandbox, and housekeeping would be killed half done.
+_UNATTENDED = {"commit.gpgSign": "false", "gc.auto": "0", "maintenance.auto": "false"}
+# Git has `hook run` from 2.36 on, and uses an alias only for a command that it lacks.
+_HOOK_RUN = (
+    'alias.hook=!run() { file="$(git rev-parse --git-path hooks)/$3"; shift 4; '
+    'test ! -x "$file" || "$file" "$@"; }; run'
+)
+_STAND_IN = {"user.name": "pawl", "user.email": "pawl@localhost"}
+
+
+class Checkout(ExitStack):
+    """`top` is the top folder of the main checkout or of a worktree."""
+
+    def __init__(self, top: Path, settings: Settings, env: Mapping[str, str], halt: Halt) -> None:
+        super().__init__()
+        self.top = top
+        self._settings, self._halt = settings, halt
+        inherited = {name: value for name, value in env.items() if is_inherited(name)}
+        self._env = with_ceiling(inherited, top)
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        failure: Row,
+        heading: str,
+        *,
+        cwd: Path | None = None,
+        stdout: Sink | None = None,
+        env: Mapping[str, str] = {},
+        stdin: bytes = b"",
+    ) -> None:
+        """If it fails, a fault with `heading` and what it printed."""
+        said, limit = Capture(_OUTPUT_BYTES, _OUTPUT_LINES), self._settings.worktrees.timeout
+        ended = self._shell.run(
+            command,
+            cwd=cwd or self.top,
+            halt=self._halt,
+            timeout=limit,
+            stdout=stdout or said.write,
+            stderr=said.write,
+            env=env,
+            stdin=stdin,
+        )
+        if ended.status or ended.timed_out:
+            how = f"timed out after {limit:g}s" if ended.timed_out else f"exit {ended.status}"
+            evidence = f"{heading} ({how}):\n{said.text().strip() or '(no output)'}"
+            raise Fault(failure, evidence, path=str(self.top))
+
+    def git(
+        self,
+        *args: str,
+        failure: Row = catalog.COMMIT_FAILED,
+        env: Mapping[str, str] = {},
+        stdin: bytes = b"",
+        stdout: Sink | None = None,
+    ) -> None:
+        """Run git with the user's hooks, waiting for any lock that another git holds."""
+        argv, heading = ["git", *self._options, *args], f"git {args[0]} failed"
+        run = partial(self.run, argv, failure, heading, env=env, stdin=stdin, stdout=stdout)
+        waiting_for_locks(run, self._halt.sleep)
+
+    def hook(self, name: str, *args: str, env: Mapping[str, str] = {}) -> None:
+        """Run one of the user's commit hooks, if it exists."""
+        argv = ["git", *self._options, "-c", _HOOK_RUN, "hook", "run", "--ignore-missing", name]
+        heading, env = f"The {name} hook failed", {"GIT_EDITOR": ":", **env}
+        run = partial(self.run, [*argv, "--", *args], catalog.COMMIT_FAILED, heading, env=env)
+        waiting_for_locks(run, self._halt.sleep)
+
+    @cached_property
+    def has_commit_hooks(self) -> bool:
+        """Whether any hook runs during a commit, and so may rewrite files."""
+        chosen = [word for word in self._options if word.startswith("core.hooksPath=")]
+        named = chosen[0].partition("=")[2] if chosen else self._config.get("core.hookspath")
+        common = self.top / Git(self.top).line("rev-parse", "--git-common-dir")
+        folder = self.top / os.path.expanduser(named) if named else common / "hooks"
+        hooks = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+        return any(os.access(folder / name, os.X_OK) for name in hooks)
+
+    @cached_property
+    def unfiltered(self) -> Git:
+        """Git outside the sandbox, for writes that must finish even if pawl is killed.
+
+        It runs no filter, since a filter may be a script that the model has changed.
+        """
+        off = [key for key in self._config if key.startswith("filter.")]
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        env = {"GIT_CONFIG_COUNT": str(first + len(off))}
+        for number, key in enumerate(off, first):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+        return Git(self.top, env, catalog.COMMIT_FAILED)
+
+    def uncommitted(self) -> dict[str, bool]:
+        """Whether git tracks each path that differs from HEAD. Caches and the like are left out."""
+        listing = bytearray()
+        status = ["git", "status", "-z", "-uall", "--no-renames", "--ignore-submodules=none"]
+        self.run(status, catalog.WORKTREE_FAILED, "git status failed", stdout=listing.extend)
+        entries = split_names(bytes(listing))
+        new = [entry[3:] for entry in entries if entry[0] in "?A"]
+        paths = dict.fromkeys(Coverage(self.top, "", (), ()).without_litter(new), False)
+        return paths | {entry[3:]: True for entry in entries if entry[0] not in "?A"}
+
+    @cached_property
+    def _shell(self) -> Shell:
+        sandbox = replace(self._settings.sandbox, network=True)
+        if (tier := tier_for(sandbox.mode).name) == "none":
+            return self.enter_context(Shell(self._env))
+        return self.enter_context(
+            ConfinedShell(
+                self._env,
+                tier,
+                lambda: policy_for(self.top, sandbox, self._env, read_only=False),
+                on_wall=lambda _: None,  # The command's own output explains it.
+            )
+        )
+
+    @cached_property
+    def _config(self) -> dict[str, str]:
+        listing = split_names(Git(self.top).run("config", "-lz"))
+        entries = (entry.partition("\n") for entry in listing)
+        return {key: value for key, _, value in entries if value != os.devnull}
+
+    @cached_property
+    def _options(self) -> list[str]:
+        git, config = Git(self.top), self._config
+        options = _UNATTENDED | {
+            key: name for key, name in _STAND_IN.items() if not config.get(key)
+        }
+        hooks = config.get("core.hookspath")
+        if hooks and not (self.top / hooks).exists():  # Generated, as Husky's are.
+            common = self.top / git.line("rev-parse", "--git-common-dir")
+            main = Path(config.get(MAIN_CHECKOUT_KEY, common.parent))
+            options["core.hooksPath"] = str(main / os.path.expanduser(hooks))
+        return [word for key, value in options.items() for word in ("-c", f"{key}={value}")]

@@ -1,0 +1,181 @@
+"""Commits and merges that leave the user's other work as it is."""
+
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.workspace.checkouts.checkout import Checkout
+from pawl.workspace.checkouts.fast_forward import fast_forward
+from pawl.workspace.checkouts.partial_commit import Part
+from pawl.workspace.git.command import (
+    Git,
+    current_branch,
+    head,
+    join_names,
+    require_branch,
+    split_names,
+    waiting_for_locks,
+)
+from pawl.workspace.snapshots.repository import unique_name
+
+__all__ = ["commit", "current_branch", "fast_forward", "head", "merge", "replay"]
+
+_ENTER = ("update-index", "-z", "--index-info")
+_TRIES = 5
+
+
+def commit(
+    checkout: Checkout,
+    paths: Collection[str],
+    message: str,
+    parts: Collection[Part] = (),
+    *,
+    branch: str | None = None,
+) -> None:
+    """Commit exactly these paths and parts, given from the top folder, through the user's hooks.
+
+    `branch` must still be checked out when the commit is ready; by default it is the present one.
+    The steps of `git commit` are taken one by one, because that command moves whichever branch is
+    checked out after its hooks, and would do so before the user's index could be updated.
+    """
+    try:
+        began_on = current_branch(checkout.unfiltered) if branch is None else branch
+        _commit(checkout, paths, message, parts, began_on)
+    except Fault as fault:
+        fault.facts["path"] = str(checkout.top)  # The remedy says where the work is.
+        raise
+
+
+def _commit(
+    checkout: Checkout, paths: Collection[str], message: str, parts: Collection[Part], branch: str
+) -> None:
+    git = checkout.unfiltered
+    first = head(git)
+    for _ in range(_TRIES):
+        parent = head(git)
+        require_branch(git, branch)
+        if parts and parent != first:
+            _require_unchanged(git, parts, first, parent)
+        made = _draft(checkout, parent, paths, parts, message)
+        if _land(git, branch, parent, made, _index_entries(git, parent, made, paths, parts)):
+            if made != parent:
+                with suppress(Fault):  # Git, too, ignores how this hook ends.
+                    checkout.hook("post-commit")
+            return
+    raise Fault(git.failure, "Other commits kept arriving while the commit was being prepared.")
+
+
+def _draft(
+    checkout: Checkout, parent: str, paths: Collection[str], parts: Collection[Part], message: str
+) -> str:
+    """Make the commit in a separate index, on no branch. Return `parent` if nothing differs."""
+    git = checkout.unfiltered
+    start = parent or _empty_tree(git)
+    index = checkout.top / git.line("rev-parse", "--git-path", "index")
+    draft = index.with_name(unique_name("pawl-index"))
+    text, env = draft.with_suffix(".message"), {"GIT_INDEX_FILE": str(draft)}
+    stage = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+
+    def line(*args: str) -> str:
+        printed = bytearray()
+        checkout.git(*args, env=env, stdout=printed.extend)
+        return printed.decode().strip()
+
+    try:
+        text.write_bytes(git.run("stripspace", stdin=message.encode()))
+        with suppress(FileNotFoundError):
+            shutil.copy2(index, draft)  # What it knows of unchanged files saves reading them.
+        checkout.git("read-tree", "--reset", start, env=env)
+        checkout.git(*stage, env=env, stdin=join_names(paths))
+        if parts:
+            checkout.git(*_ENTER, env=env, stdin=join_names(part.committed for part in parts))
+        if line("write-tree") == git.line("rev-parse", f"{start}^{{tree}}"):
+            return parent
+        checkout.hook("pre-commit", env=env)
+        checkout.hook("prepare-commit-msg", str(text), "message", env=env)
+        checkout.hook("commit-msg", str(text), env=env)
+        parents = ["-p", parent] if parent else []
+        return line("commit-tree", *parents, "-F", str(text), line("write-tree"))
+    finally:
+        draft.unlink(missing_ok=True)
+        text.unlink(missing_ok=True)
+
+
+def _index_entries(
+    git: Git, parent: str, made: str, paths: Collection[str], parts: Collection[Part]
+) -> list[str]:
+    """List what the user's index needs so as to agree with `made`, hooks' changes included."""
+    empty = _empty_tree(git)
+    changed = _changed(git, parent or empty, made or empty)
+    entries = {path: f"0 {'0' * len(empty)}\t{path}" for path in (*paths, *changed)}
+    for record in split_names(git.run("ls-tree", "-rz", made or empty)):
+        if (path := _path_of(record)) in entries:
+            entries[path] = " ".join(record.split(" ", 2)[::2])
+    for part in parts:
+        if entries.get(path := _path_of(part.committed), part.committed) == part.committed:
+            entries[path] = part.staged
+    return sorted(entries.values())  # Removals come first, for a file that replaces a folder.
+
+
+def _land(git: Git, branch: str, parent: str, made: str, entries: list[str]) -> bool:
+    """Update the index and then the branch. Return False if the branch has left `parent`.
+
+    In this order a kill leaves the work staged. In the other it would leave a revert staged.
+    """
+
+    def stage() -> bool:
+        require_branch(git, branch)  # At each try: the lock may be that of a `git switch`.
+        if head(git) != parent:
+            return False
+        git.try_once(*_ENTER, stdin=join_names(entries))
+        return True
+
+    if not waiting_for_locks(stage):
+        return False
+    if made != parent:
+        ref = f"refs/heads/{branch}" if branch else "HEAD"
+        reason = "commit: " + git.line("rev-list", "-1", "--format=%s", made).partition("\n")[2]
+        try:
+            git.run("update-ref", "--no-deref", "-m", reason, ref, made, parent)
+        except Fault:
+            if head(git) == parent:
+                raise
+            return False
+    git.attempt("update-index", "-q", "--unmerged", "--refresh")
+    return True
+
+
+def _require_unchanged(git: Git, parts: Collection[Part], old: str, new: str) -> None:
+    """A part holds a whole file as it was at `old`, so it would revert a later commit to it."""
+    if both := {_path_of(part.committed) for part in parts}.intersection(_changed(git, old, new)):
+        evidence = f"A commit that was made meanwhile also changes {', '.join(sorted(both))}."
+        raise Fault(git.failure, evidence)
+
+
+def _changed(git: Git, old: str, new: str) -> list[str]:
+    return split_names(git.run("diff-tree", "-r", "-z", "--name-only", old, new))
+
+
+def _path_of(entry: str) -> str:
+    return entry.partition("\t")[2]
+
+
+def _empty_tree(git: Git) -> str:
+    return git.line("hash-object", "-t", "tree", "--stdin")
+
+
+def merge(checkout: Checkout, branch: str) -> str:
+    """Merge in a worktree that can be thrown away. Returns the commit."""
+    options = ("--ff", "--commit", "--no-squash", "--no-edit", "-m", f"Merge branch '{branch}'")
+    checkout.git("merge", *options, f"refs/heads/{branch}", failure=catalog.MERGE_FAILED)
+    return Git(checkout.top).line("rev-parse", "HEAD")
+
+
+def replay(checkout: Checkout, branch: str) -> str:
+    """Like `merge`, but it leaves no merge commit."""
+    git = Git(checkout.top)
+    tip = git.line("rev-parse", f"refs/heads/{branch}")
+    checkout.git("rebase", head(git), tip, failure=catalog.MERGE_FAILED)
+    return head(git)

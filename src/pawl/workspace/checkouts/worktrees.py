@@ -1,0 +1,287 @@
+"""Worktrees inside the workspace, unseen by git, each on a branch that was free.
+
+Each is a repository of its own, so no git command in it changes the user's refs, stash or index.
+Its git folder lies in the user's, where it survives `rm -rf .git`, beside a record of its branch.
+"""
+
+import os
+import shutil
+import threading
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.workspace.checkouts import worktree_repository
+from pawl.workspace.files import write_atomically
+from pawl.workspace.git.command import (
+    WORKTREE_PREFIX,
+    Git,
+    commit_named,
+    head,
+    is_ancestor,
+    split_names,
+)
+from pawl.workspace.sandbox.git_paths import PRIVATE_REPOSITORIES, git_folders
+from pawl.workspace.snapshots.repository import Repository
+from pawl.workspace.snapshots.swap import forget_swap
+
+BRANCHES = "architect/"
+FOLDERS = WORKTREE_PREFIX
+_NAMING = threading.Lock()
+_FETCH = (
+    *("fetch", "-q", "--no-tags", "--no-prune", "--no-recurse-submodules"),
+    *("--no-auto-gc", "--no-write-fetch-head", "--no-write-commit-graph"),
+)
+_UNFINISHED = (
+    *("rebase-merge", "rebase-apply", "sequencer"),
+    *("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"),
+)
+
+
+class _Record(Struct, frozen=True):
+    """It exists only while the worktree is whole, and is out of the sandbox's reach."""
+
+    branch: str | None
+    base: str
+    """The commit that the worktree was made from, or that it last published."""
+
+
+class Worktree(Struct, frozen=True):
+    folder: Path
+    root: Path
+    """The workspace's counterpart. It lies deeper if that is a part of a repository."""
+    branch: str | None
+
+    @property
+    def git(self) -> Git:
+        return Git(self.folder, failure=catalog.WORKTREE_FAILED)
+
+
+class Worktrees:
+    """Those of one workspace. Safe across threads."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.git = Git(root, failure=catalog.WORKTREE_FAILED)
+        if not (commit := head(self.git)):
+            raise Fault(catalog.NEEDS_A_COMMIT, f"{root} is in no git repository with a commit.")
+        asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+        found = self.git.line("rev-parse", "--path-format=absolute", *asked).split("\n")
+        self.top = Path(found[0])
+        self._user = Repository(self.top, Path(found[1]), Path(found[2]), found[3], commit, None)
+        self._store = self._user.folder / PRIVATE_REPOSITORIES / root.relative_to(self.top)
+
+    def claim(self, wanted: str, commit: str) -> str:
+        """Make a branch at `commit`. Returns its name, which has a number if `wanted` is taken."""
+        with _NAMING:
+            taken = self.branches()
+            names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
+            free = (name for name in names if BRANCHES + name not in taken)
+            name = next(name for name in free if not os.path.lexists(self.named(name).folder))
+            try:
+                self.git.run("branch", "--no-track", BRANCHES + name, commit)
+            except Fault as fault:
+                raise Fault(fault.row, f"Error creating worktree: {fault.evidence}") from None
+        return name
+
+    def named(self, name: str, *, detached: bool = False) -> Worktree:
+        folder = self.root / (FOLDERS + name.replace("ralph-loop", "ralph-worktree"))
+        return self._at(folder, None if detached else BRANCHES + name)
+
+    def add(self, tree: Worktree, commit: str | None = None) -> None:
+        """Check out its branch, or else `commit`, in place of whatever a kill left there."""
+        self.empty(tree)
+        self._hide(tree)
+        start = f"refs/heads/{tree.branch}" if tree.branch else commit or "HEAD"
+        if not (base := commit_named(self.git, start)):
+            raise Fault(self.git.failure, f"Error creating worktree: there is no {start}.")
+        tree.root.mkdir(parents=True, exist_ok=True)
+        self._create(tree, base)
+        self._link(tree)
+        tree.git.run("read-tree", "-u", "--reset", "--no-recurse-submodules", "HEAD")
+        self._remember(tree, base)
+
+    def reopen(self, tree: Worktree) -> bool:
+        """Make git work again in a worktree that nothing is using. Return whether it exists.
+
+        This mends a `.git` that was deleted or replaced, and removes the locks of a killed git.
+        """
+        if tree.folder.exists() and not self._record(tree):
+            self._migrate(tree)
+        if not (tree.folder.exists() and (record := self._record(tree))):
+            return False
+        folder = self._git_folder(tree)
+        if not (folder / "HEAD").exists():
+            self._create(tree, record.base)
+        self._link(tree)
+        self._unregister(tree)
+        for lock in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):
+            lock.unlink()
+        return True
+
+    def reattach(self, tree: Worktree) -> None:
+        """Put the worktree back on its branch, whatever was done with git there. No file changes.
+
+        Commits on the branch stay if they add to its history. Other work is left uncommitted.
+        """
+        if not (self.reopen(tree) and (record := self._record(tree))):
+            raise Fault(self.git.failure, f"The worktree {tree.folder} is gone.")
+        for name in _UNFINISHED:
+            _delete(self._git_folder(tree) / name)
+        ref = f"refs/heads/{tree.branch}" if tree.branch else "HEAD"
+        if not is_ancestor(tree.git, record.base, ref):
+            tree.git.run("update-ref", "--no-deref", ref, record.base)
+        if tree.branch:
+            tree.git.run("symbolic-ref", "HEAD", ref)
+
+    def publish(self, tree: Worktree) -> None:
+        """Copy the worktree's HEAD into the user's repository, and advance its branch there.
+
+        If someone has added other commits to that branch, or has it checked out, this is a fault.
+        """
+        commit = tree.git.line("rev-parse", "HEAD")
+        theirs = commit_named(self.git, f"refs/heads/{tree.branch}") if tree.branch else ""
+        if theirs and is_ancestor(tree.git, commit, theirs):
+            return
+        if theirs and not is_ancestor(tree.git, theirs, commit):
+            evidence = (
+                f"{tree.branch} has commits that its worktree lacks, so it was not moved. "
+                f"To join them: git -C {tree.folder} merge {theirs}"
+            )
+            raise Fault(self.git.failure, evidence)
+        self._fetch(tree, "HEAD")
+        self._remember(tree, commit)
+
+    def empty(self, tree: Worktree) -> None:
+        """Delete its files. Its git folder stays for now, as other sandboxes guard it."""
+        forget_swap(tree.root)
+        if tree.branch and self._record(tree) and not tree.folder.exists():
+            with suppress(Fault):  # Someone else deleted the folder, so save its commits.
+                self._fetch(tree, f"refs/heads/{tree.branch}")
+        # These go first, so that half of a worktree does not pass for one.
+        self._record_file(tree).unlink(missing_ok=True)
+        _delete(tree.folder / ".git")
+        _delete(tree.folder)
+        self._unregister(tree)
+
+    def forget_emptied(self) -> None:
+        for tree in self.listed():
+            if not tree.folder.exists():
+                self.empty(tree)
+                _delete(self._store / tree.folder.name)
+
+    def listed(self) -> list[Worktree]:
+        """List pawl's worktrees, including those that have been emptied but not forgotten."""
+        branches: dict[Path, str | None] = {}
+        for folder, entry in self._linked().items():
+            _, _, branch = (entry / "HEAD").read_text().strip().partition("refs/heads/")
+            branches[folder] = branch or None
+        for place in self._store.glob(f"{FOLDERS}*"):
+            record = self._record(self._at(folder := self.root / place.name, None))
+            branches[folder] = record.branch if record else branches.get(folder)
+        return [self._at(*each) for each in sorted(branches.items())]
+
+    def branches(self, *filters: str) -> list[str]:
+        names = "--format=%(refname:lstrip=2)"
+        return self.git.line("for-each-ref", names, *filters, f"refs/heads/{BRANCHES}").split()
+
+    def _at(self, folder: Path, branch: str | None) -> Worktree:
+        return Worktree(folder, folder / self.root.relative_to(self.top), branch)
+
+    def _git_folder(self, tree: Worktree) -> Path:
+        return self._store / tree.folder.name / "git"
+
+    def _record_file(self, tree: Worktree) -> Path:
+        return self._store / tree.folder.name / "record.json"
+
+    def _record(self, tree: Worktree) -> _Record | None:
+        file = self._record_file(tree)
+        return msgspec.json.decode(file.read_bytes(), type=_Record) if file.exists() else None
+
+    def _remember(self, tree: Worktree, base: str) -> None:
+        write_atomically(self._record_file(tree), msgspec.json.encode(_Record(tree.branch, base)))
+
+    def _fetch(self, tree: Worktree, source: str) -> None:
+        """Unlike update-ref, fetch refuses to drop commits or to move a checked-out branch."""
+        folder = self._git_folder(tree)
+        worktree_repository.copy_lfs_files(folder, self._user, self.git)
+        refspec = f"{source}:refs/heads/{tree.branch}" if tree.branch else source
+        self.git.with_env(GIT_ALLOW_PROTOCOL="file").run(*_FETCH, str(folder), refspec)
+
+    def _create(self, tree: Worktree, base: str) -> None:
+        _delete(folder := self._git_folder(tree))
+        start = f"ref: refs/heads/{tree.branch}" if tree.branch else base
+        worktree_repository.create(folder, self._user, self.git, start)
+
+    def _link(self, tree: Worktree) -> None:
+        link, text = tree.folder / ".git", b"gitdir: %b\n" % bytes(self._git_folder(tree))
+        if not link.is_file() or link.read_bytes() != text:
+            _delete(link)
+            link.write_bytes(text)
+
+    def _hide(self, tree: Worktree) -> None:
+        kind = tree.folder.name.removeprefix(FOLDERS).partition("-")[0]
+        excludes, pattern = self._user.common / "info/exclude", f"\n{FOLDERS}{kind}-*/\n".encode()
+        excludes.parent.mkdir(exist_ok=True)
+        with _NAMING, excludes.open("ab") as file:
+            if pattern not in excludes.read_bytes():
+                file.write(b"\n# pawl's worktrees" + pattern)
+
+    def _linked(self) -> dict[Path, Path]:
+        """Find the linked worktrees that pawl 0.1 made, each with its entry in the repository."""
+        files = self._user.common.glob("worktrees/*/gitdir")
+        links = {file.parent: os.fsdecode(file.read_bytes()).strip() for file in files}
+        folders = {(entry / link).parent.resolve(): entry for entry, link in links.items()}
+        ours = (each for each in folders if each.name.startswith(FOLDERS))
+        return {folder: folders[folder] for folder in ours if folder.parent == self.root}
+
+    def _migrate(self, tree: Worktree) -> None:
+        """Turn a linked worktree into a repository, with its HEAD, index and preparation."""
+        if (entry := self._linked().get(tree.folder)) and entry in git_folders(tree.folder):
+            base = commit_named(self.git, f"refs/heads/{tree.branch}") or head(tree.git)
+            self._create(tree, base)
+            links = shutil.ignore_patterns("commondir", "gitdir", "config.worktree")
+            shutil.copytree(entry, self._git_folder(tree), True, links, dirs_exist_ok=True)
+            self._remember(tree, base)
+
+    def _unregister(self, tree: Worktree) -> None:
+        if entry := self._linked().get(tree.folder):
+            _delete(entry)
+
+
+def _delete(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    for parent, _, _ in os.walk(path):
+        os.chmod(parent, 0o700)  # Some tools leave folders read-only.
+    shutil.rmtree(path)
+
+
+def fill_submodules(source: Path, copy: Path) -> list[Path]:
+    """From those in `source`, so with no network. Returns the ones that are empty there too."""
+    empty: list[Path] = []
+    if not (copy / ".gitmodules").exists():
+        return empty
+    for entry in split_names(Git(copy, failure=catalog.WORKTREE_FAILED).run("ls-files", "-sz")):
+        details, _, path = entry.partition("\t")
+        mode, commit, _ = details.split()
+        if mode != "160000":
+            continue
+        if not (source / path / ".git").exists():
+            empty.append(source / path)
+            continue
+        git = Git(copy / path, failure=catalog.WORKTREE_FAILED)
+        try:
+            no_push = f"--config=remote.origin.pushurl={worktree_repository.NO_PUSH_URL}"
+            git.run("clone", "-q", "--shared", "--no-checkout", no_push, str(source / path), ".")
+            git.run("checkout", "-q", "--detach", commit)
+        except Fault as fault:
+            raise Fault(fault.row, f"Cannot fill the submodule {path}: {fault.evidence}") from None
+        empty += fill_submodules(source / path, copy / path)
+    return empty

@@ -1,0 +1,207 @@
+"""The one way in which pawl runs git."""
+
+import os
+import re
+import select
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.failures.rows import Row
+from pawl.workspace.threads import in_background
+
+# An older git ignores GIT_CONFIG_GLOBAL in silence, so snapshots would obey the user's settings.
+_OLDEST = (2, 32)
+WORKTREE_PREFIX = ".architect-"
+LOCK_SECONDS = 30.0
+_SECONDS_BETWEEN_TRIES = 0.1
+_LOCKED = re.compile(r"(\.lock'|lock config file .*): File exists|: (Text file|.*esource) busy")
+_T = TypeVar("_T")
+
+# Other GIT_* variables, such as those that a hook inherits, redirect git or change its output.
+_INHERITED = (
+    "GIT_AUTHOR_",
+    "GIT_CEILING_DIRECTORIES",
+    "GIT_COMMITTER_",
+    "GIT_CONFIG_",
+    "GIT_EXEC_PATH",
+    "GIT_LFS_",
+    "GIT_SSH",
+    "GIT_SSL_",
+)
+_UNATTENDED = {
+    "GIT_EDITOR": "true",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+}
+_NO_PROGRAMS = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+_NO_SPACE = ("No space left on device", "Disk quota exceeded", "Out of diskspace", "File too large")
+
+
+class Git(Struct, frozen=True):
+    """Git in one folder. It never prompts, and runs no hook or file monitor."""
+
+    folder: Path
+    env: Mapping[str, str] = {}
+    failure: Row = catalog.SNAPSHOT_FAILED
+
+    def run(self, *args: str, stdin: bytes = b"") -> bytes:
+        """What git printed. If it fails, a fault with its message."""
+        return self.succeed(*args, stdin=stdin).stdout
+
+    def succeed(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """Like `run`, for a caller that reads git's warnings too."""
+        return waiting_for_locks(lambda: self.try_once(*args, stdin=stdin))
+
+    def try_once(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """Like `succeed`, but a lock that another git holds is a failure at once."""
+        done = self.attempt(*args, stdin=stdin)
+        if done.returncode:
+            message = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
+            full = any(sign in message for sign in _NO_SPACE)
+            raise Fault(catalog.DISK_FULL if full else self.failure, f"git {args[0]}: {message}")
+        return done
+
+    def line(self, *args: str) -> str:
+        return os.fsdecode(self.run(*args)).removesuffix("\n")
+
+    def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """Run a command whose exit status is an answer and not a failure."""
+        inherited = {name: value for name, value in os.environ.items() if is_inherited(name)}
+        version = _version_query()
+        try:
+            with _input(stdin) as source:
+                done = subprocess.run(
+                    ["git", "-C", self.folder, *_NO_PROGRAMS, *args],
+                    **source,
+                    capture_output=True,
+                    env={**with_ceiling(inherited, self.folder), **_UNATTENDED, **self.env},
+                    start_new_session=True,  # It has no terminal, and a kill of pawl spares it.
+                )
+        except FileNotFoundError as error:
+            raise Fault(self.failure, "git is not installed, or is not on PATH.") from error
+        _require_recent(version())
+        return done
+
+    def with_env(self, **env: str) -> "Git":
+        return Git(self.folder, {**self.env, **env}, self.failure)
+
+
+def checked_version() -> str:
+    """Return git's version, or raise if it is too old."""
+    version = _version_query()()
+    _require_recent(version)
+    return version
+
+
+@cache
+def _version_query() -> Callable[[], str]:
+    """Ask git for its version beside the first command, so that the question adds no wait."""
+
+    def ask() -> str:
+        try:
+            done = subprocess.run(["git", "version"], capture_output=True, start_new_session=True)
+        except OSError:
+            return ""  # The command itself reports that git cannot be run.
+        return done.stdout.decode(errors="replace").strip().removeprefix("git version ")
+
+    return in_background(ask)
+
+
+def _require_recent(version: str) -> None:
+    numbers = re.match(r"(\d+)\.(\d+)", version)
+    if numbers and (int(numbers[1]), int(numbers[2])) < _OLDEST:
+        oldest = ".".join(map(str, _OLDEST))
+        evidence = f"This is git {version}, and pawl needs git {oldest} or later."
+        raise Fault(catalog.GIT_TOO_OLD, evidence, oldest=oldest)
+
+
+@contextmanager
+def _input(data: bytes) -> Iterator[dict[str, Any]]:
+    """Pass long input in a file, since git would act on half of it if pawl were killed."""
+    if len(data) <= select.PIPE_BUF:
+        yield {"input": data}
+        return
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield {"stdin": file}
+
+
+def head(git: Git) -> str:
+    """Return the commit that is checked out, or an empty string if there is none."""
+    return commit_named(git, "HEAD")
+
+
+def commit_named(git: Git, name: str) -> str:
+    """Return the commit that `name` stands for, or an empty string if there is none."""
+    return git.attempt("rev-parse", "-q", "--verify", f"{name}^0").stdout.decode().strip()
+
+
+def is_ancestor(git: Git, older: str, newer: str) -> bool:
+    return not git.attempt("merge-base", "--is-ancestor", older, newer).returncode
+
+
+def current_branch(git: Git) -> str:
+    """Return the branch that is checked out, or an empty string if HEAD is detached."""
+    return git.line("branch", "--show-current")
+
+
+def require_branch(git: Git, branch: str) -> None:
+    """Raise a fault unless `branch`, a value of `current_branch`, is still checked out."""
+    if (now := current_branch(git)) != branch:
+        began, found = (name or "a detached HEAD" for name in (branch, now))
+        evidence = f"The work began on {began}, and {found} is checked out now."
+        raise Fault(catalog.BRANCH_CHANGED, evidence, branch=branch or "--detach")
+
+
+def waiting_for_locks(
+    action: Callable[[], _T], sleep: Callable[[float], object] = time.sleep
+) -> _T:
+    """Repeat `action` for as long as it fails on a lock or a busy file, up to a limit."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            return action()
+        except Fault as fault:
+            if not _LOCKED.search(fault.evidence):
+                raise
+            if time.monotonic() > deadline:
+                advice = "If no git is running, delete the lock file."
+                evidence = f"Git was still locked after {LOCK_SECONDS:g}s. {advice}\n{fault}"
+                raise Fault(fault.row, evidence, **fault.facts) from None
+        sleep(_SECONDS_BETWEEN_TRIES)
+
+
+def with_ceiling(env: Mapping[str, str], folder: Path) -> Mapping[str, str]:
+    """Keep git in one of pawl's worktrees from finding the user's repository above it."""
+    if WORKTREE_PREFIX not in str(folder):
+        return env
+    trees = (each for each in (folder, *folder.parents) if each.name.startswith(WORKTREE_PREFIX))
+    ceilings = [*(str(tree.parent) for tree in trees), env.get("GIT_CEILING_DIRECTORIES", "")]
+    return {**env, "GIT_CEILING_DIRECTORIES": os.pathsep.join(filter(None, ceilings))}
+
+
+def is_inherited(variable: str) -> bool:
+    return not variable.startswith("GIT_") or variable.startswith(_INHERITED)
+
+
+def split_names(output: bytes) -> list[str]:
+    """The records that git prints under `-z`."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def join_names(names: Iterable[str]) -> bytes:
+    """The records that git reads under `-z`."""
+    return os.fsencode("".join(f"{name}\0" for name in names))

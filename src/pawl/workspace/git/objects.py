@@ -1,0 +1,82 @@
+"""Find the files of a store that a power cut left empty or cut short."""
+
+import os
+import zlib
+from pathlib import Path
+from typing import Protocol
+
+CHUNK = 1 << 16
+
+
+class Hash(Protocol):
+    def update(self, data: bytes, /) -> None: ...
+    def digest(self) -> bytes: ...
+    def hexdigest(self) -> str: ...
+
+
+def header(kind: str, size: int) -> bytes:
+    return f"{kind} {size}\0".encode()
+
+
+def new_hash(algorithm: str, data: bytes = b"") -> Hash:
+    import hashlib  # It takes milliseconds to load, and many runs never need it.
+
+    return hashlib.new(algorithm, data, usedforsecurity=False)
+
+
+def blob_name(file: Path, algorithm: str) -> str:
+    """Return the name that git gives to this file's content."""
+    with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
+        hashed = new_hash(algorithm, header("blob", os.fstat(source.fileno()).st_size))
+        while chunk := source.read(CHUNK):
+            hashed.update(chunk)
+    return hashed.hexdigest()
+
+
+def is_intact(file: Path, name: str) -> bool:
+    """Return whether this file is the whole loose object of that name."""
+    hashed, stream = new_hash("sha1" if len(name) == 40 else "sha256"), zlib.decompressobj()
+    try:
+        with file.open("rb") as source:
+            while not stream.eof and (chunk := stream.unconsumed_tail or source.read(CHUNK)):
+                hashed.update(stream.decompress(chunk, CHUNK << 4))
+    except (FileNotFoundError, zlib.error):
+        return False
+    return stream.eof and hashed.hexdigest() == name
+
+
+def remove_damaged_objects(store: Path, digest_size: int) -> None:
+    """Remove them, since git never writes an object again while a file has its name."""
+    loose = store.glob("objects/??/[0-9a-f]*")
+    damaged = [file for file in loose if not is_intact(file, file.parent.name + file.name)]
+    for listing in store.glob("objects/pack/pack-*.idx"):
+        # A pack ends with its checksum. Its listing ends with that checksum and then its own.
+        checksum = _tail(listing.with_suffix(".pack"), digest_size)
+        if not checksum or _tail(listing, 2 * digest_size)[:digest_size] != checksum:
+            damaged += listing.parent.glob(f"{listing.stem}.*")
+    if damaged:
+        # Without an index, the next scan stores again whatever is still in the workspace.
+        for file in (*store.glob("roots/*/index-*"), *damaged):
+            file.unlink(missing_ok=True)
+
+
+def is_whole_index(index: Path, algorithm: str, digest_size: int) -> bool:
+    """Verify the index's checksum, which git does not do when it reads one."""
+    if not (checksum := _tail(index, digest_size)):
+        return False
+    hashed, left = new_hash(algorithm), index.stat().st_size - digest_size
+    with index.open("rb") as source:
+        if checksum == bytes(digest_size):  # With index.skipHash, git writes zeros there.
+            return source.read(4) == b"DIRC"
+        while chunk := source.read(min(left, CHUNK)):
+            hashed.update(chunk)
+            left -= len(chunk)
+    return hashed.digest() == checksum
+
+
+def _tail(file: Path, size: int) -> bytes:
+    if not file.is_file() or file.stat().st_size < size:
+        return b""
+    with file.open("rb") as source:
+        source.seek(-size, os.SEEK_END)
+        return source.read()

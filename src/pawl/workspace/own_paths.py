@@ -1,0 +1,34 @@
+"""The files and folders that pawl itself writes inside a workspace.
+
+None of them is ever counted as the work of a run. Most keep the name that architect, Ralph or
+Plan Forge gave them, since scripts read them there.
+"""
+
+RUN_FOLDERS = (".architect/sessions", ".forge/runs", ".ralph/diagnostics")
+"""Folders with an entry for each run, which may be found at any depth."""
+
+HATS_FOLDER = ".ralph"
+HATS_STATE_FILES = (
+    "events*.jsonl",
+    "current-events",
+    "current-loop-id",
+    "*-requested",
+    "suspend-state.json",
+    "history.jsonl",
+    "api/loop-state.json",
+    "agent/scratchpad.md",
+    "agent/tasks.jsonl",
+    "agent/summary.md",
+    "agent/handoff.md",
+)
+"""Patterns, within `HATS_FOLDER`, for the files that hold the state of one loop."""
+
+OWN_FILES = (
+    ".forge/cost-history.json",
+    ".forge/.gitignore",
+    ".forge/memory",
+    ".architect/ralph-progress.md",
+    ".architect/.gitignore",
+    *(f"{HATS_FOLDER}/{name}" for name in (*HATS_STATE_FILES, "loop.lock", ".gitignore")),
+)
+"""Patterns, from the root of the workspace, that every snapshot leaves out."""

@@ -1,0 +1,37 @@
+"""Whether anything that a command started is still running."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+
+def may_be_running(guess: bool) -> bool:
+    """Where the system cannot tell, the answer is `guess`.
+
+    A supervisor adopts every orphan, and gives each command a session of its own. So a stray is a
+    process below one of our children, in another session than that child.
+    """
+    if not os.path.exists("/proc/thread-self/children"):
+        return guess
+    try:
+        return any(
+            os.getsid(process) != os.getsid(supervisor)
+            for supervisor in _children(os.getpid())
+            for process in _descendants(supervisor)
+        )
+    except ProcessLookupError:  # It ended just now, and may have left a child.
+        return True
+
+
+def _descendants(process: int) -> Iterator[int]:
+    for child in _children(process):
+        yield child
+        yield from _descendants(child)
+
+
+def _children(process: int) -> Iterator[int]:
+    with suppress(FileNotFoundError):
+        for thread in os.listdir(f"/proc/{process}/task"):
+            path = f"/proc/{process}/task/{thread}/children"
+            with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+                yield from map(int, file.readall().split())

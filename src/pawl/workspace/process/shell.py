@@ -1,0 +1,250 @@
+"""Running commands, so that none blocks a call and none outlives the run."""
+
+import marshal
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+
+from pawl.failures.halt import Halt
+from pawl.workspace.process import supervisor
+
+
+class Link:
+    """One supervisor. It boots in the background; orders wait for it in the socket."""
+
+    def __init__(self, *program: str) -> None:
+        self.socket, theirs = socket.socketpair()
+        # Some builds of Python cannot start without this variable.
+        env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", *program],
+                env=env,
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def send(self, order: bytes, fds: list[int]) -> None:
+        if self.socket.fileno() < 0:
+            raise BrokenPipeError("the shell is closed")
+        socket.send_fds(self.socket, [order], fds)
+
+    def close(self) -> None:
+        """Returns once the supervisor has killed all that it started."""
+        self.socket.close()
+        self._process.wait()
+
+
+Sink = Callable[[bytes], object]
+
+_LONGEST_ARGUMENT = 100_000  # Linux allows 128 KiB.
+_SCRIPT_FROM_FD_3 = 'eval "$(command -p cat <&3)" 3<&-'
+_LARGEST_PIPE = 1 << 20
+_LONGEST_POLL_SECONDS = 86_400
+_KEEPER_LOST = (
+    b"\npawl: the process that runs commands was killed, and with it this command "
+    b"and all that ran in the background.\n"
+)
+
+
+class Exit(Struct, frozen=True):
+    status: int
+    """Death by signal N is 128 + N."""
+    timed_out: bool
+
+
+class Shell:
+    """Runs commands, several at once if need be. Closing it kills whatever they left running."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = _encoded(env)
+        self._program = _find_shell(env)
+        self._lock = threading.Lock()
+        self._closed = False
+        self._link = self._start_supervisor()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._link.close()
+
+    def prepare(self) -> None:
+        """Do ahead of time whatever the first command would have to."""
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: Path,
+        halt: Halt,
+        timeout: float | None,
+        stdout: Sink,
+        stderr: Sink | None = None,
+        env: Mapping[str, str] = {},
+        stdin: bytes = b"",
+    ) -> Exit:
+        """Run shell text or an argv until its own process exits. `env` adds to the base."""
+        argv, inputs = self._invocation(command, stdin)
+        request = marshal.dumps((argv, self._env | _encoded(env), bytes(cwd.absolute())))
+        with _Call() as call, halt.waking(call.stop):
+            with ExitStack() as lent:
+                fds = call.connect(lent, inputs, stdout, stderr)
+                link = self._send(supervisor.RUN, fds)
+            status = call.finish(request, timeout)
+            for pipe in call.pipes:
+                with suppress(ConnectionError), self._lock:  # No supervisor, no writer to wait for.
+                    link.send(supervisor.DRAIN, [pipe])
+        if status is None:
+            with self._lock:
+                self._replace(link)
+            (stderr or stdout)(_KEEPER_LOST)
+            status = 128 + signal.SIGKILL
+        halt.check()
+        return Exit(status, call.timed_out)
+
+    def _invocation(
+        self, command: str | Sequence[str], stdin: bytes
+    ) -> tuple[list[bytes], dict[int, bytes]]:
+        """The argv, and what the command finds on its input descriptors."""
+        inputs = {0: stdin}
+        if isinstance(command, str):
+            if len(script := os.fsencode(command)) > _LONGEST_ARGUMENT:
+                command, inputs[3] = _SCRIPT_FROM_FD_3, script
+            command = (self._program, "-c", "--", command)
+        return [os.fsencode(word) for word in command], inputs
+
+    def _send(self, order: bytes, fds: list[int]) -> "Link":
+        with self._lock:
+            try:
+                self._ready_link().send(order, fds)
+            except ConnectionError:
+                self._replace(self._link)
+                self._ready_link().send(order, fds)
+            return self._link
+
+    def _start_supervisor(self) -> "Link":
+        return Link(supervisor.__file__)
+
+    def _ready_link(self) -> "Link":
+        return self._link
+
+    def _replace(self, lost: "Link") -> None:
+        if lost is self._link and not self._closed:
+            lost.close()
+            self._link = self._start_supervisor()
+
+
+class _Call(ExitStack):
+    """Our ends of one command's channel and pipes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._channel, self._far_end = map(self.enter_context, socket.socketpair())
+        self.pipes: dict[int, Sink] = {}
+        """Those that something may still write to."""
+        self.timed_out = False
+
+    def connect(
+        self, lent: ExitStack, inputs: dict[int, bytes], stdout: Sink, stderr: Sink | None
+    ) -> list[int]:
+        """The descriptors for the supervisor. Our copies close with `lent`."""
+        fds = {number: _descriptor_with(data, lent) for number, data in inputs.items()}
+        fds[1] = self._pipe_to(stdout, lent)
+        fds[2] = fds[1] if stderr is None else self._pipe_to(stderr, lent)
+        return [lent.enter_context(self._far_end).fileno(), *map(fds.__getitem__, sorted(fds))]
+
+    def stop(self) -> None:
+        with suppress(OSError):  # It is over already.
+            self._channel.shutdown(socket.SHUT_WR)
+
+    def finish(self, request: bytes, timeout: float | None) -> int | None:
+        """Relay the output, then return the exit status, or None if the supervisor has died."""
+        with suppress(ConnectionError):  # Halted, or no supervisor: the answer tells which.
+            self._channel.sendall(len(request).to_bytes(supervisor.LENGTH_BYTES) + request)
+        self._relay(timeout)
+        for pipe in list(self.pipes):
+            # One read empties it and one finds its end. A background child may never pause.
+            if self._pump(pipe, _LARGEST_PIPE):
+                self._pump(pipe, _LARGEST_PIPE)
+        try:
+            return next(iter(self._channel.recv(1)), None)
+        except ConnectionError:
+            return None
+
+    def _relay(self, timeout: float | None) -> None:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        watched = select.poll()
+        for fd in (self._channel.fileno(), *self.pipes):
+            watched.register(fd, select.POLLIN)
+        while True:
+            left = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL_SECONDS)
+            for fd, _ in watched.poll(left * 1000):
+                if fd not in self.pipes:
+                    return
+                if not self._pump(fd, 1 << 16):
+                    watched.unregister(fd)
+            if not left:
+                self.timed_out, deadline = True, float("inf")
+                self.stop()
+
+    def _pump(self, pipe: int, size: int) -> bool:
+        """Pass on what is there. False at the end of the pipe."""
+        try:
+            data = os.read(pipe, size)
+        except BlockingIOError:
+            return True
+        if data:
+            self.pipes[pipe](data)
+        else:
+            del self.pipes[pipe]
+        return bool(data)
+
+    def _pipe_to(self, sink: Sink, lent: ExitStack) -> int:
+        ours, theirs = os.pipe()
+        self.callback(os.close, ours)
+        lent.callback(os.close, theirs)
+        os.set_blocking(ours, False)
+        self.pipes[ours] = sink
+        return theirs
+
+
+def _descriptor_with(data: bytes, lent: ExitStack) -> int:
+    """A descriptor to read `data` from. Unlike a pipe, it needs no feeding."""
+    if not data:
+        return lent.enter_context(open(os.devnull, "rb", buffering=0)).fileno()
+    import tempfile
+
+    file = lent.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file.write(data)
+    file.seek(0)
+    return file.fileno()
+
+
+def _encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+
+
+def _find_shell(env: Mapping[str, str]) -> str:
+    folders = filter(os.path.isabs, [*os.get_exec_path(env), "/bin"])
+    candidates = (os.path.join(folder, "bash") for folder in folders)
+    return next((path for path in candidates if os.access(path, os.X_OK)), "/bin/sh")

@@ -1,0 +1,301 @@
+"""The process that starts a `Shell`'s commands and sees to it that none outlives the shell.
+
+It runs as a script under `python -I -S`, with a socket to pawl as its standard input. A message
+there is one byte with descriptors attached:
+
+    RUN    a channel, then the command's descriptors from 0 upwards. The request follows on the
+           channel and the exit status goes back on it. Shutting the channel stops the command.
+    DRAIN  a pipe that a background process still writes to, and that nobody else will read.
+
+When the socket closes, for whatever reason, every descendant is killed.
+"""
+
+import _socket  # `socket` takes several times as long to import.
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable
+
+RUN, DRAIN, READY = b"r", b"d", b"\0"
+LENGTH_BYTES = 8
+_LINUX = sys.platform == "linux"
+_PR_SET_CHILD_SUBREAPER = 36
+_GRACE_SECONDS = 0.5
+_RECHECK_MILLISECONDS = 20
+_RESETTABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+
+class Job:
+    def __init__(self, pid: int, channel: int) -> None:
+        self.pid = pid
+        self.channel = channel
+        self.status: int | None = None
+        self.kill_at: float | None = None
+        self.doomed: set[int] = set()
+
+    def stop(self) -> None:
+        self.kill_at = time.monotonic() + _GRACE_SECONDS
+        self.doomed = _family(self.pid, set())
+        _send(signal.SIGTERM, self.doomed)
+
+    def settle(self) -> int | None:
+        """Press on with a stop that has begun. Return the exit status once the job is over."""
+        if self.kill_at is None:
+            return self.status
+        overdue = time.monotonic() - self.kill_at
+        self.doomed = _family(self.pid, self.doomed)
+        if overdue > 0:
+            _send(signal.SIGKILL, self.doomed)
+        if overdue > _GRACE_SECONDS:  # Stuck in the kernel, or not ours to kill.
+            return 128 + signal.SIGKILL
+        return None if self.doomed else self.status
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self.control = _socket.socket(fileno=0)
+        self.jobs: dict[int, Job] = {}
+        self.groups: set[int] = set()
+        self.watched = select.poll()
+        self.watched.register(0, select.POLLIN)
+        # A child's exit writes a byte to this pipe, which ends the wait in `serve`.
+        woken, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self.watched.register(woken, select.POLLIN)
+
+    def serve(self) -> None:
+        while True:
+            stopping = any(job.kill_at for job in self.jobs.values())
+            for fd, _ in self.watched.poll(_RECHECK_MILLISECONDS if stopping else None):
+                if fd in self.jobs:
+                    self.watched.unregister(fd)
+                    self.jobs[fd].stop()
+                elif fd != 0:
+                    self._drain(fd)
+                elif not self._obey():
+                    return
+            self._reap()
+            self._report()
+
+    def _obey(self) -> bool:
+        order, attached, _, _ = self.control.recvmsg(1, _socket.CMSG_SPACE(64))
+        fds = [fd for _, _, data in attached for fd in memoryview(data).cast("i")]
+        for fd in fds:
+            os.set_inheritable(fd, False)
+        if order == RUN:
+            self._start(fds[0], fds[1:])
+        elif order == DRAIN:
+            self.watched.register(fds[0], select.POLLIN)
+        return bool(order)
+
+    def _drain(self, fd: int) -> None:
+        if not os.read(fd, 1 << 16):
+            self.watched.unregister(fd)
+            os.close(fd)
+
+    def _start(self, channel: int, fds: list[int]) -> None:
+        try:
+            with open(channel, "rb", closefd=False) as request:
+                size = int.from_bytes(request.read(LENGTH_BYTES))
+                argv, env, cwd = marshal.loads(request.read(size))
+            pid = _spawn(argv, env, cwd, fds)
+        except EOFError:  # The caller was halted before it had said what to run.
+            _answer(channel, 128 + signal.SIGTERM)
+        except (OSError, ValueError) as error:
+            _answer(channel, _complain(fds[2], error))
+        else:
+            self.jobs[channel] = Job(pid, channel)
+            self.groups.add(-pid)
+            self.watched.register(channel, select.POLLIN)
+        for fd in fds:
+            os.close(fd)
+
+    def _reap(self) -> None:
+        while ended := _wait(os.WNOHANG):
+            pid, status = ended
+            if not pid:
+                break
+            for job in self.jobs.values():
+                if job.pid == pid:
+                    code = os.waitstatus_to_exitcode(status)
+                    job.status = code if code >= 0 else 128 - code
+        self.groups = _send(0, self.groups)
+
+    def _report(self) -> None:
+        for job in list(self.jobs.values()):
+            if (status := job.settle()) is not None:
+                if job.kill_at is None:
+                    self.watched.unregister(job.channel)
+                del self.jobs[job.channel]
+                _answer(job.channel, status)
+
+
+def _spawn(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes, fds: list[int]) -> int:
+    os.chdir(os.fsdecode(cwd))
+    # `posix_spawnp` searches our own PATH, not the one that it is given.
+    os.putenv(b"PATH", env.get(b"PATH", os.defpath))
+    try:
+        return os.posix_spawnp(
+            os.fsdecode(argv[0]),
+            argv,
+            env,
+            file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)],
+            setsid=True,
+            setsigmask=(),
+            setsigdef=_RESETTABLE,
+        )
+    except NotImplementedError:  # A Python built for a glibc before 2.26 has no `setsid` there.
+        return _fork_and_exec(argv, env, fds)
+
+
+def _fork_and_exec(argv: list[bytes], env: dict[bytes, bytes], fds: list[int]) -> int:
+    """Do what `posix_spawnp` does in `_spawn`, at the cost of a fork."""
+    started, starting = os.pipe()
+    try:
+        if not (pid := os.fork()):
+            status = 126
+            try:
+                os.setsid()
+                for each in _RESETTABLE:
+                    signal.signal(each, signal.SIG_DFL)
+                for number, fd in enumerate(fds):
+                    os.set_inheritable(os.dup2(fd, number), True)
+                _exec(argv, env)
+            except (OSError, ValueError) as error:
+                status = _complain(fds[2], error)
+            finally:
+                os._exit(status)
+    finally:
+        os.close(starting)
+        # The pipe closes at the exec. Until then, a signal to the new session could miss it.
+        os.read(started, 1)
+        os.close(started)
+    return pid
+
+
+def _exec(argv: list[bytes], env: dict[bytes, bytes]) -> None:
+    """Search PATH as `os.execvpe` does, which would import a module for every command."""
+    folders = [b""] if b"/" in argv[0] else env.get(b"PATH", os.defpath.encode()).split(b":")
+    errors = []
+    for folder in folders:
+        try:
+            os.execve(os.path.join(folder, argv[0]), argv, env)
+        except OSError as error:
+            error.filename = os.fsdecode(argv[0])
+            errors.append(error)
+    refusals = (e for e in errors if not isinstance(e, FileNotFoundError | NotADirectoryError))
+    raise next(refusals, errors[0])
+
+
+def _complain(stderr: int, error: Exception) -> int:
+    """Say why a command cannot start, and return the exit status that a shell would give."""
+    os.write(stderr, f"pawl: cannot run the command: {error!s:.500}\n".encode())
+    return 127 if isinstance(error, FileNotFoundError) else 126
+
+
+def _answer(channel: int, status: int) -> None:
+    try:
+        os.write(channel, bytes([status]))
+    except ConnectionError:  # The caller has left.
+        return
+    finally:
+        os.close(channel)
+
+
+def _wait(options: int) -> tuple[int, int] | None:
+    """None when there is no child left."""
+    try:
+        return os.waitpid(-1, options)
+    except ChildProcessError:
+        return None
+
+
+def _send(number: int, targets: set[int]) -> set[int]:
+    """Signal processes, or groups if negative. Return those that were reached."""
+    reached = set()
+    for target in targets:
+        try:
+            os.kill(target, number)
+        except (ProcessLookupError, PermissionError):
+            continue
+        reached.add(target)
+    return reached
+
+
+def _family(leader: int, known: set[int]) -> set[int]:
+    """The leader's session, those `known` that still exist, and all that descend from either."""
+    if not _LINUX:
+        return _send(0, {-leader})
+    children: dict[int, list[int]] = {}
+    found = []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+                _, parent, _, session, *_ = stat.read().rpartition(b")")[2].split()
+        except (OSError, ValueError):  # It has just gone.
+            continue
+        children.setdefault(int(parent), []).append(pid)
+        if pid in known or leader in (pid, int(session)):
+            found.append(pid)
+    for pid in found:
+        found += children.pop(pid, ())
+    return set(found)
+
+
+def kill_descendants() -> None:
+    """Orphans become our children, so while we have none, nothing is left."""
+    me = os.getpid()
+    while ended := _wait(os.WNOHANG):
+        if not ended[0]:
+            if not _send(signal.SIGKILL, _family(me, set()) - {me}):
+                return
+            _wait(0)
+
+
+def adopt_orphans() -> None:
+    if _LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def detach() -> None:
+    os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_IGN)
+    # Whoever started pawl may have ignored or blocked SIGCHLD, which `keep` and `serve` rely on.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def keep(confine: Callable[[], None] | None = None) -> None:
+    """Serve in a child, which calls `confine` first. Returns once no descendant is left."""
+    adopt_orphans()
+    if server := os.fork():
+        # A command can kill or freeze its parent. This half only waits, to clear up after that.
+        os.close(0)
+        if os.WIFSTOPPED(os.waitpid(server, os.WUNTRACED)[1]):
+            os.kill(server, signal.SIGKILL)
+        kill_descendants()
+        return
+    if confine:
+        confine()
+    adopt_orphans()
+    supervisor = Supervisor()
+    try:
+        supervisor.serve()
+    finally:
+        _send(signal.SIGKILL, supervisor.groups)
+    kill_descendants()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    detach()
+    keep()
+    os._exit(0)

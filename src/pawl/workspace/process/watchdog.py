@@ -1,0 +1,46 @@
+"""A tiny process that records when pawl was killed, so that later changes count as the user's."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pawl.workspace.snapshots.repository import unique_name
+
+# `read` fails if pawl dies without writing a line. The empty file's time is then that of its death.
+_SCRIPT = 'read -r _ || { : >"$2.time"; command -p mv "$1" "$2"; }'
+_CLOCK_TICK = 0.02
+
+
+class Watchdog:
+    """Owns a temporary folder that sandboxed commands can write, and saves it after a kill."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self.folder = Path(os.environ.get("TMPDIR") or "/tmp", unique_name("pawl")).resolve()
+        self._saved = run_folder / unique_name("killed")
+
+    def __enter__(self) -> Self:
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", _SCRIPT, "pawl-watchdog", self.folder, self._saved],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+        with suppress(OSError):  # Without it, every use of git counts as the user's.
+            self.folder.mkdir(mode=0o700)  # It comes before any sandbox, which must see it.
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self._process.communicate(b"\n")
+
+    def kill_after(self, moment: float) -> tuple[float, Path] | None:
+        """Return the time of the run's first kill after `moment`, and the folder saved then."""
+        stamps = self._saved.parent.glob("killed-*.time")
+        kills = ((stamp.stat().st_mtime + _CLOCK_TICK, stamp.with_suffix("")) for stamp in stamps)
+        return min((kill for kill in kills if kill[0] >= moment), default=None)

@@ -1,0 +1,97 @@
+"""The hosts that commands may reach: the user's package registries, and any that were allowed."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.workspace.sandbox.known_paths import text_of
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+PORTS = {"http": 80, "https": 443}
+
+_PUBLIC_REGISTRIES = """
+    pypi.org files.pythonhosted.org registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com
+    index.crates.io static.crates.io proxy.golang.org sum.golang.org
+    repo.maven.apache.org repo1.maven.org plugins.gradle.org plugins-artifacts.gradle.org
+"""
+_VARIABLES = re.compile(
+    r"(PIP|UV)_(\w*INDEX\w*|FIND_LINKS)|(NPM_CONFIG|YARN|COREPACK)_.*REGISTRY\w*"
+    r"|CARGO_REGISTRIES_\w+_INDEX|GOPROXY|GOSUMDB",
+    re.IGNORECASE,
+)
+# The user's and the machine's. A project's own files could name any host at all.
+_FILES = """
+    /etc/pip.conf /etc/xdg/pip/pip.conf ~/.pip/pip.conf $XDG_CONFIG_HOME/pip/pip.conf
+    $PIP_CONFIG_FILE /etc/uv/uv.toml $XDG_CONFIG_HOME/uv/uv.toml $UV_CONFIG_FILE
+    /etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc ~/.npmrc $NPM_CONFIG_USERCONFIG
+    $NPM_CONFIG_GLOBALCONFIG ~/.yarnrc ~/.yarnrc.yml $CARGO_HOME/config.toml $CARGO_HOME/config
+    $XDG_CONFIG_HOME/go/env ~/.m2/settings.xml
+"""
+_COMMENT = re.compile(r"(?ms)<!--.*?-->|(?:^|\s)[#;][^\n]*|\b(?:xmlns|xsi)[:\w]*=\"[^\"]*\"")
+_URL = re.compile(r"https?://[^\s\"'<>,|]+")
+_PROXY = re.compile(r"(?im)^\s*(?:https?-?)?proxy\W+(http://[^\s\"']+)")
+
+
+class Route(Struct, frozen=True):
+    host: str
+    """May hold `*`."""
+    port: int | None
+    """None is any."""
+    uploads: bool = False
+
+
+class Network(Struct, frozen=True):
+    routes: tuple[Route, ...]
+    tools_proxy: str | None = None
+    """The proxy in the package managers' own settings."""
+
+    def route_to(self, host: str, port: int) -> Route | None:
+        names = LOOPBACK if host in LOOPBACK else (host,)
+        fitting = (route for route in self.routes if route.port in (None, port))
+        return next((r for r in fitting if any(fnmatchcase(n, r.host) for n in names)), None)
+
+    @property
+    def local_ports(self) -> list[int]:
+        return sorted({r.port for r in self.routes if r.host in LOOPBACK and r.port})
+
+
+def network_for(allowed: Iterable[str], env: Mapping[str, str]) -> Network:
+    settings = _COMMENT.sub("", "\n".join(map(text_of, _settings_files(env))))
+    variables = [value for name, value in env.items() if _VARIABLES.fullmatch(name)]
+    urls = _URL.findall(" ".join([_PROXY.sub("", settings), *variables]))
+    urls += [f"https://{host}" for host in _PUBLIC_REGISTRIES.split()]
+    registries = [Route(*address) for url in urls if (address := address_of(url))]
+    routes = (*map(allowed_route, allowed), *registries)
+    return Network(routes, next(iter(_PROXY.findall(settings)), None))
+
+
+def allowed_route(text: str) -> Route:
+    host, port = address_of(text if "://" in text else f"//{text}") or ("", None)
+    if not re.fullmatch(r"[\w.*:-]+", host) or (host in LOOPBACK and not port):
+        wanted = "Give HOST, HOST:PORT or *.DOMAIN; localhost needs its port."
+        raise Fault(catalog.CONFIG_INVALID, f"sandbox.allow_hosts: {text!r} is no host. {wanted}")
+    return Route(host, port, uploads=True)
+
+
+def address_of(url: str) -> tuple[str, int | None] | None:
+    try:
+        parts = urlsplit(url)
+        return (parts.hostname, parts.port or PORTS.get(parts.scheme)) if parts.hostname else None
+    except ValueError:
+        return None
+
+
+def _settings_files(env: Mapping[str, str]) -> Iterator[Path]:
+    known = {"XDG_CONFIG_HOME": "~/.config", "CARGO_HOME": "~/.cargo"}
+    known |= {name.upper(): value for name, value in env.items() if value}
+    for pattern in _FILES.split():
+        name = re.sub(r"\$(\w+)", lambda variable: known.get(variable[1], ""), pattern)
+        if name:
+            yield Path(os.path.expanduser(name))

@@ -1,0 +1,60 @@
+"""The ports through which commands reach the proxy, and the variables that send them there."""
+
+import socket
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+
+from pawl.workspace.sandbox.allowed_hosts import LOOPBACK, Network
+
+PRIVATE_PORT = 61_080
+"""The proxy's port on a private loopback: above those that the kernel hands out."""
+
+
+class Doors(ExitStack):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self._network = network
+        self._refused: list[str] = []
+
+    def open_on_host(self) -> int:
+        """For a tier with no loopback of its own. Returns the port."""
+        self.attend(door := socket.create_server(("127.0.0.1", 0)))
+        return int(door.getsockname()[1])
+
+    def take_refusals(self) -> list[str]:
+        """The hosts that were refused since the last call."""
+        return list(dict.fromkeys(self._refused.pop(0) for _ in range(len(self._refused))))
+
+    def attend(self, door: socket.socket) -> None:
+        self.callback(_shut, door)
+        threading.Thread(target=self._accept, args=(door,), daemon=True).start()
+
+    def variables(self, port: int, env: Mapping[str, str]) -> dict[str, str]:
+        url = f"http://127.0.0.1:{port}"
+        added = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)
+        added["no_proxy"] = ",".join(LOOPBACK)
+        added |= {name.upper(): value for name, value in added.items()}
+        added |= {"YARN_HTTP_PROXY": url, "YARN_HTTPS_PROXY": url}
+        if self._network.tools_proxy:
+            names = ("PIP_PROXY", "CARGO_HTTP_PROXY", "npm_config_proxy", "npm_config_https_proxy")
+            added |= dict.fromkeys(names, url)
+        java = [f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https")]
+        java.append("-Daether.connector.http.useSystemProperties=true")
+        for name in ("MAVEN_OPTS", "GRADLE_OPTS"):
+            added[name] = " ".join([env.get(name, ""), *java]).strip()
+        return added
+
+    def _accept(self, door: socket.socket) -> None:
+        with suppress(OSError):  # The door was shut.
+            while True:
+                client, _ = door.accept()
+                from pawl.workspace.sandbox.proxy import serve  # Most runs never get here.
+
+                arguments = (client, self._network, self._refused.append)
+                threading.Thread(target=serve, args=arguments, daemon=True).start()
+
+
+def _shut(door: socket.socket) -> None:
+    with door, suppress(OSError):  # Linux needs this to end an `accept`; macOS refuses it.
+        door.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,143 @@
+"""The shells of one attempt, each confined as its use calls for."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.journal.events import Confined, Noticed, Verdict
+from pawl.journal.writer import Journal
+from pawl.settings.schema import Settings
+from pawl.settings.sections.safety import Sandbox
+from pawl.workspace.git.command import with_ceiling
+from pawl.workspace.process.shell import Shell
+from pawl.workspace.sandbox.confined_shell import ConfinedShell
+from pawl.workspace.sandbox.tiers import tier_for
+
+if TYPE_CHECKING:
+    from pawl.workspace.sandbox.policy import Policy
+
+
+class Shells(ExitStack):
+    def __init__(
+        self,
+        root: Path,
+        settings: Settings,
+        env: Mapping[str, str],
+        journal: Journal,
+        read_only: bool,
+    ) -> None:
+        super().__init__()
+        self._root, self._sandbox, self._journal = root, settings.sandbox, journal
+        self._env = with_ceiling(env, root)
+        self._read_only = read_only
+        self._last_wall: Fault | None = None
+        _check(settings.sandbox)
+        self._tier = tier_for(settings.sandbox.mode)
+        journal.emit(Confined(self._tier.name, self._tier.detail))
+        self._working = self.enter_context(ExitStack())
+        self.commands = self._shell(self._sandbox, read_only)
+        """For the model's commands."""
+
+    @cached_property
+    def gates(self) -> Shell:
+        """They run the model's code, but as the user's own commands they keep the network."""
+        return self._shell(replace(self._sandbox, network=True), read_only=False)
+
+    @cached_property
+    def host(self) -> Shell:
+        """Outside the sandbox: for what the user has trusted, such as hooks."""
+        return self.enter_context(Shell(self._env))
+
+    def for_another_agent(self, own_places: Iterable[str]) -> Shell:
+        """It has to reach its provider, and to keep its login fresh."""
+        writable = (*self._sandbox.writable, *own_places)
+        return self._shell(replace(self._sandbox, network=True, writable=writable), self._read_only)
+
+    @cached_property
+    def git_controls(self) -> set[Path]:
+        """What the file tools, which run outside the sandbox, have to keep off by themselves."""
+        from pawl.workspace.sandbox.git_paths import controls
+
+        granted = map(Path, self._sandbox.writable)
+        return set() if self._tier.name == "none" else controls(self._root).difference(granted)
+
+    @cached_property
+    def confines_to_workspace(self) -> bool:
+        """Whether the sandbox keeps commands from writing in the folder above the workspace."""
+        if self._tier.name == "none":
+            return False
+        from pawl.workspace.sandbox.known_paths import temporary_folders
+
+        writable = (*temporary_folders(self._env), *map(Path, self._sandbox.writable))
+        return not any(self._root.parent.is_relative_to(place.resolve()) for place in writable)
+
+    @property
+    def rules(self) -> str:
+        """What the model is told of the sandbox."""
+        if self._tier.name == "none":
+            return ""
+        writable = ["the workspace"] * (not self._read_only) + [
+            "temporary folders",
+            "package caches",
+        ]
+        text = (
+            f"Commands are sandboxed: they write only to "
+            f"{', '.join([*writable, *self._sandbox.writable])}; not to git's config or hooks."
+        )
+        if not self._sandbox.network:
+            hosts = ", ".join(["package registries", *self._sandbox.allow_hosts])
+            text += f" They reach only {hosts}."
+        return f"{text} If that blocks the task, say so; do not work around it."
+
+    def stop_the_work(self) -> None:
+        """Kill whatever commands and gates have left running."""
+        self._working.close()
+
+    def with_advice(self, verdict: Verdict) -> Verdict:
+        """If it is a failure, its remedy also names the flag for the last wall that was met."""
+        if not verdict.failure or not self._last_wall:
+            return verdict
+        remedy = f"{verdict.failure.remedy} {self._last_wall.failure().remedy}"
+        return replace(verdict, failure=replace(verdict.failure, remedy=remedy))
+
+    def _shell(self, sandbox: Sandbox, read_only: bool) -> Shell:
+        if self._tier.name == "none":
+            return self._working.enter_context(Shell(self._env))
+
+        def policy() -> "Policy":
+            from pawl.workspace.sandbox.policy import policy_for
+
+            return policy_for(self._root, sandbox, self._env, read_only=read_only)
+
+        return self._working.enter_context(
+            ConfinedShell(self._env, self._tier.name, policy, self._notice)
+        )
+
+    def _notice(self, wall: Fault) -> None:
+        if wall.row is catalog.SANDBOX_DENIED:
+            self._last_wall = wall
+        self._journal.emit(Noticed(wall.row.code, wall.evidence, wall.facts))
+
+
+def is_sandboxed(settings: Settings) -> bool:
+    return tier_for(settings.sandbox.mode).name != "none"
+
+
+def _check(sandbox: Sandbox) -> None:
+    """The policy is worked out late, but a mistake in it must show before anything is spent."""
+    for host in sandbox.allow_hosts:
+        from pawl.workspace.sandbox.allowed_hosts import allowed_route
+
+        allowed_route(host)
+    for path in (*sandbox.writable, *sandbox.readable):
+        if not os.path.exists(path):
+            raise Fault(
+                catalog.CONFIG_INVALID, f"The sandbox cannot open {path}: it does not exist."
+            )

@@ -1,0 +1,155 @@
+"""A private repository over the user's files, which reads theirs and obeys none of its config."""
+
+import os
+import zlib
+from pathlib import Path
+
+from msgspec import Struct
+
+from pawl.workspace.files import write_atomically
+from pawl.workspace.git.command import Git, split_names
+from pawl.workspace.snapshots.filter import LITTER_FOLDERS
+from pawl.workspace.snapshots.storage import Contents
+from pawl.workspace.threads import in_background
+
+_CONFIG = """\
+[core]
+repositoryFormatVersion = 1
+quotePath = false
+splitIndex = false
+untrackedCache = false
+protectNTFS = false
+looseCompression = 1
+bigFileThreshold = 16m
+[extensions]
+objectFormat = {}
+"""
+# These outrank every .gitattributes, so files are stored and given back byte for byte.
+_VERBATIM = b"* -text -ident !eol !filter !diff !working-tree-encoding\n"
+_SETTINGS = r"^core\.(autocrlf|attributesfile|excludesfile|ignorecase|precomposeunicode)$"
+
+
+class Repository(Struct, frozen=True):
+    """The user's repository."""
+
+    top: Path
+    folder: Path
+    """Holds the index. In a linked worktree it differs from `common`."""
+    common: Path
+    object_format: str
+    commit: str | None
+    tree: str | None
+    """The workspace as that commit has it."""
+
+    @classmethod
+    def around(cls, root: Path) -> "Repository | None":
+        git = Git(root, {"GIT_ALLOW_PROTOCOL": ""})
+        places = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+        found = git.attempt("rev-parse", *places, "--revs-only", "HEAD", "HEAD:./")
+        lines = os.fsdecode(found.stdout).split("\n")[:-1]
+        if len(lines) < len(places) or not root.is_relative_to(lines[0]):
+            return None
+        top, folder, common, object_format, *head = lines
+        if root != Path(top) and git.attempt("check-ignore", "-q", str(root)).returncode == 0:
+            return None  # A folder that its repository ignores is a project of its own.
+        commit, tree = [*head, None, None][:2]
+        return cls(Path(top), root / folder, root / common, object_format, commit, tree)
+
+
+class Shadow:
+    """One root's git folder within a store. All roots share the store's objects."""
+
+    def __init__(self, root: Path, store: Path) -> None:
+        settings = in_background(lambda: _settings(root))
+        self.user = Repository.around(root)
+        self.settings = settings()
+        self.top = self.user.top if self.user else root
+        self.prefix = "" if root == self.top else f"{root.relative_to(self.top)}/"
+        self.store = store
+        self.objects = store / "objects"
+        place = os.fsencode(f"{self.top}\0{self.prefix}")
+        self.folder = store / "roots" / f"{zlib.crc32(place):08x}{zlib.adler32(place):08x}"
+        self.git = Git(self.top, self._environment())
+        # This one stores even borrowed content, and large files as loose objects: a pack could be
+        # shared only with a run that has the very same set of large files.
+        self.writer = Git(self.top, self._environment(("core.bigFileThreshold", "128m"))).with_env(
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=""
+        )
+        algorithm = self.user.object_format if self.user else "sha1"
+        if _read(self.folder / "config") == _CONFIG.format("sha256").encode():
+            algorithm = "sha256"  # The user's repository may have been deleted since.
+        self.contents = Contents.of(store, algorithm)
+        self.written_index = ""
+        """The index that a scan last wrote here. No power cut can have damaged it since."""
+        self._write_missing_files(algorithm)
+
+    def own(self, tree: str, since: str | None) -> None:
+        """Copy what `tree` borrows beyond `since`: the user's `git gc` may prune it."""
+        if not self.user or tree == since:
+            return
+        since = since or self.git.line("hash-object", "-t", "tree", "--stdin")
+        added = self.git.run("diff-tree", "-r", "-t", "-z", "--diff-filter=d", since, tree)
+        names = {tree, *(record.split()[3] for record in split_names(added)[::2])}
+        borrowed = [name for name in names if not (self.objects / name[:2] / name[2:]).exists()]
+        if borrowed:
+            listing = "".join(f"{name}\n" for name in borrowed).encode()
+            pack = str(self.objects / "pack" / "pack")
+            self.git.run("pack-objects", "-q", "--window=0", pack, stdin=listing)
+
+    def _environment(self, *extra: tuple[str, str]) -> dict[str, str]:
+        env = {
+            "GIT_DIR": str(self.folder),
+            "GIT_WORK_TREE": str(self.top),
+            "GIT_OBJECT_DIRECTORY": str(self.objects),
+            "GIT_OPTIONAL_LOCKS": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        kept = [item for item in self.settings.items() if item[0] != "core.autocrlf"]
+        kept += extra
+        env["GIT_CONFIG_COUNT"] = str(len(kept))
+        for number, (key, value) in enumerate(kept):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        if self.user:
+            # Never written down, so that the store can move to another clone.
+            objects = str(self.user.common / "objects").replace("\\", "\\\\").replace('"', '\\"')
+            env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{objects}"'
+        return env
+
+    def _write_missing_files(self, algorithm: str) -> None:
+        """Create the git folder, or replace what a power cut left incomplete in it."""
+        user, config = self.user, _CONFIG.format(algorithm).encode()
+        litter = "".join(f"\n**/{name}/" for name in LITTER_FOLDERS).encode()
+        head = user.commit if user and user.commit else "ref: refs/heads/none"
+        theirs = _read(user.common / "info" / "exclude") if user else b""
+        files = {  # Each has its content, and the ending that shows it to be whole.
+            "info/exclude": (theirs + litter, litter),
+            "info/attributes": (_VERBATIM, _VERBATIM),
+            "config": (config, config),
+            "HEAD": (f"{head}\n".encode(), b"\n"),
+        }
+        for name, (content, ending) in files.items():
+            file = self.folder / name
+            if _read(file).endswith(ending):
+                continue
+            self.store.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (self.objects / "pack", self.folder / "refs", self.folder / "info"):
+                folder.mkdir(parents=True, exist_ok=True)
+            damaged = file.stat() if file.exists() else None
+            write_atomically(file, content)
+            if damaged:  # The time of HEAD says when the first snapshot was taken.
+                os.utime(file, ns=(damaged.st_atime_ns, damaged.st_mtime_ns))
+
+
+def _read(file: Path) -> bytes:
+    return file.read_bytes() if file.is_file() else b""
+
+
+def unique_name(stem: str) -> str:
+    return f"{stem}-{os.urandom(6).hex()}"
+
+
+def _settings(root: Path) -> dict[str, str]:
+    found = Git(root).attempt("config", "-z", "--get-regexp", _SETTINGS)
+    entries = (entry.partition("\n") for entry in split_names(found.stdout))
+    return {key: value if has_value else "true" for key, has_value, value in entries}

@@ -1,0 +1,141 @@
+"""Single files within snapshots: comparing, reading, merging and recombining their versions."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from pawl.failures import catalog
+from pawl.failures.fault import Fault
+from pawl.workspace.git.command import Git, join_names, split_names
+from pawl.workspace.snapshots.repository import unique_name
+from pawl.workspace.snapshots.store import Snapshots
+
+_PLAIN_FILE = "100"
+
+
+class Blob(NamedTuple):
+    """A file's mode and the id of its content, as git writes them."""
+
+    mode: str
+    id: str
+
+
+Version = Blob | None
+"""None means that there is no such file."""
+Difference = dict[str, tuple[Version, Version]]
+
+
+class Conflict(Exception):
+    """Two changes to one file overlap."""
+
+
+class Versions:
+    """Works on the versions of files in one root's snapshots."""
+
+    def __init__(self, snapshots: Snapshots) -> None:
+        self.snapshots = snapshots
+        self._differences: dict[tuple[str, str], Difference] = {}
+        self._blob = lru_cache(maxsize=32)(lambda blob: self._git.run("cat-file", "blob", blob))
+
+    def differences(self, pairs: Iterable[tuple[str, str]]) -> list[Difference]:
+        """Return, for each pair of snapshots, both versions of every file that differs."""
+        pairs, known = list(pairs), self._differences
+        if new := [pair for pair in dict.fromkeys(pairs) if pair not in known]:
+            lines = [f"{old} {now}\n" for old, now in new]
+            listing = self._git.run(
+                "diff-tree", "--stdin", "-r", "-z", stdin="".join(lines).encode()
+            )
+            rest = os.fsdecode(listing)
+            # Git heads each answer with its question, so they are cut off from the end.
+            for pair, line in zip(reversed(new), reversed(lines), strict=True):
+                rest, found, records = rest.rpartition(line)
+                if not found:  # Git skips a tree that it cannot read, and still succeeds.
+                    raise Fault(catalog.SNAPSHOT_FAILED, f"A snapshot is missing: {line.strip()}")
+                known[pair] = _parsed(records)
+        return [known[pair] for pair in pairs]
+
+    def in_tree(self, tree: str, paths: Iterable[str]) -> dict[str, Version]:
+        """Return the version that a snapshot or another git tree has of each path."""
+        found: dict[str, Version] = dict.fromkeys(paths)
+        for record in split_names(self._git.run("ls-tree", "-rz", "--full-tree", tree)):
+            details, _, path = record.partition("\t")
+            if path in found:
+                found[path] = Blob(*details.split()[::2])
+        return found
+
+    def in_commit(self, commit: str | None, paths: Iterable[str]) -> dict[str, Version]:
+        """Return the version that one of the user's commits has of each path in the workspace."""
+        with self.snapshots.opened() as shadow:
+            name = f"{commit}:{shadow.prefix}"
+            tree = commit and self._git.attempt("rev-parse", "-q", "--verify", name).stdout.decode()
+        return self.in_tree(tree.strip(), paths) if tree else dict.fromkeys(paths)
+
+    def read(self, version: Version) -> bytes | None:
+        return self._blob(version.id) if version else None
+
+    def apply(self, onto: Version, old: Version, new: Version) -> Version:
+        """Make the change from `old` to `new` in `onto`. Raises `Conflict` if they overlap."""
+        if onto in (old, new):
+            return new
+        if old == new:
+            return onto
+        if not (onto and old and new) or any(v.mode[:3] != _PLAIN_FILE for v in (onto, old, new)):
+            raise Conflict
+        merged = merge_lines(self._git, *(self.read(each) or b"" for each in (onto, old, new)))
+        if merged is None:
+            raise Conflict
+        blob = self._git.run("hash-object", "-w", "--stdin", stdin=merged).decode().strip()
+        return Blob(new.mode if onto.mode == old.mode else onto.mode, blob)
+
+    def snapshot_with(self, snapshot: str, files: Mapping[str, Version]) -> str:
+        """Return a new snapshot that is `snapshot` with these versions in place of its own."""
+        if not files:
+            return snapshot
+        absent = Blob("0", "0" * len(snapshot))
+        # Removals come first, since a file may take the place of a folder.
+        entries = sorted((*(version or absent), path) for path, version in files.items())
+        with self.snapshots.opened() as shadow:
+            index = shadow.folder / unique_name("scratch")
+            git = shadow.git.with_env(GIT_INDEX_FILE=str(index))
+            try:
+                git.run("read-tree", snapshot)
+                lines = join_names(f"{mode} {blob}\t{path}" for mode, blob, path in entries)
+                git.run("update-index", "-z", "--index-info", stdin=lines)
+                return git.line("write-tree", "--missing-ok")
+            finally:
+                index.unlink(missing_ok=True)
+
+    @property
+    def _git(self) -> Git:
+        with self.snapshots.opened() as shadow:
+            return shadow.git
+
+
+def merge_lines(git: Git, onto: bytes, old: bytes, new: bytes) -> bytes | None:
+    """Make the change from `old` to `new` in `onto`. Returns None if the two overlap."""
+    import tempfile
+
+    folder = tempfile.mkdtemp()
+    try:
+        files = [os.path.join(folder, name) for name in ("onto", "old", "new")]
+        for name, content in zip(files, (onto, old, new), strict=True):
+            with open(name, "wb") as file:
+                file.write(content)
+        merge = git.attempt("merge-file", "-p", *files)
+    finally:
+        shutil.rmtree(folder)
+    return None if merge.returncode else merge.stdout
+
+
+def _parsed(records: str) -> Difference:
+    fields, found = records.split("\0")[:-1], Difference()
+    for details, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, _ = details.removeprefix(":").split()
+        found[path] = _version(old_mode, old_id), _version(new_mode, new_id)
+    return found
+
+
+def _version(mode: str, blob: str) -> Version:
+    return Blob(mode, blob) if int(mode) else None
