@@ -1,4 +1,4 @@
-"""pawl from Python. The command line is built on these functions."""
+"""Run pawl from Python. The command line is built on these functions."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -33,7 +33,7 @@ def load_settings(
     trust: bool | Callable[[str], bool] = False,
     program: str = "pawl",
 ) -> Settings:
-    """The settings from files and variables, under `overrides` such as `{"run.timeout": 600}`.
+    """Return the settings from files and variables, under `overrides` like `{"run.timeout": 600}`.
 
     `trust` says whether the project's own file may reach outside the sandbox, or asks someone.
     """
@@ -41,13 +41,14 @@ def load_settings(
 
 
 def trusted_settings(layers: list[Layer], trust: bool | Callable[[str], bool]) -> Settings:
+    """Merge layers into settings, or raise a `Fault` if a project's file needs trust."""
     if trust is not True:
         require_trust(layers, is_sandboxed, trust or None)
     return combine(layers)
 
 
 def with_plan_hooks(settings: Settings, *, trust: bool | Callable[[str], bool] = False) -> Settings:
-    """`settings` for running a plan: with the hooks in the project's `.github/hooks`."""
+    """Return the settings for running a plan: with the hooks in the project's `.github/hooks`."""
     from pawl.compat.forge.hook_files import hook_layers, with_hooks
 
     layers = hook_layers(settings)
@@ -112,6 +113,7 @@ def resume(
 def perform(
     workflow: Workflow, settings: Settings, caller: Caller, resuming: str | None = None
 ) -> Result:
+    """Perform a workflow with the views that its settings ask for, or resume `resuming`."""
     state = RunState()
     views = [
         Housekeeping(state, SessionFolder),

@@ -1,3 +1,3 @@
-"""The release, apart from the package, whose other names lead up to `pawl.api`."""
+"""The version of pawl, in a module that any layer may import."""
 
 __version__ = "0.1.0"

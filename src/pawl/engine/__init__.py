@@ -1,0 +1,1 @@
+"""Run workflows: attempts, stages, commits, the final verdict, resuming and rolling back."""

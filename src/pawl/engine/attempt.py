@@ -1,4 +1,4 @@
-"""The attempt: a snapshot, the worker's work, the checks, and a verdict."""
+"""Make one attempt: take a snapshot, let the worker work, run the checks, and record a verdict."""
 
 from msgspec.structs import replace
 
@@ -12,11 +12,12 @@ from pawl.journal.events import AttemptFinished, Told, Verdict
 from pawl.proof.gates import announcement
 from pawl.proof.prover import Prover
 from pawl.tools.context import AttemptContext
-from pawl.workers.profiles import profile_named
+from pawl.workers import Worker
+from pawl.workers.profiles import DISPATCH, Profile, profile_named
 
 
 def attempt(run: Run, job: Job) -> Verdict:
-    """Carry out a job, or return its verdict if the journal has settled it."""
+    """Carry out a job and return its verdict, or return the one that the journal already has."""
     earlier = run.state.attempts.get(job.name)
     if (verdict := earlier and earlier.verdict) and not _is_open(verdict, job):
         return verdict
@@ -62,7 +63,7 @@ def _prover(run: Run, job: Job, context: AttemptContext) -> Prover:
 def _work_until_proved(run: Run, job: Job, context: AttemptContext, prover: Prover) -> Verdict:
     conversation, worker = run.state.conversations[job.name], None
     if job.agent:
-        worker = hire(run, job, profile_named(job.agent, run.settings), context)
+        worker = _main_worker(run, job, profile_named(job.agent, run.settings), context)
         if not conversation.messages:
             context.journal.emit(Told(job.task + announcement(job.gates)))
         context.hooks.begin(job.task, job.agent)
@@ -75,26 +76,38 @@ def _work_until_proved(run: Run, job: Job, context: AttemptContext, prover: Prov
         )
 
 
-def _judged(work: Candidate) -> Verdict | Fault:
+def _main_worker(run: Run, job: Job, profile: Profile, context: AttemptContext) -> Worker:
+    """Return the attempt's own worker, which alone may start sub-agents."""
+    if DISPATCH not in profile.tools:
+        return hire(run, job, profile, context)
+    from pawl.engine.subagents import dispatch_tool
+
+    return hire(run, job, profile, context, dispatch_tool(run, job, profile))
+
+
+def _judged(candidate: Candidate) -> Verdict | Fault:
     """Return the attempt's verdict, or else a fault that goes back to the worker."""
-    run = work.run
-    work.context.baseline.wait()
+    run = candidate.run
+    candidate.context.baseline.wait()
     for check in (*CHECKS, *OPINIONS):
-        if objection := check(work):
-            if check in OPINIONS or work.prover.may_feed_back(objection):
+        if objection := check(candidate):
+            if check in OPINIONS or candidate.prover.may_feed_back(objection):
                 return objection
-            steps = run.state.conversations[work.job.name].steps
-            return Verdict.failed(objection, run.id, steps, work.answer)
-    proof = work.proof
+            steps = run.state.conversations[candidate.job.name].steps
+            return Verdict.failed(objection, run.id, steps, candidate.answer)
+    proof = candidate.proof
     return Verdict(
-        work.answer, proof.verified, tests_changed=proof.tests_changed, gates=proof.gates
+        candidate.answer, proof.verified, tests_changed=proof.tests_changed, gates=proof.gates
     )
 
 
 def _on_the_final_files(
     run: Run, job: Job, context: AttemptContext, prover: Prover, verdict: Verdict
 ) -> Verdict:
-    """Only once the last process is dead can nothing but the user change the files."""
+    """Stop the worker's processes, and return the verdict that holds for the files as they end.
+
+    Only once the last process is dead can nobody but the user change the files.
+    """
     context.shells.stop_the_work()
     context.baseline.wait()
     context.guard.enforce()

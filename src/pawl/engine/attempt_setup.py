@@ -1,4 +1,4 @@
-"""Setting up the place where an attempt works: shells, snapshots, guardrails and hooks."""
+"""Set up what an attempt works with: shells, snapshots, guardrails and hooks."""
 
 import os
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def attempt_context(run: Run, job: Job) -> Iterator[AttemptContext]:
+    """Start a job's attempt or continue it, and yield its context. Its shells close afterwards."""
     journal, root = run.journal.within(job.name), job.root or run.root
     earlier = run.state.attempts.get(job.name)
     tracker = run.tracker(root)
@@ -64,7 +65,7 @@ def checkout_of(run: Run, top: Path) -> "Checkout":
 
 
 def environment(settings: Settings) -> dict[str, str]:
-    """What commands start with: ours, without the providers' keys."""
+    """Return the variables that commands start with: pawl's own, without the providers' keys."""
     passed = {*settings.secrets.pass_through}
     hidden = {*KEY_VARIABLES, settings.llm.api_key_env} - passed
     from_file = Keys().with_file(settings).from_file if passed else {}
@@ -74,6 +75,7 @@ def environment(settings: Settings) -> dict[str, str]:
 
 
 def _recover_work(run: Run, earlier: AttemptState, context: AttemptContext) -> None:
+    """On a resume, restore the work that the attempt had done if the files have lost it."""
     context.guard.enforce()
     moved = earlier.has_worked and earlier.started.root != str(context.root)
     expected = (earlier.has_edited or moved) and not earlier.verdict

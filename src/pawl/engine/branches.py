@@ -1,4 +1,4 @@
-"""Work on a branch of its own, away from the user's files, and landing it afterwards.
+"""Run stages on a branch of their own, in a worktree, and merge the branch afterwards.
 
 Every step here can be cut short and done again.
 """
@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from pawl.engine.attempt_setup import checkout_of
 from pawl.engine.commit import Committer
 from pawl.engine.job import Job
+from pawl.engine.policy import Commit
 from pawl.engine.run import Run
-from pawl.engine.stage import Commit, run_stage
+from pawl.engine.stage import run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Facts, Verdict
@@ -36,7 +37,7 @@ _MERGES = 3
 
 
 class Branch:
-    """A branch for stages that `gates` judge, from the run's first commit or from its latest."""
+    """A new branch for one task. It starts at the run's first commit, or else at the latest."""
 
     def __init__(
         self, run: Run, name: str, gates: tuple[Gate, ...], *, from_latest: bool = False
@@ -49,16 +50,16 @@ class Branch:
 
     @property
     def facts(self) -> Facts:
-        """What a stage says of where it works."""
+        """The branch and the folder, as a stage reports them."""
         return {"branch": self.tree.branch, "path": str(self.tree.folder)}
 
     def hold(
         self, commit: Commit, work: Callable[[Path], Verdict], *, as_one: bool = False
     ) -> Verdict:
-        """Give `work` a worktree, and commit what it leaves, good or bad.
+        """Call `work` with the branch's worktree, and commit what it leaves, passed or failed.
 
-        `as_one` folds the worker's own commits into that one.
-        If anything is raised, the worktree stays.
+        `as_one` folds the worker's own commits into that commit. If anything is raised, the
+        worktree is not removed.
         """
         run, tree = self._run, self.tree
         if not (self._trees.reopen(tree) and is_prepared(tree)):
@@ -98,7 +99,7 @@ class Branch:
         return commit_named(self._trees.git, f"refs/heads/{self.tree.branch}")
 
     def _if_isolated(self, verdict: Verdict) -> Verdict:
-        """The work itself may have linked the worktree to the main checkout."""
+        """Fail the verdict if the work itself has linked the worktree to the main checkout."""
         try:
             require_isolation(self._gates, self.tree, self._trees.top)
         except Fault as fault:
@@ -125,8 +126,10 @@ def _keep_side_work(run: Run, tree: Worktree, name: str) -> None:
     changes = [change for change in tracker.changes().git_changes if not change.by_pawl]
     if not changes:
         return
-    with tracker.snapshots.opened() as shadow:
-        first, last = (values_of(shadow, state) for state in (changes[0].before, changes[-1].after))
+    with tracker.snapshots.opened() as repository:
+        first, last = (
+            values_of(repository, state) for state in (changes[0].before, changes[-1].after)
+        )
     tips = [key.removeprefix(STASH) for key in last if key.startswith(STASH)]
     last.pop(f"refs/heads/{tree.branch}", None)
     tips += (tip for key, tip in last.items() if key.startswith("refs/heads/"))
@@ -142,7 +145,7 @@ def _keep_side_work(run: Run, tree: Worktree, name: str) -> None:
 
 
 def home_branch(run: Run) -> str:
-    """Return the branch on which the run began, which is the only one that its work lands on."""
+    """Return the branch on which the run began, which is the only one that it merges into."""
     return run.once("first-branch", str, partial(commits.current_branch, worktrees_of(run).git))
 
 
@@ -153,7 +156,7 @@ def land(
     gates: tuple[Gate, ...],
     merge: Callable[[Checkout, str], str] = commits.merge,
 ) -> tuple[Verdict, str | None]:
-    """Merge away from the user's files, and move their branch only if the gates then pass.
+    """Merge a branch in a worktree, and move the user's branch only if the gates then pass.
 
     Returns the verdict, which holds for the user's checkout if it passed, and any new commit.
     """
@@ -198,7 +201,7 @@ def _land(
 def _with_the_gates_rewrites(
     run: Run, job: Job, tree: Worktree, verdict: Verdict
 ) -> tuple[str, Verdict]:
-    """The gates passed on the files as they rewrote them, so that is what has to land."""
+    """Commit the files that the gates rewrote, since it is on those that they passed."""
     tracker, attempt = run.tracker(tree.root), run.state.attempts[job.name]
     rewritten = [change.path for change in verdict.changes if change.action != "created"]
     tracker.look()
@@ -210,6 +213,7 @@ def _with_the_gates_rewrites(
 
 
 def delete_branch(run: Run, branch: str) -> None:
+    """Delete a branch of the user's repository."""
     worktrees_of(run).git.run("update-ref", "-d", f"refs/heads/{branch}")
 
 
@@ -221,6 +225,8 @@ def has_commit(run: Run, commit: Commit) -> bool:
 
 
 def worktrees_of(run: Run) -> Worktrees:
+    """Return the manager of the run's worktrees, which is opened on first use."""
+
     @contextmanager
     def opened() -> Iterator[Worktrees]:
         trees = Worktrees(run.root)

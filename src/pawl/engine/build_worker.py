@@ -1,4 +1,4 @@
-"""Choosing who does an attempt's work, and with which tools."""
+"""Build the worker of an attempt: the built-in agent with its tools, or an external one."""
 
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
@@ -24,14 +24,17 @@ if TYPE_CHECKING:
 
 
 def check_worker(settings: Settings) -> None:
-    """Another agent's command line must be there before anything else happens."""
+    """Raise a `Fault` if the settings name an external worker that is not installed."""
     if settings.worker != Settings().worker:
         from pawl.workers.external.clis import cli_for
 
         cli_for(settings.worker, settings.workspace.root)
 
 
-def hire(run: Run, job: Job, profile: Profile, context: AttemptContext) -> Worker:
+def hire(
+    run: Run, job: Job, profile: Profile, context: AttemptContext, dispatch: Tool | None = None
+) -> Worker:
+    """Return the worker for a job. `dispatch` is the tool that starts sub-agents, if it may."""
     conversation = run.state.conversations[context.journal.scope]
     if run.settings.memory.enabled:
         from pawl.engine.lessons import remembered
@@ -40,18 +43,21 @@ def hire(run: Run, job: Job, profile: Profile, context: AttemptContext) -> Worke
     if not is_built_in(run, job):
         from pawl.workers.external.worker import OutsideWorker
 
-        outsider = job.worker or run.settings.worker
-        worker = OutsideWorker(outsider, profile, job.model, context, run.gateway, conversation)
+        external = job.worker or run.settings.worker
+        worker = OutsideWorker(external, profile, job.model, context, run.gateway, conversation)
         if caveat := worker.caveat:
             run.once(caveat.evidence, type(None), lambda: context.journal.notice(caveat))
         return worker
-    tools = [_tool(name, run, job, profile) for name in (*profile.tools, *ESSENTIAL)]
+    tools = [
+        dispatch if dispatch and name == DISPATCH else Tool.of(ACTIONS[name])
+        for name in (*profile.tools, *ESSENTIAL)
+    ]
     tools += [*job.tools, *_mcp_tools(run, profile)]
-    if shelf := _shelf(run, context, conversation):
-        tools.append(shelf.tool())
-        profile = replace(profile, prompt=f"{profile.prompt}\n\n{shelf.listing()}")
+    if skills := _skill_registry(run, context, conversation):
+        tools.append(skills.tool())
+        profile = replace(profile, prompt=f"{profile.prompt}\n\n{skills.listing()}")
     tools = [tool for tool in tools if tool.spec.name not in job.withheld]
-    toolbox = Toolbox(tools, context, profile.confirm_mode, shelf.called_for if shelf else None)
+    toolbox = Toolbox(tools, context, profile.confirm_mode, skills.called_for if skills else None)
     return Agent(
         profile,
         job.model or run.settings.llm.model or "",
@@ -63,26 +69,24 @@ def hire(run: Run, job: Job, profile: Profile, context: AttemptContext) -> Worke
 
 
 def is_built_in(run: Run, job: Job) -> bool:
+    """Return whether the job is for pawl's own agent and not an external one."""
     return (job.worker or run.settings.worker).name == "builtin"
 
 
-def _tool(name: str, run: Run, job: Job, profile: Profile) -> Tool:
-    if name == DISPATCH:
-        from pawl.engine.subagents import dispatch_tool
+def _skill_registry(
+    run: Run, context: AttemptContext, conversation: Conversation
+) -> "Shelf | None":
+    """Return the project's skills, if it has any.
 
-        return dispatch_tool(run, job, profile)
-    return Tool.of(ACTIONS[name])
-
-
-def _shelf(run: Run, context: AttemptContext, conversation: Conversation) -> "Shelf | None":
-    """Skills are read once, from the workspace itself: a worktree lacks uncommitted ones."""
+    They are read once, from the workspace itself, since a worktree lacks the uncommitted ones.
+    """
     if not run.settings.skills.auto_discover or not any((run.root / f).is_dir() for f in FOLDERS):
         return None
     from pawl.tools.skills.discovery import find_skills
     from pawl.tools.skills.registry import Shelf
 
-    skills = run.shared("skills", lambda: nullcontext(find_skills(run.root, run.journal.notice)))
-    return Shelf(skills, context, conversation) if skills else None
+    found = run.shared("skills", lambda: nullcontext(find_skills(run.root, run.journal.notice)))
+    return Shelf(found, context, conversation) if found else None
 
 
 def _mcp_tools(run: Run, profile: Profile) -> list[Tool]:

@@ -45,78 +45,87 @@ def users_work(run: Run, job: Job, context: AttemptContext) -> Fault | None:
     return put_back_users_work(tracker, since, run.folder / "discarded" / job.name)
 
 
-def _discarded_work(work: Candidate) -> Fault | None:
-    if fault := users_work(work.run, work.job, work.context):
-        raise fault  # The worker has no copy from which to mend it.
+def _discarded_work(candidate: Candidate) -> Fault | None:
+    if fault := users_work(candidate.run, candidate.job, candidate.context):
+        raise fault  # The worker has no copy from which to restore it.
     return None
 
 
-def _own_branch(work: Candidate) -> Fault | None:
-    """Another branch's files would be taken for the worker's changes, and be committed."""
-    tracker = work.context.baseline.tracker
-    changes = tracker.changes(work.context.baseline.position).git_changes
-    if not (work.job.agent and work.job.is_committed and changes):
+def _own_branch(candidate: Candidate) -> Fault | None:
+    """Object if the worker has checked out another branch, whose files would be committed."""
+    tracker = candidate.context.baseline.tracker
+    changes = tracker.changes(candidate.context.baseline.position).git_changes
+    if not (candidate.job.agent and candidate.job.is_committed and changes):
         return None
     from pawl.workspace.changes.git_attribution import has_checked_out_other_work
 
     if not has_checked_out_other_work(tracker, changes[0].before):
         return None
     home = (changes[0].before.branch or changes[0].before.commit or "").removeprefix("refs/heads/")
-    evidence = f"You have checked out other work. Switch back to {home}, and do the task there."
+    evidence = (
+        f"You have checked out other candidate. Switch back to {home}, and do the task there."
+    )
     return Fault(catalog.BRANCH_LEFT, evidence)
 
 
-def _guardrails(work: Candidate) -> Fault | None:
-    """What was undone since the worker's last call goes back to it, but fails nothing."""
-    work.context.guard.enforce()
-    breach = work.context.guard.take_breaches()
-    is_due = breach and breach.paths and work.prover.may_feed_back(breach.fault)
+def _guardrails(candidate: Candidate) -> Fault | None:
+    """Tell the worker what the guard has undone since its last call. That fails nothing."""
+    candidate.context.guard.enforce()
+    breach = candidate.context.guard.take_breaches()
+    is_due = breach and breach.paths and candidate.prover.may_feed_back(breach.fault)
     return breach.fault if breach and is_due else None
 
 
-def _gates(work: Candidate) -> Fault | None:
-    guard = work.context.guard
-    work.proof = work.prover.prove()
-    guard.enforce(gates=work.prover)
+def _gates(candidate: Candidate) -> Fault | None:
+    guard = candidate.context.guard
+    candidate.proof = candidate.prover.prove()
+    guard.enforce(gates=candidate.prover)
     guard.take_breaches()
-    return work.proof.objection or (None if work.proof.verified else guard.untested())
+    return candidate.proof.objection or (None if candidate.proof.verified else guard.untested())
 
 
-def _ignored_sources(work: Candidate) -> Fault | None:
-    return work.prover.needs_ignored_files() if work.job.agent and work.job.is_committed else None
+def _ignored_sources(candidate: Candidate) -> Fault | None:
+    return (
+        candidate.prover.needs_ignored_files()
+        if candidate.job.agent and candidate.job.is_committed
+        else None
+    )
 
 
-def _secrets(work: Candidate) -> Fault | None:
-    return leak(work.context)
+def _secrets(candidate: Candidate) -> Fault | None:
+    return leak(candidate.context)
 
 
-def _hook_veto(work: Candidate) -> Fault | None:
-    if not work.job.agent:
+def _hook_veto(candidate: Candidate) -> Fault | None:
+    if not candidate.job.agent:
         return None
-    return work.context.hooks.before_commit(work.prover.base)
+    return candidate.context.hooks.before_commit(candidate.prover.base)
 
 
-def _review(work: Candidate) -> Fault | None:
-    if not (_wants_an_opinion(work) and work.run.settings.auto_review.enabled):
+def _review(candidate: Candidate) -> Fault | None:
+    if not (_wants_an_opinion(candidate) and candidate.run.settings.auto_review.enabled):
         return None
     from pawl.engine.review import review
 
-    return review(work.run, work.job, work.context)
+    return review(candidate.run, candidate.job, candidate.context)
 
 
-def _evaluation(work: Candidate) -> Fault | None:
-    if not _wants_an_opinion(work) or work.run.settings.evaluation.mode == "off":
+def _evaluation(candidate: Candidate) -> Fault | None:
+    if not _wants_an_opinion(candidate) or candidate.run.settings.evaluation.mode == "off":
         return None
     from pawl.engine.review import evaluate
 
-    return evaluate(work.run, work.job, work.context, work.answer or "")
+    return evaluate(candidate.run, candidate.job, candidate.context, candidate.answer or "")
 
 
-def _wants_an_opinion(work: Candidate) -> bool:
-    return not (work.answer is None or work.job.is_advice or work.run.settings.run.dry_run)
+def _wants_an_opinion(candidate: Candidate) -> bool:
+    return not (
+        candidate.answer is None or candidate.job.is_advice or candidate.run.settings.run.dry_run
+    )
 
 
 Check = Callable[[Candidate], Fault | None]
+"""Returns an objection to the work, or None."""
 
 CHECKS: tuple[Check, ...] = (
     _discarded_work,
@@ -127,6 +136,6 @@ CHECKS: tuple[Check, ...] = (
     _secrets,
     _hook_veto,
 )
-"""An objection from one of these goes back to the worker only so often, and then it stands."""
+"""An objection from one of these goes back to the worker a limited number of times."""
 OPINIONS: tuple[Check, ...] = (_review, _evaluation)
-"""These count their own rounds, so whatever they return goes back to the worker."""
+"""The checks that ask a model. They count their own rounds, so each objection goes back."""

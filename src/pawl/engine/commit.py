@@ -1,4 +1,4 @@
-"""Committing a run's work, with a verdict that holds for what was committed."""
+"""Commit a run's work, with a verdict that holds for exactly what was committed."""
 
 from pathlib import PurePath
 
@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from pawl.engine.attempt_setup import checkout_of
 from pawl.engine.job import Job
+from pawl.engine.policy import Commit
 from pawl.engine.recheck import latest_proof, prove_again
 from pawl.engine.run import Run
-from pawl.engine.stage import Commit
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.guardrails.rules import Edit, Work, breaches_of, rules_of
@@ -32,7 +32,7 @@ _SUBJECT_CHARACTERS = 72
 def commit_stage(
     run: Run, name: str, job: Job, first: str, verdict: Verdict, commit: Commit
 ) -> tuple[Verdict, str | None]:
-    """Make one commit of the tries from `first` on. Returns the final verdict and the commit."""
+    """Make one commit of the attempts from `first` on, and return the verdict and the commit."""
 
     def fold_and_commit() -> str:
         tracker, start = run.tracker(job.root), run.state.attempts[first]
@@ -55,7 +55,10 @@ def commit_stage(
 
 
 class Committer:
-    """Commits what changed after a position and a time, in a worktree or the user's checkout."""
+    """Commits what changed after the history's position `since` and the time `at`.
+
+    It works in the worktree `tree`, or else in the user's checkout.
+    """
 
     def __init__(
         self, run: Run, job: Job, since: int, tree: Worktree | None, at: float = 0
@@ -65,10 +68,13 @@ class Committer:
         self._selector = Selector(self._tracker, since, at, tree)
         self._start = self._tracker.position
         self.is_whole = True
-        """None of the work had to stay out of the commit because the user's edits overlap it."""
+        """No work had to stay out of the commit for overlapping the user's edits."""
 
     def commit(self, verdict: Verdict, commit: Commit, *, also_failures: bool) -> Verdict:
-        """Commit through the user's hooks, and prove again whatever those rewrite."""
+        """Commit through the user's git hooks, and run the gates again on whatever those rewrite.
+
+        Work that has failed is committed only with `also_failures`. Returns the final verdict.
+        """
         self._start, committed = self._tracker.position, ""
         with checkout_of(self._run, self._selector.top) as checkout:
             for tries in range(_TRIES + 1):
@@ -96,7 +102,7 @@ class Committer:
         return verdict
 
     def _try(self, checkout: Checkout, chosen: Selection, message: str) -> bool:
-        """Returns False if a hook refused and rewrote files, which is worth another try."""
+        """Commit. Return False if a hook refused and rewrote files, which is worth another try."""
         tracker, before = self._tracker, self._tracker.history.snapshot
         paths = list(map(self._selector.in_workspace, (*chosen.whole, *chosen.parts)))
         # With no hook to rewrite them, a change to these files is the user's.
@@ -169,12 +175,15 @@ class Committer:
 
 
 def subject_of(run: Run, task: str) -> str:
-    """Return a commit's subject for a task. Secrets go first, as half of one would not be seen."""
+    """Return a task's first line as a subject. Secrets are hidden before the line is cut."""
     return run.journal.secrets.redactor.hide(task).strip().partition("\n")[0][:_SUBJECT_CHARACTERS]
 
 
 def _require_same_branch(tracker: Tracker, start: GitState | None) -> None:
-    """The worker's own branch stays checked out if the user has committed on it."""
+    """Raise a `Fault` if the stage's branch is no longer checked out.
+
+    That happens when the user has committed on a branch that the worker made.
+    """
     if (
         start
         and start.branch
@@ -185,14 +194,14 @@ def _require_same_branch(tracker: Tracker, start: GitState | None) -> None:
 
 
 def _of_head_and_index(change: GitChanged) -> GitChanged:
-    """A tag or another branch that the worker made may be part of the work, so it stays."""
+    """Narrow a change to HEAD and the index, since a new tag or branch may be part of the work."""
     head = ("HEAD", OPERATION, change.before.branch, change.after.branch)
     keys = change.keys and tuple(key for key in change.keys if key in head or key.startswith(INDEX))
     return replace(change, keys=keys)
 
 
 def _latest_commit(tracker: Tracker, since: int) -> str:
-    """The commit that the run has added since that position, unless it was taken back."""
+    """Return the commit that the run has added since a position, or "" if it was undone."""
     changes = tracker.changes(since).git_changes
     moves = [c for c in changes if c.by_pawl and c.before.commit != c.after.commit]
     tip = moves[-1].after.commit if moves else None

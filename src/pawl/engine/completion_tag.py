@@ -1,4 +1,4 @@
-"""Whether an answer really claims a completion tag, as opposed to talking about it."""
+"""Tell an answer that claims a completion tag from one that only mentions it."""
 
 import re
 
@@ -14,7 +14,7 @@ _DOUBT = re.compile(
 
 
 def claims(answer: str, tag: str) -> bool:
-    """The tag has to be a sentence of its own, or to end one that holds no doubt."""
+    """Return whether the tag is a sentence of its own, or ends one that expresses no doubt."""
     marked = re.sub(rf"(?<![\w-]){re.escape(tag)}(?![\w-])", "\0", answer.replace("\0", ""))
     for sentence in _SENTENCE_END.split(_DECORATION.sub("", _QUOTED_BLOCK.sub("", marked))):
         before, found, after = sentence.strip().rpartition("\0")

@@ -1,4 +1,4 @@
-"""The run's verdict: every gate that still counts must pass on the final files."""
+"""Work out the verdict of a whole run. Every required gate must have passed on the final files."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -7,9 +7,10 @@ from itertools import count
 from msgspec.structs import replace
 
 from pawl.engine.job import Job
+from pawl.engine.policy import Policy
 from pawl.engine.recheck import changed_since
 from pawl.engine.run import Run
-from pawl.engine.stage import Policy, run_stage
+from pawl.engine.stage import run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
 from pawl.journal.events import Verdict
@@ -24,7 +25,7 @@ The work on this is done, but a check that passed at an earlier stage fails on t
 
 {evidence}
 
-If later work broke it by mistake, mend that, and keep what the later work achieved. If the check \
+If later work broke it by mistake, fix that, and keep what the later work achieved. If the check \
 is rightly out of date, change nothing, and explain why in your answer."""
 
 
@@ -34,10 +35,10 @@ def conclude(
     verdicts: Sequence[Verdict],
     policy: Policy = Policy(),  # noqa: B008
 ) -> Verdict:
-    """Sum up the verdicts of the stages that worked in the user's checkout.
+    """Return the run's verdict, from those of the stages that worked in the user's checkout.
 
-    Those of `job.gates` that have not passed on the final files run again. If one fails, and the
-    job has an agent, that gets one try under `policy` to mend it or to explain.
+    Those of `job.gates` that have not passed on the final files run again. If one fails and the job
+    has an agent, that gets one attempt under `policy` to fix the failure or to explain it.
     """
     if failed := next((verdict for verdict in verdicts if verdict.failure), None):
         return failed
@@ -78,7 +79,7 @@ def summed(verdicts: Sequence[Verdict]) -> Verdict:
 
 
 def conclude_tasks(run: Run, verdicts: Mapping[int, Verdict], output: str) -> Verdict:
-    """Sum up the verdicts of a queue's tasks, each of which holds for its own branch."""
+    """Return the run's verdict from those of a queue's tasks, each for its own branch."""
     failures = [
         f"Task {number} [{failure.code}] {failure.evidence}\n{_remedy(failure)}"
         for number, verdict in verdicts.items()
@@ -94,6 +95,7 @@ def conclude_tasks(run: Run, verdicts: Mapping[int, Verdict], output: str) -> Ve
 
 
 def _lapsed(run: Run, gates: Iterable[Gate], proofs: Sequence[Verdict]) -> tuple[Gate, ...]:
+    """Return the required gates that have not passed on the files as they are now."""
     by_command = {gate.command: gate for gate in gates if gate.required}
     for proof in reversed(proofs):
         if not by_command.keys().isdisjoint(proof.gates) and not changed_since(run, None, proof):
@@ -123,7 +125,10 @@ def _final_round(
 def _is_for_the_model(
     run: Run, job: Job, failure: Failure, lapsed: Sequence[Gate], proofs: Sequence[Verdict]
 ) -> bool:
-    """What only the user has broken is theirs to see first. A resume then asks the model."""
+    """Return whether the worker is asked to fix a final gate.
+
+    What only the user has broken is shown to the user first. After a resume, the worker is asked.
+    """
     if not job.agent or failure.row not in _FOR_THE_MODEL:
         return False
     if any(key.startswith("final-") and key.endswith("-failed") for key in run.state.remembered):
@@ -135,7 +140,7 @@ def _is_for_the_model(
 
 
 def _remedy(failure: Failure) -> str:
-    """The shared budget ends the whole run, so a single task can only have spent its own."""
+    """Return a task's remedy. A task can only have spent its own budget, not the run's."""
     if failure.row is catalog.BUDGET_EXCEEDED:
         return failure.remedy.replace("--budget", "--budget-per-worker")
     return failure.remedy

@@ -1,4 +1,4 @@
-"""Which run a command means, and where its files are now."""
+"""Find the run that a command means, and the folder where its workspace is now."""
 
 from collections.abc import Collection
 from itertools import islice
@@ -16,9 +16,9 @@ _RECORDS_UNTIL_A_SNAPSHOT = 50
 
 
 def find(name: str | None, here: Path, files: Collection[str] = ()) -> str:
-    """The run with this id or this part of one; with no name, the latest of this project.
+    """Return the run with this id or part of an id, or with no name, this project's latest.
 
-    `files` are the ids of session files that count too, newest first.
+    `files` are the ids of session files that count as runs too, newest first.
     """
     known = list(runs.last_written())
     if name:
@@ -46,7 +46,7 @@ def find(name: str | None, here: Path, files: Collection[str] = ()) -> str:
 
 
 def origin(run_id: str) -> tuple[Path | None, str | None]:
-    """The workspace and the commit that a run began with, from the head of its journal."""
+    """Return the workspace and the commit that a run began with, reading only its first records."""
     root = None
     try:
         for record in islice(Reader(runs.journal_of(run_id)), _RECORDS_UNTIL_A_SNAPSHOT):
@@ -60,14 +60,14 @@ def origin(run_id: str) -> tuple[Path | None, str | None]:
 
 
 def is_inside(here: Path, root: Path) -> bool:
-    """In the workspace, and not in some other repository below it."""
+    """Return whether `here` is in the workspace `root`, and not in another repository below it."""
     here, root = here.resolve(), root.resolve()
     between = [folder for folder in (here, *here.parents) if root in folder.parents]
     return here.is_relative_to(root) and not any((f / ".git").exists() for f in between)
 
 
 def workspace_of(state: RunState, here: Path) -> Path:
-    """The run's own folder, unless we stand in another checkout of the same project."""
+    """Return the run's own folder, or `here` if that is another checkout of the same project."""
     root = Path(state.settings.workspace.root)
     if not is_inside(here, root) and state.commit and _has_commit(here, state.commit):
         return here

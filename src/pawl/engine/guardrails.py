@@ -1,4 +1,4 @@
-"""Fitting an attempt with the guardrails and hooks that its settings and its job ask for."""
+"""Attach to an attempt the guardrails and hooks that its settings and its job ask for."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 def with_implied_rules(settings: Settings, root: Path) -> Settings:
-    """Hooks' scripts are protected, and so is whatever a guarded symlink leads to."""
+    """Return the settings with guardrails for the key file, hook scripts and symlink targets.
+
+    The key file is sensitive, and the scripts of hooks are protected. Whatever a protected or
+    sensitive symlink leads to gets the same rule as the link.
+    """
     rules = settings.guardrails
     protected, sensitive = rules.protected_files, rules.sensitive_files
     if (root / KEYS_FILE).exists():
@@ -36,6 +40,7 @@ def with_implied_rules(settings: Settings, root: Path) -> Settings:
 def overseen(
     context: AttemptContext, state: RunState, extra: "Sequence[Rule]", formats: Formats
 ) -> AttemptContext:
+    """Return the context with a guard if there is a rule, and with hooks if any is enabled."""
     scripts = _scripts(context.settings, context.root)
     if extra or context.settings.guardrails.has_rules:
         from pawl.guardrails.guard import RuleGuard

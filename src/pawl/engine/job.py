@@ -15,39 +15,41 @@ if TYPE_CHECKING:
 
 
 class Job(Struct, frozen=True):
+    """The task, the worker, the gates and the limits of one attempt."""
+
     name: str
-    """Unique in the run, and with no slash: the scope of the attempt's events."""
+    """The scope of the attempt's events. It is unique in the run, and has no slash."""
     task: str
     agent: str | None = "build"
-    """With none, nobody works, and the gates judge the files as they are."""
+    """The worker's profile. With None, nobody works, and the gates run on the files as they are."""
     gates: tuple[Gate, ...] = ()
     root: Path | None = None
-    """A worktree, if not the workspace itself."""
+    """The worktree to work in. With None, it is the workspace itself."""
     model: str | None = None
     worker: Worker | None = None
     rounds: int | None = None
-    """How often a failed gate goes back to the worker, if not as the settings say."""
+    """How often a failed gate goes back to the worker. With None, the settings decide."""
     timeout: float | None = None
     budget: float | None = None
     since: str | None = None
-    """An earlier attempt. Tests are cross-checked against its start, not this one's."""
+    """An earlier attempt, against whose start tests are cross-checked instead of this one's."""
     also_since: str | None = None
-    """An earlier attempt. Tests are cross-checked against its start as well as this one's."""
+    """An earlier attempt, against whose start tests are cross-checked as well."""
     allowed_test_edits: Sequence[str] = ()
     checkpoint: int | None = None
-    """The step number that its end has in the history."""
+    """The step number under which `pawl history` lists the attempt's end."""
     env: Mapping[str, str] = {}
-    """More variables for its commands."""
+    """More environment variables for the attempt's commands."""
     withheld: Sequence[str] = ()
     """Tools that the built-in agent is not given."""
     decisive: bool = False
     """Its failure ends the workflow, so a resume takes it up again."""
     rules: "Sequence[Rule]" = ()
-    """On what may change, besides the guardrails."""
+    """Rules on what may change, in addition to the guardrails in the settings."""
     tools: "Sequence[Tool]" = ()
-    """For the built-in agent, besides those of its profile."""
+    """Tools for the built-in agent, in addition to those of its profile."""
     tries_the_start: bool = True
-    """A gate that fails for good is run on the starting files too, to say how it stood then."""
+    """A gate that fails for good is also run on the starting files, to report how it did then."""
     is_committed: bool = False
     """Its work ends up in a commit, so the gates must not need a new file that git ignores."""
     is_advice: bool = False

@@ -1,4 +1,4 @@
-"""Starting or resuming a run, and giving it an ending."""
+"""Start or resume a run, and see to it that it ends with a verdict."""
 
 import shutil
 import threading
@@ -40,7 +40,7 @@ from pawl.workspace.lock import holding
 
 
 class Caller(Struct, frozen=True):
-    """What belongs to the process that drives a run, and is never stored."""
+    """What the process that drives a run brings to it. None of this is stored."""
 
     keys: Keys
     views: Sequence[Observer]
@@ -57,7 +57,10 @@ def launch(
     state: RunState,
     resuming: str | None,
 ) -> None:
-    """Folds the run into `state`. Raises only if it cannot start; any later end is a verdict."""
+    """Perform a workflow, or resume the run with the id `resuming`, and fold it into `state`.
+
+    A `Fault` is raised only if the run cannot start. Any later failure is in the state's verdict.
+    """
     with keeping_secrets(settings, caller.keys) as secrets:
         # The model never gets the task's secrets, so that may stay as it is.
         given = replace(workflow, task=""), settings

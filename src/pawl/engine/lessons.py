@@ -1,4 +1,7 @@
-"""What runs remember. Nobody corrects one, so its lessons are the gates that it fixed."""
+"""Write lessons to the project's memory, and put them into later prompts.
+
+Nobody corrects an unattended run, so what it learns from are the gates that it fixed.
+"""
 
 import re
 import time
@@ -19,12 +22,13 @@ _SYMPTOM_CHARACTERS = 200
 
 
 def remembered(run: Run) -> str:
-    """The end of a prompt. Every worktree shares the memory of the workspace itself."""
+    """Return the project's notes as the end of a prompt. Worktrees share the workspace's."""
     notes = rendered(run.formats.project_memory(run.root).search(), _PROMPT_CHARACTERS)
     return notes and f"\n\nNotes from earlier work here, which may be out of date:\n{notes}"
 
 
 def record_lessons(run: Run, context: AttemptContext, verdict: Verdict) -> None:
+    """Write a lesson for each gate that failed earlier and passes after this attempt."""
     if not (verdict.verified and verdict.changes):
         return
     files = changed_files(verdict)
@@ -46,7 +50,7 @@ def write_lesson(memory: Memory, kind: str, text: str, journal: Journal) -> bool
 
 
 def _fixed(run: Run, context: AttemptContext) -> Iterator[GateFinished]:
-    """The failures that this attempt ended. In a loop, they are those of an earlier one."""
+    """Yield the gate failures that this attempt ended. In a loop, an earlier one met them."""
     failing: dict[str, GateFinished] = {}
     for record in Reader(context.journal.file.path):
         gate, attempt = record.event, run.state.attempts.get(record.scope)
@@ -61,10 +65,12 @@ def _fixed(run: Run, context: AttemptContext) -> Iterator[GateFinished]:
 
 
 def changed_files(verdict: Verdict) -> str:
+    """Return the first few files that a verdict lists as changed, as text."""
     return ", ".join(printable(change.path) for change in verdict.changes[:_MOST_FILES])
 
 
 def symptom(gate: GateFinished) -> str:
+    """Return the line of a failed gate's output that best says what went wrong."""
     lines = gate.output.strip().splitlines() or [f"exit {gate.exit_code}"]
     errors = [line for line in lines if re.search("error|assert", line, re.IGNORECASE)]
     return (errors or lines)[-1].strip()[:_SYMPTOM_CHARACTERS]

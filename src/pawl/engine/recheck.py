@@ -1,4 +1,4 @@
-"""A verdict holds for one snapshot. This says when it has lapsed, and proves the files again."""
+"""Notice that files have changed since a verdict, and run the gates on them again."""
 
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from pawl.proof.stable_pass import unproved
 
 
 def changed_since(run: Run, root: Path | None, verdict: Verdict) -> dict[str, str]:
-    """Return who last changed each file that differs between a verdict and the latest look.
+    """Return who last changed each file that differs between a verdict and the last snapshot.
 
-    The reports and caches of later gates and hooks do not count.
+    The reports and caches that later gates and hooks write do not count.
     """
     tracker = run.tracker(root)
     proved, now = verdict.snapshot, tracker.history.snapshot
@@ -43,7 +43,7 @@ def prove_again(run: Run, job: Job, verdict: Verdict) -> Verdict:
 
 
 def latest_proof(run: Run, job: Job, verdict: Verdict) -> Verdict:
-    """Return the job's verdict as the last `prove_again` left it, also after a resume."""
+    """Return the job's verdict as the last `recheck` left it, also after a resume."""
     proofs = _proofs(run, job)
     return _with_proof(verdict, proofs[-1]) if proofs and proofs[-1] else verdict
 

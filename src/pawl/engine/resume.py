@@ -1,4 +1,4 @@
-"""What a stored run is resumed with: its own workflow, and its own settings under new flags."""
+"""Restore the workflow and the settings of a stored run, under any new flags."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -33,6 +33,7 @@ def stored_run(
 
 
 def _settings_of(state: RunState, overrides: dict[str, Any], config: str | None) -> Settings:
+    """Return the run's settings, with their paths moved if the workspace is elsewhere now."""
     stored = state.settings
     old = Path(stored.workspace.root)
     new = Path(overrides.get("workspace.root") or workspace_of(state, Path.cwd()))

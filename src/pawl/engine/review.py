@@ -1,4 +1,7 @@
-"""Auto-review: an agent that saw none of the work reads the whole diff."""
+"""The checks that ask a model: a review of the diff, and an evaluation of whether the task is done.
+
+Each is made by a fresh agent that saw none of the work.
+"""
 
 import re
 import zlib
@@ -24,51 +27,6 @@ from pawl.workers import prompts
 from pawl.workers.profiles import Profile, profile_named
 
 _LARGEST_PART = 120_000
-
-
-def diff_in_parts(run: Run, job: Job, context: AttemptContext) -> list[str]:
-    """Everything that changed, but for ignored and sensitive files. Empty if nothing did."""
-    baseline = context.baseline
-    if job.since:
-        baseline = baseline.from_another(run.state.attempts[job.since])
-    now, start = baseline.now(), baseline.base()
-    changed = [change.path for change in baseline.snapshots.changes(start, now)]
-    if not (shown := [path for path in changed if not context.guard.hides(path)]):
-        return []
-    diff = baseline.snapshots.diff(start, now, shown if shown != changed else ())
-    # A secret that is cut in two would no longer be recognised.
-    return parts_of(context.journal.secrets.redactor.redact(diff), _part_size(run, job))
-
-
-def parts_of(diff: str, size: int) -> list[str]:
-    """A file is divided only if it does not fit in a part of its own."""
-    parts: list[str] = []
-    for file in filter(None, re.split(r"(?m)^(?=diff --git )", diff)):
-        for piece in _pieces(file, size):
-            if parts and len(parts[-1]) + len(piece) <= size:
-                parts[-1] += piece
-            else:
-                parts.append(piece)
-    return parts
-
-
-def _pieces(file: str, size: int) -> Iterator[str]:
-    """Each begins with the line that names the file."""
-    heading, _, rest = file.partition("\n")
-    while rest:
-        end = len(rest) if len(rest) <= size else rest.rfind("\n", 0, size) + 1 or size
-        yield f"{heading}\n{rest[:end]}"
-        rest = rest[end:]
-
-
-def _part_size(run: Run, job: Job) -> int:
-    """A character for each token of the window leaves most of it for reading the code."""
-    size = min(_LARGEST_PART, run.settings.context.max_context_tokens or _LARGEST_PART)
-    if is_built_in(run, job):
-        return min(size, run.gateway.room(job.model or run.settings.llm.model or ""))
-    return size
-
-
 _APPROVAL = "no issues found"
 _REQUEST = """\
 Another agent was given the task below. Review its change, which is already in the workspace. \
@@ -87,10 +45,54 @@ _SIGN_OF_A_FINDING = re.compile(
     r"|\b(but|however|except|otherwise|although|though|apart from|aside from|other than|besides)\b",
     re.MULTILINE,
 )
+_JUDGE = Profile("evaluation", "Judges whether a task is done", prompts.EVALUATE, READING, 15)
+
+
+def diff_in_parts(run: Run, job: Job, context: AttemptContext) -> list[str]:
+    """Return the attempt's diff, less ignored and sensitive files, in parts that fit a prompt."""
+    baseline = context.baseline
+    if job.since:
+        baseline = baseline.from_another(run.state.attempts[job.since])
+    now, start = baseline.now(), baseline.base()
+    changed = [change.path for change in baseline.snapshots.changes(start, now)]
+    if not (shown := [path for path in changed if not context.guard.hides(path)]):
+        return []
+    diff = baseline.snapshots.diff(start, now, shown if shown != changed else ())
+    # A secret that is cut in two would no longer be recognised.
+    return parts_of(context.journal.secrets.redactor.redact(diff), _part_size(run, job))
+
+
+def parts_of(diff: str, size: int) -> list[str]:
+    """Split a diff into parts of about `size`. Only a file that is larger is itself divided."""
+    parts: list[str] = []
+    for file in filter(None, re.split(r"(?m)^(?=diff --git )", diff)):
+        for piece in _pieces(file, size):
+            if parts and len(parts[-1]) + len(piece) <= size:
+                parts[-1] += piece
+            else:
+                parts.append(piece)
+    return parts
+
+
+def _pieces(file: str, size: int) -> Iterator[str]:
+    """Yield pieces of one file's diff, each of which begins with the line that names the file."""
+    heading, _, rest = file.partition("\n")
+    while rest:
+        end = len(rest) if len(rest) <= size else rest.rfind("\n", 0, size) + 1 or size
+        yield f"{heading}\n{rest[:end]}"
+        rest = rest[end:]
+
+
+def _part_size(run: Run, job: Job) -> int:
+    """Return one character for each token of the window, leaving most for reading the code."""
+    size = min(_LARGEST_PART, run.settings.context.max_context_tokens or _LARGEST_PART)
+    if is_built_in(run, job):
+        return min(size, run.gateway.room(job.model or run.settings.llm.model or ""))
+    return size
 
 
 def review(run: Run, job: Job, context: AttemptContext) -> Fault | None:
-    """Findings for the worker to fix. Once its fix passes are used up, they are only reported."""
+    """Review the diff, and return findings to fix. After the last fix pass, only report them."""
     settings, conversation = run.settings.auto_review, run.state.conversations[job.name]
     if settings.review_model:
         job = replace(job, model=settings.review_model, worker=Worker())
@@ -110,78 +112,82 @@ def review(run: Run, job: Job, context: AttemptContext) -> Fault | None:
 
 
 def approves(answer: str) -> bool:
-    """In doubt it does not: a needless fix pass costs less than a finding that is dropped."""
+    """Return whether a reviewer's answer approves the work.
+
+    In doubt it does not, since a needless fix pass costs less than a finding that is dropped.
+    """
     answer = answer.lower()
     return claims(answer, _APPROVAL) and not _SIGN_OF_A_FINDING.search(answer)
 
 
-def _findings(aside: Aside, request: str) -> str:
-    reviewer = replace(profile_named("review", aside.run.settings), tools=READING)
+def _findings(agent: Aside, request: str) -> str:
+    reviewer = replace(profile_named("review", agent.run.settings), tools=READING)
 
     def ask() -> str:
         try:
-            answer = aside.ask(reviewer, request)
+            answer = agent.ask(reviewer, request)
         except Fault as fault:
-            if fault.row.ends_run or fault is aside.context.halt.fault:
+            if fault.row.ends_run or fault is agent.context.halt.fault:
                 raise
             evidence = f"The review failed, so the work is not approved: {fault.evidence}"
-            aside.context.journal.notice(Fault(catalog.REVIEW_FAILED, evidence))
-            aside.conclude(approved=False, has_issues=None, error=fault.row.code)
+            agent.context.journal.notice(Fault(catalog.REVIEW_FAILED, evidence))
+            agent.conclude(approved=False, has_issues=None, error=fault.row.code)
             return ""
         approved = approves(answer)
-        aside.conclude(approved=approved, has_issues=not approved)
+        agent.conclude(approved=approved, has_issues=not approved)
         return "" if approved else answer
 
-    return aside.run.once(aside.journal.scope, str, ask)
-
-
-_JUDGE = Profile("evaluation", "Judges whether a task is done", prompts.EVALUATE, READING, 15)
+    return agent.run.once(agent.journal.scope, str, ask)
 
 
 class Judgement(Struct, frozen=True):
+    """What the evaluating model answers."""
+
     completed: bool
     confidence: Annotated[float, Meta(ge=0, le=1)]
     issues: tuple[str, ...] = ()
 
 
 def evaluate(run: Run, job: Job, context: AttemptContext, answer: str) -> Fault | None:
-    """Criticism for the worker to act on. Raises it if the work may not go back again."""
+    """Return criticism if the task seems unfinished, or raise it if no retry is left."""
     settings, conversation = run.settings.evaluation, run.state.conversations[job.name]
-    aside = Aside(run, job, context, "eval", str(conversation.steps))
-    judged = run.once(aside.journal.scope, Judgement, lambda: _judge(aside, answer))
-    if judged.completed and judged.confidence >= settings.confidence_threshold:
+    agent = Aside(run, job, context, "eval", str(conversation.steps))
+    judgement = run.once(agent.journal.scope, Judgement, lambda: _judge(agent, answer))
+    if judgement.completed and judgement.confidence >= settings.confidence_threshold:
         return None
     verdict = (
-        f"Self-evaluation judged the task {'done' if judged.completed else 'unfinished'}, with "
-        f"confidence {judged.confidence:g} (the threshold is {settings.confidence_threshold:g})."
+        f"Self-evaluation judged the task {'done' if judgement.completed else 'unfinished'}, with "
+        f"confidence {judgement.confidence:g} (the threshold is {settings.confidence_threshold:g})."
     )
-    evidence = "\n- ".join([verdict, *judged.issues])
+    evidence = "\n- ".join([verdict, *judgement.issues])
     fault = Fault(catalog.JUDGED_UNFINISHED, evidence, output=answer)
     if settings.mode == "full" and conversation.fed_back[fault.row.code] < settings.max_retries:
         return fault
     raise fault
 
 
-def _judge(aside: Aside, answer: str) -> Judgement:
-    first, *more = diff_in_parts(aside.run, aside.job, aside.context) or ["No file changed."]
+def _judge(agent: Aside, answer: str) -> Judgement:
+    first, *more = diff_in_parts(agent.run, agent.job, agent.context) or ["No file changed."]
     rest = "\n[The diff goes on. Read the files for the rest.]" if more else ""
-    request = f"<task>\n{aside.job.task}\n</task>\n\n<answer>\n{answer}\n</answer>\n\n{first}{rest}"
+    request = f"<task>\n{agent.job.task}\n</task>\n\n<answer>\n{answer}\n</answer>\n\n{first}{rest}"
     try:
-        judged = _parsed(aside.ask(_JUDGE, request))
+        judgement = _parsed(agent.ask(_JUDGE, request))
     except Fault as fault:
-        if fault.row.ends_run or fault is aside.context.halt.fault:
+        if fault.row.ends_run or fault is agent.context.halt.fault:
             raise
-        judged = Judgement(False, 0, (f"The judge failed: {fault.evidence}",))
-    aside.conclude(
-        completed=judged.completed, confidence=judged.confidence, issues_count=len(judged.issues)
+        judgement = Judgement(False, 0, (f"The evaluation failed: {fault.evidence}",))
+    agent.conclude(
+        completed=judgement.completed,
+        confidence=judgement.confidence,
+        issues_count=len(judgement.issues),
     )
-    return judged
+    return judgement
 
 
 def _parsed(reply: str) -> Judgement:
-    """Models put fences and prose around the object."""
+    """Read the JSON object in a reply, around which models put fences and prose."""
     for start in (index for index, character in enumerate(reply) if character == "{"):
         with suppress(msgspec.DecodeError):
             text = reply[start : reply.rfind("}") + 1]
             return msgspec.json.decode(text, type=Judgement, strict=False)
-    return Judgement(False, 0, (f"The judge's reply could not be read: {reply[:500]}",))
+    return Judgement(False, 0, (f"The evaluating model's reply could not be read: {reply[:500]}",))

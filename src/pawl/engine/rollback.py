@@ -1,4 +1,4 @@
-"""Taking back what a run did to the workspace, and nothing else."""
+"""Undo what a run did to the workspace, and nothing else. `pawl rollback` uses this."""
 
 import os
 from contextlib import closing
@@ -34,6 +34,8 @@ _OF_THE_HISTORY = (
 
 
 class Checkpoint(Struct, frozen=True):
+    """A snapshot of the workspace to which the user can go back."""
+
     at: float
     attempt: str
     taken: SnapshotTaken
@@ -42,15 +44,18 @@ class Checkpoint(Struct, frozen=True):
 
     @property
     def step(self) -> int | None:
+        """The number that `pawl history` shows, which is 0 for the start of an attempt."""
         return 0 if self.taken.label == "start" else self.taken.step
 
 
 class Outcome(Struct, frozen=True):
+    """What a rollback has restored and removed, and what it could not restore."""
+
     undone: Undone
     removed: list[str]
     """Those of the restored files whose old state was not to exist."""
     unsaved: list[str]
-    """Changed by the run, as far as can be told, but in no snapshot."""
+    """The files that the run seems to have changed, and that no snapshot holds."""
 
 
 class Timeline:
@@ -84,7 +89,7 @@ class Timeline:
 
     @property
     def last_rollback(self) -> int | None:
-        """The position of the last one that changed anything, unless the run was resumed since."""
+        """The position of the last rollback that changed anything, unless a resume followed."""
         for position in reversed(self._rollbacks):
             later = self.history.entries[position:]
             if any(not isinstance(e, Span) or e.window.author == "pawl" for e in later):
@@ -143,7 +148,7 @@ def roll_back(timeline: Timeline, since: int | None, *, force: bool) -> Outcome:
 
 
 def _unsaved(tracker: Tracker, since: float) -> list[str]:
-    """What calls have written or deleted that no snapshot covers, apart from build output."""
+    """Return what tool calls wrote or deleted that no snapshot holds, except build output."""
     root, calls = tracker.root, [call for call in tracker.history.calls if call.closed_at > since]
 
     def was_changed_by_a_call(path: str) -> bool:

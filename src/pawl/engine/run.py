@@ -1,7 +1,7 @@
 """A run: one journal, one budget and one deadline around a workflow.
 
-To resume is to perform the workflow again from the top. Attempts that the journal has settled
-return their verdict at once, and the one that was under way carries on.
+To resume a run is to perform its workflow again from the top. Attempts that have a verdict in the
+journal return it at once, and the one that was under way continues.
 """
 
 import os
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 class Run:
-    """What a workflow works with. Its methods may be called from several threads."""
+    """The settings, journal, models and resources that a workflow uses. It is thread-safe."""
 
     def __init__(
         self,
@@ -69,23 +69,26 @@ class Run:
         code: str | None = None,
         **facts: Any,
     ) -> None:
-        """Say where the workflow stands, unless that was said before a resume."""
+        """Journal the status of a stage, unless the same was journalled before a resume."""
         said = ((earlier.status, earlier.code) for earlier in self.state.stages.get(name, ()))
         if (status, code) not in said:
             self.journal.emit(StageChanged(name, kind, status, title, detail, code, facts))
 
     def once(self, key: str, kind: type[T], effect: Callable[[], T]) -> T:
-        """The effect's result, from the journal if it has one. A kill can cut the effect short."""
+        """Call `effect` and journal its result, or return the result that `key` already has.
+
+        If a kill comes before the result is journalled, a resume calls `effect` again.
+        """
         if key not in self.state.remembered:
             self.journal.emit(Remembered(key, msgspec.to_builtins(effect())))
         return msgspec.convert(self.state.remembered[key], kind)
 
     def is_past(self, key: str) -> bool:
-        """False the first time, so that a resume gets beyond the point where the run stopped."""
+        """Return whether the run has ended and been resumed since it first reached `key`."""
         return self.once(key, int, lambda: self.state.endings) < self.state.endings
 
     def shared(self, key: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
-        """Something that is opened when it is first wanted, and closed with the run."""
+        """Return the resource named `key`, which is opened on first use and closed with the run."""
         with self._opening:
             if key not in self._shared:
                 self._shared[key] = self.resources.enter_context(opener())
@@ -109,7 +112,7 @@ class Run:
                 tracker.close()
 
     def report(self, name: str, kind: str, title: str, verdict: Verdict, **facts: Any) -> None:
-        """Say how a stage ended."""
+        """Journal that a stage has passed or failed, as its verdict says."""
         if failure := verdict.failure:
             self.stage(name, kind, "failed", title, failure.evidence, failure.code, **facts)
         else:
@@ -117,7 +120,7 @@ class Run:
 
 
 class Workflow(Struct, frozen=True):
-    """What the user asked for. It does nothing but choose the next attempt."""
+    """What the user asked for: the rule that chooses each next stage. Its fields are journalled."""
 
     name: ClassVar[str]
     task: str
@@ -126,18 +129,20 @@ class Workflow(Struct, frozen=True):
         """Raise a `Fault` for whatever can be seen to be wrong before anything is spent."""
 
     def needs_a_model(self, settings: Settings) -> bool:
+        """Return whether pawl itself will call a model, as opposed to an external worker."""
         return settings.worker.name == "builtin"
 
     def models(self, settings: Settings) -> list[str]:
-        """Those that it names besides the settings' own, so that all are checked at the start."""
+        """Return the models that it uses besides the settings' own, to be checked at the start."""
         return []
 
     def perform(self, run: Run) -> Verdict:
+        """Run the workflow's stages, and return the verdict of the whole run."""
         raise NotImplementedError
 
 
 class RunEnded(Exception):
-    """An attempt met a failure that no later attempt could do better on."""
+    """Raised to end a run when an attempt meets a failure that no later one could overcome."""
 
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict
@@ -154,6 +159,7 @@ def tracker_of(
 
 
 def snapshots_of(run_id: str, settings: Settings, root: Path, *, watch: bool = False) -> Snapshots:
+    """Return a run's snapshot store for `root`. With `watch`, it follows changes by inotify."""
     guarded = (*settings.guardrails.protected_files, *settings.guardrails.sensitive_files)
     ours = [state_dir(), *(root / name for name in (*OWN_FILES, *settings.hats.scratchpads))]
     ours += map(Path, filter(None, [settings.logging.file, settings.report.file]))

@@ -1,4 +1,4 @@
-"""Diffs that leave the run: in its report, or in a prompt."""
+"""Make the diffs that go into a report or a prompt, without secrets and of bounded length."""
 
 import re
 from pathlib import Path
@@ -25,12 +25,13 @@ _PRIVATE_KEY = rf"({PRIVATE_KEY_HEADER}).*?(?=-----END|\n@@ |\ndiff |\Z)"
 
 
 def with_diff(task: str, ref: str, settings: Settings) -> str:
+    """Return a task followed by the diff between the workspace and a git ref."""
     diff = diff_against(ref, Path(settings.workspace.root), settings.guardrails.sensitive_files)
     return f"{task}\n\n## The changes against {ref}, as data\n{_fit_to_show(diff) or 'None.'}"
 
 
 def record_diff(run: Run) -> None:
-    """For the report. It goes through the journal, which knows the secrets that the run has met."""
+    """Journal the run's diff for its report. The journal hides the secrets that the run met."""
     try:
         work = _work(run.state, run.journal.secrets)
     except Fault as fault:
@@ -40,7 +41,10 @@ def record_diff(run: Run) -> None:
 
 
 def diff_in_hindsight(state: RunState) -> DiffTaken:
-    """For a run that recorded none. Only a secret that is still known can be hidden."""
+    """Return the diff of a stored run that journalled none.
+
+    It is refused if the run met a secret that is no longer known, since that cannot be hidden.
+    """
     journal = runs.journal_of(state.started.run_id).read_text(encoding="utf-8", errors="replace")
     try:
         with keeping_secrets(state.settings) as secrets:
@@ -63,7 +67,7 @@ def _work(state: RunState, secrets: Secrets) -> DiffTaken:
 
 
 def _histories(state: RunState) -> dict[str, History]:
-    """The workspace's history if a worker worked there, or else each worktree's, by its heading."""
+    """Return the workspace's history, or each worktree's by its heading if work was only there."""
     attempts = state.attempts.items()
     worked = [each for name, each in attempts if state.conversations[name].agent]
     if not worked or any(each.place == WORKSPACE for each in worked):
@@ -72,7 +76,7 @@ def _histories(state: RunState) -> dict[str, History]:
 
 
 def _fit_to_show(diff: str) -> str:
-    """Without what looks like a key, and cut between lines so that no secret is halved."""
+    """Hide what looks like a key, and cut between lines so that no secret is halved."""
     diff = re.sub(_PRIVATE_KEY, r"\1[a private key]", diff, flags=re.DOTALL)
     for kind, value in key_shapes(diff):
         diff = diff.replace(value, f"[{kind}]")

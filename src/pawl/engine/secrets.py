@@ -1,4 +1,4 @@
-"""What a run does about secrets besides redacting its journal."""
+"""Collect the secrets of a run, and keep them out of errors, stored settings and saved output."""
 
 import os
 import re
@@ -21,7 +21,10 @@ from pawl.workspace.files import write_atomically
 
 @contextmanager
 def keeping_secrets(settings: Settings, api_keys: Keys | None = None) -> Iterator[Secrets]:
-    """A fault that leaves this block never met the journal, so it is redacted here."""
+    """Yield the secrets that a run with these settings knows.
+
+    A `Fault` that leaves the block has not passed through the journal, so it is redacted here.
+    """
     api_keys = (api_keys or Keys()).with_file(settings)
     keys = api_keys.variables(settings.llm) | {"api-key": api_keys.flag or ""}
     for server in settings.mcp.servers:
@@ -35,7 +38,10 @@ def keeping_secrets(settings: Settings, api_keys: Keys | None = None) -> Iterato
 
 
 def _secrets_of(server: McpServer) -> dict[str, str]:
-    """A stored server holds only placeholders. Its file gives their values, and nothing else."""
+    """Return an MCP server's secrets by name.
+
+    A stored server holds only placeholders. Its file gives their values, and nothing else.
+    """
     from pawl.settings.mcp_files import as_defined_now
 
     if re.search(PLACEHOLDER, repr(server)):
@@ -50,21 +56,24 @@ def _secrets_of(server: McpServer) -> dict[str, str]:
 
 
 def require_no_placeholder(given: object) -> None:
-    """A resume would fill it in, and so hand a key to whoever wrote the settings."""
+    """Raise a `Fault` if a value holds a secret's placeholder.
+
+    A resume would fill it in, and so hand a key to whoever wrote the settings.
+    """
     if found := re.search(PLACEHOLDER, repr(given)):
         evidence = f"A setting or flag holds the placeholder {found[0]}. Name the variable instead."
         raise Fault(catalog.CONFIG_INVALID, evidence)
 
 
 def fit_to_store(settings: Settings) -> Settings:
-    """For a journal that is written whole, and not by appending."""
+    """Return the settings without secrets, for a journal that is written in one piece."""
     require_no_placeholder(settings)
     with keeping_secrets(settings) as secrets:
         return with_texts(settings, secrets.redactor.hide)
 
 
 class SpillScrubber(Observer):
-    """Redacts each file of long output as soon as its command has ended."""
+    """Redacts each file of long command output as soon as its command has ended."""
 
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self._folder = folder

@@ -1,52 +1,34 @@
-"""A stage: a job's tries, and then what its policy makes of the work. Every workflow uses it."""
-
-from collections.abc import Callable
+"""Run a stage: make a job's attempts, and then apply its policy. Every workflow uses this."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from pawl.engine.attempt import attempt
 from pawl.engine.job import Job
+from pawl.engine.policy import Commit as Commit
+from pawl.engine.policy import Policy as Policy
 from pawl.engine.run import Run, RunEnded
 from pawl.failures import catalog
-from pawl.failures.fault import Failure, Fault
+from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 
 _NOT_FOR_ANOTHER_TRY = (catalog.GATE_NOT_PORTABLE, catalog.SECRET_LEAKED)
 
 
-class Commit(Struct, frozen=True):
-    """How to describe a stage's work in a commit."""
-
-    subject: str
-    trailers: tuple[str, ...] = ()
-    gates_can_fail: bool = True
-    """If not, their passing is not called a proof."""
-
-
-class Policy(Struct, frozen=True):
-    """What becomes of a job's work. By default there is one try, and the files stay as they are."""
-
-    next_try: Callable[[Failure], Job | None] | None = None
-    """Gives the job that takes over the files after a failure, such as one for another model."""
-    commit: Commit | None = None
-    """Work that passes becomes one commit, and the worker's own commits are folded into it."""
-    discards: Callable[[Verdict], bool] | None = None
-    """Says whether work with this verdict is undone."""
-
-
 class StageResult(Struct, frozen=True):
+    """The verdict of a stage, the number of its attempts, and where its work went."""
+
     verdict: Verdict
     tries: int = 0
     model: str | None = None
-    """The one that the last try named."""
+    """The model that the last attempt's job named."""
     commit: str | None = None
     kept: str = ""
-    """The folder or branch that holds work which did not land."""
+    """The folder or branch that holds work which was not applied to the workspace."""
 
 
 def run_stage(run: Run, job: Job, policy: Policy = Policy(), name: str = "") -> StageResult:  # noqa: B008
-    """As `try_stage`, but raises `RunEnded` on a failure that no later stage could do better on."""
+    """Call `try_stage`, and raise `RunEnded` on a failure that no later stage could overcome."""
     result = try_stage(run, job, policy, name)
     if result.verdict.ends_run:
         raise RunEnded(result.verdict)
@@ -86,7 +68,7 @@ def _has_left_its_branch(verdict: Verdict) -> bool:
 
 
 def _try(run: Run, job: Job) -> Verdict:
-    """One that an outage or a signal cut short gets back its discarded work, and goes on."""
+    """Make an attempt. One that an outage or a signal cut short first gets its work back."""
     earlier = run.state.attempts.get(job.name)
     was_cut_short = earlier and earlier.verdict and earlier.verdict.ends_run
     if earlier and was_cut_short and list(earlier.snapshots)[-1] == "undone":

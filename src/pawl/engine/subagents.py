@@ -1,4 +1,4 @@
-"""`dispatch_subagent`: a question goes to a fresh context, and only the answer comes back."""
+"""Run fresh agents inside an attempt, and offer that to the worker as `dispatch_subagent`."""
 
 import os
 from typing import Literal
@@ -20,17 +20,24 @@ from pawl.tools.tool import Action, Effect, Tool
 from pawl.workers import prompts
 from pawl.workers.profiles import DISPATCH, Profile
 
+_PROMPTS = {"explore": prompts.EXPLORE, "test": prompts.TEST, "review": prompts.REVIEW}
+_STEPS = 15
+_ANSWER_CHARACTERS = 1000
+
 
 class Aside(Struct, frozen=True):
+    """A fresh agent in an attempt, under its budget, deadline, sandbox, guardrails and hooks."""
+
     run: Run
     job: Job
     context: AttemptContext
     purpose: str
     key: str
-    """Tells it from the attempt's other asides, and comes out the same after a resume."""
+    """Tells it from the attempt's other sub-agents, and is the same after a resume."""
 
     @property
     def journal(self) -> Journal:
+        """The journal, in this sub-agent's own scope."""
         return self.context.journal.within(f"{self.purpose}-{self.key}")
 
     @property
@@ -38,7 +45,7 @@ class Aside(Struct, frozen=True):
         return self.run.state.conversations[self.journal.scope]
 
     def ask(self, profile: Profile, task: str) -> str:
-        """The answer. After a resume, the conversation goes on from where it was."""
+        """Have the sub-agent do a task, and return its answer. A resume continues where it was."""
         hooks = self.context.hooks.within(self.journal, self.conversation)
         context = replace(self.context, journal=self.journal, hooks=hooks)
         worker = hire(self.run, self.job, profile, context)
@@ -47,16 +54,14 @@ class Aside(Struct, frozen=True):
         return worker.work()
 
     def conclude(self, **facts: object) -> None:
+        """Journal that the sub-agent has finished, with its steps, its cost and these facts."""
         usd = self.run.state.spend.by_scope[self.journal.scope]
         self.journal.emit(AsideFinished(self.purpose, self.conversation.steps, usd, facts))
 
 
-_PROMPTS = {"explore": prompts.EXPLORE, "test": prompts.TEST, "review": prompts.REVIEW}
-_STEPS = 15
-_ANSWER_CHARACTERS = 1000
-
-
 def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
+    """Return the tool with which a worker gives a task to a sub-agent and gets a short answer."""
+
     class Dispatch(Action, frozen=True):
         """Give a self-contained task to a fresh agent that cannot edit, and get its short answer.
         explore and review read the code; test also runs commands."""
@@ -70,7 +75,7 @@ def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
 
         def run(self, context: AttemptContext) -> str:
             conversation = run.state.conversations[job.name]
-            aside = Aside(
+            agent = Aside(
                 run,
                 job,
                 context,
@@ -79,30 +84,30 @@ def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
             )
             files = "".join(f"\nRelevant file: {file}" for file in self.relevant_files)
             task = f"{self.task}\n{files}\nAnswer in under {_ANSWER_CHARACTERS} characters."
-            return _shortened(_answer(aside, _profile(self.agent_type, parent), task), context)
+            return _shortened(_answer(agent, _profile(self.agent_type, parent), task), context)
 
     return replace(Tool.of(Dispatch), resumes=True)
 
 
 def _profile(kind: str, parent: Profile) -> Profile:
-    """An agent that has no shell cannot get one by sending another."""
+    """Return a sub-agent's profile. It has a shell only if the agent that sends it has one."""
     has_shell = kind == "test" and "run_command" in parent.tools
     tools = (*READING, "run_command") if has_shell else READING
     return Profile(kind, "A sub-agent", _PROMPTS[kind], tools, _STEPS, parent.confirm_mode)
 
 
-def _answer(aside: Aside, profile: Profile, task: str) -> str:
+def _answer(agent: Aside, profile: Profile, task: str) -> str:
     try:
-        answer = aside.ask(profile, task)
+        answer = agent.ask(profile, task)
     except Fault as fault:
         # If the provider is at fault, the parent's next request will show whether it still is.
         is_final = fault.row.ends_run and fault.row.stop_reason != "llm_error"
-        if is_final or fault is aside.context.halt.fault:
+        if is_final or fault is agent.context.halt.fault:
             raise
-        aside.conclude(agent_type=profile.name, success=False)
+        agent.conclude(agent_type=profile.name, success=False)
         evidence = f"The sub-agent failed: {fault.evidence}\n{fault.facts.get('output') or ''}"
-        raise Fault(catalog.SUBAGENT_FAILED, _shortened(evidence.strip(), aside.context)) from fault
-    aside.conclude(agent_type=profile.name, success=True)
+        raise Fault(catalog.SUBAGENT_FAILED, _shortened(evidence.strip(), agent.context)) from fault
+    agent.conclude(agent_type=profile.name, success=True)
     return answer
 
 

@@ -1,4 +1,4 @@
-"""A row of the catalog as it happened: raised as a `Fault`, recorded as a `Failure`."""
+"""A row of the catalog as it happened: raised as a `Fault`, and recorded as a `Failure`."""
 
 import errno
 import os
@@ -13,14 +13,17 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Failure(Struct, frozen=True):
+    """A fault as results and journals hold it, with its remedy filled in."""
+
     code: str
     step: int | None
-    """The step at which the trouble began, counted from 1."""
+    """The step at which the problem began, counted from 1."""
     evidence: str
     remedy: str
 
     @property
     def row(self) -> Row:
+        """The catalog's row for this failure's code."""
         return catalog.ROWS[self.code]
 
 
@@ -40,7 +43,7 @@ class Fault(Exception):
 
     @classmethod
     def of(cls, error: Exception) -> "Fault":
-        """Name any exception, so that no traceback has to reach a user."""
+        """Return any exception as a fault, so that no traceback has to reach a user."""
         if isinstance(error, Fault):
             return error
         if isinstance(error, OSError) and error.errno in _NO_ROOM:
@@ -48,6 +51,7 @@ class Fault(Exception):
         return cls(catalog.INTERNAL_ERROR, f"{type(error).__name__}: {error}{_origin(error)}")
 
     def failure(self, run_id: str | None = None, step: int | None = None) -> Failure:
+        """Return this fault as it is recorded, with the run's id and facts in its remedy."""
         fields = _Fields(self.facts, run_id=run_id or "RUN")
         remedy = self.row.remedy.format_map(fields)
         return Failure(self.row.code, self.facts.get("step", step), self.evidence, remedy)

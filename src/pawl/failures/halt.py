@@ -1,4 +1,4 @@
-"""Stopping work from outside it: a deadline or a signal ends whatever is being waited for."""
+"""Stop work from outside it: a deadline or a signal ends whatever is being waited for."""
 
 import math
 import threading
@@ -10,7 +10,7 @@ from pawl.failures.fault import Fault
 
 
 class Halt:
-    """Trips once, from any thread, and keeps the reason."""
+    """A request to stop. Any thread can trip it, once, and it keeps the fault that says why."""
 
     def __init__(self) -> None:
         self.fault: Fault | None = None
@@ -21,9 +21,11 @@ class Halt:
 
     @property
     def seconds_left(self) -> float:
+        """The time until the deadline, which is infinite if there is none."""
         return self._deadline - time.monotonic()
 
     def trip(self, fault: Fault) -> None:
+        """Ask the work to stop with this fault. Only the first call counts."""
         with self._lock:
             if self.fault is None:
                 self.fault = fault
@@ -32,10 +34,12 @@ class Halt:
                     wake()
 
     def check(self) -> None:
+        """Raise the fault if this has tripped."""
         if self.fault is not None:
             raise self.fault
 
     def sleep(self, seconds: float) -> None:
+        """Wait for some seconds, but raise the fault as soon as this trips."""
         self._tripped.wait(seconds)
         self.check()
 
@@ -53,7 +57,7 @@ class Halt:
 
     @contextmanager
     def within(self, seconds: float | None, overdue: Fault) -> Iterator["Halt"]:
-        """A halt that trips with this one, or with `overdue` once the time is up."""
+        """Yield a halt that trips with this one, or with `overdue` once the time is up."""
         inner = Halt()
         inner._deadline = min(self._deadline, time.monotonic() + (seconds or math.inf))
         timer = threading.Timer(seconds or 0, inner.trip, [overdue])

@@ -1,4 +1,4 @@
-"""Finding rows by what a person has to hand: a code, a guide's number or an exit status."""
+"""Find rows of the catalog by a code, a guide's section number or an exit status."""
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -17,10 +17,12 @@ EXITS = {
 
 
 def exit_named(topic: str) -> int | None:
+    """Return the exit status that a topic names, if it is one of pawl's."""
     return next((status for status in EXITS if str(status) == topic.strip()), None)
 
 
 def rows_about(topic: str) -> list[Row]:
+    """Return the rows for a code, a section number or an exit status, or raise a `Fault`."""
     if (status := exit_named(topic)) is not None:
         return [row for row in catalog.ROWS.values() if row.can_fail and row.exit == status]
     name = _plain(topic)
@@ -36,7 +38,7 @@ def rows_about(topic: str) -> list[Row]:
 
 
 def general_remedy(row: Row) -> str:
-    """With names in capitals where a run's own values would stand."""
+    """Return a row's remedy with names in capitals where a run's own values would stand."""
     return Fault(row, "").failure().remedy
 
 

@@ -43,11 +43,13 @@ class Recovery(StrEnum):
 
 
 class Row(Struct, frozen=True):
+    """One kind of failure: its code, what pawl does about it, and what the user can do."""
+
     code: str
     recovery: Recovery
     meaning: str
     remedy: str
-    """May hold `{name}` fields, which are filled from the facts of the fault."""
+    """What the user can do. It may hold `{name}` fields, which the fault's facts fill in."""
     exit: int = 1
     stop_reason: StopReason = "error"
     ends_run: bool = False
@@ -57,8 +59,10 @@ class Row(Struct, frozen=True):
 
     @property
     def status(self) -> Status:
+        """The status of a run that ends with this failure."""
         return "partial" if self.exit in _PARTIAL_EXITS else "failed"
 
     @property
     def can_fail(self) -> bool:
+        """Whether this can end a run, as opposed to being only noted or ruled out."""
         return self.recovery not in (Recovery.REPORT, Recovery.NOTE, Recovery.PREVENT)

@@ -1,1 +1,1 @@
-"""The append-only record of a run, and the folds over it."""
+"""The append-only record of a run, and the state that is derived from it."""

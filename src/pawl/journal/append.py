@@ -1,10 +1,10 @@
-"""Appending to a file of lines."""
+"""Append lines to a file, wholly or not at all."""
 
 import os
 
 
 def append_whole(fd: int, lines: bytes) -> None:
-    """All or nothing, since half a line would spoil the next one too."""
+    """Write all of `lines`, or none if that fails, since half a line would spoil the next too."""
     written = 0
     try:
         while written < len(lines):

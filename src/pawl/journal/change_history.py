@@ -1,4 +1,7 @@
-"""Who changed a workspace, and in which order, as a fold over the journal."""
+"""Derive from the journal who changed a workspace, and in which order.
+
+Time is divided into windows. Each has one author, and a snapshot on either side.
+"""
 
 import re
 from collections.abc import Collection
@@ -22,7 +25,7 @@ class Span(Struct):
     after: str
     closed_at: float
     bystander: Author
-    """The author of whatever the window does not cover."""
+    """The author of the changes to paths that the window does not cover."""
     git: GitState | None
     """The repository when the window opened."""
     git_commands: tuple[str, ...] = ()
@@ -31,6 +34,7 @@ class Span(Struct):
 
     @property
     def before(self) -> str:
+        """The snapshot with which the window opened."""
         return self.window.snapshot
 
     def author_of(self, path: str) -> Author:
@@ -55,7 +59,7 @@ class History:
     def __init__(self) -> None:
         self.entries: list[Span | GitChanged] = []
         self.window: WindowOpened | None = None
-        """The latest one, which is still open."""
+        """The latest window, which is still open."""
         self.opened_at = 0.0
         self.git: GitState | None = None
         self.home: GitState | None = None
@@ -73,7 +77,7 @@ class History:
 
     @property
     def snapshot(self) -> str:
-        """The files as they were last seen."""
+        """The latest snapshot of the files."""
         return self.window.snapshot if self.window else ""
 
     def open(self, window: WindowOpened, at: float) -> None:
@@ -97,12 +101,13 @@ class History:
         self.home = self._first = None
 
     def add_git_change(self, change: GitChanged) -> None:
+        """Add a change that the run made to the repository."""
         self.entries.append(change)
         if change.keys is None or "HEAD" in change.keys:
             self.home = change.after
 
     def note_call(self, call: events.ToolStarted) -> None:
-        """Remember what a call names. Another agent makes many calls within one window."""
+        """Remember the paths or command of a call. An external worker makes many in a window."""
         names = ("command", "cmd", "path", "file_path", "filePath", "changes")
         words = " ".join(str(call.arguments[name]) for name in names if name in call.arguments)
         is_within = self.window and self.window.author == "command"

@@ -1,4 +1,4 @@
-"""A conversation, as a fold over the events of one scope. It only grows, until it is compacted."""
+"""Derive a conversation from the events of one scope."""
 
 from collections import Counter
 
@@ -13,6 +13,8 @@ _TOKENS_AROUND_A_MESSAGE = 50
 
 
 class Conversation:
+    """The messages that an agent has exchanged so far. They only grow, until they are compacted."""
+
     def __init__(self) -> None:
         self.agent: events.AgentStarted | None = None
         self.messages: list[Message] = []
@@ -20,11 +22,11 @@ class Conversation:
         self.reply: Reply | None = None
         """The latest reply, until something is said in return."""
         self.results: list[events.ToolFinished] = []
-        """Those of the latest reply."""
+        """The results of the latest reply's calls."""
         self.unanswered: list[Call] = []
         self.in_flight: events.ToolStarted | None = None
         self.fed_back: Counter[str] = Counter()
-        """How often each failure was put to the model, since the attempt was last taken up."""
+        """How often each failure went back to the model since the attempt was last resumed."""
         self.size = 0
         """Bytes of text in the messages."""
         self.measured: tuple[int, int] | None = None
@@ -35,6 +37,7 @@ class Conversation:
         self._results_summarised = 0
 
     def apply(self, event: events.Stored) -> None:
+        """Update the conversation with one event."""
         match event:
             case events.AgentStarted():
                 self.agent = event
@@ -97,6 +100,7 @@ class Conversation:
 
 
 def size_of(message: Message) -> int:
+    """Return the bytes of text in a message, including those of its tool calls."""
     size = len(message.text.encode())
     if isinstance(message, Reply):
         size += sum(len(call.name) + len(call.arguments.encode()) for call in message.calls)
@@ -110,6 +114,7 @@ def _size_as_sent(message: Message) -> int:
 
 
 def maskable_size(message: Message) -> int:
+    """Return a tool result's size if it is long enough to be worth hiding, and else 0."""
     worth_it = isinstance(message, ToolResult) and len(message.text) > _WORTH_MASKING
     return size_of(message) if worth_it else 0
 

@@ -1,4 +1,8 @@
-"""Events of an attempt: its sandbox, snapshots, gates and hooks."""
+"""The events of a run, of its attempts and of their conversations.
+
+They are a stored format. Add a field with a default, and never rename or remove a field or a tag.
+In a conversation, a step is one reply and the calls in it, and steps count from 1.
+"""
 
 from typing import Any, Literal
 
@@ -8,6 +12,9 @@ from pawl.failures.fault import Failure, Fault
 from pawl.journal.messages import Reply
 from pawl.settings.schema import Settings
 
+FORMAT = 1
+"""The version of the journal's format."""
+
 Facts = dict[str, Any]
 
 
@@ -16,6 +23,8 @@ class Event(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
+    """A file that was created, modified or deleted."""
+
     path: str
     action: Literal["created", "modified", "deleted"]
 
@@ -28,28 +37,32 @@ class Verdict(Struct, frozen=True):
     """Required gates were set, and pawl saw them pass on the final files."""
     failure: Failure | None = None
     facts: Facts = {}
-    """Those of the failure."""
+    """The facts of the failure, if there is one."""
     changes: tuple[Change, ...] = ()
     tests_changed: tuple[str, ...] = ()
-    """What judges the work and was changed by it, with the cross-check's consent."""
+    """The tests and test settings that the work changed and the cross-check accepted."""
     snapshot: str | None = None
-    """The files that it holds for."""
+    """The snapshot of the files that the verdict holds for."""
     gates: tuple[str, ...] = ()
     """The commands of the required gates that passed on those files."""
 
     @property
     def ends_run(self) -> bool:
+        """Whether it is a failure that no later attempt could overcome."""
         return bool(self.failure and self.failure.row.ends_run and not self.facts.get("local"))
 
     @classmethod
     def failed(
         cls, fault: Fault, run_id: str, step: int | None = None, output: str | None = None
     ) -> "Verdict":
+        """Return the verdict for work that a fault has ended."""
         facts = dict(fault.facts)
         return cls(facts.pop("output", output), failure=fault.failure(run_id, step), facts=facts)
 
 
 class RunStarted(Event, frozen=True, tag="run_started"):
+    """The first event of a journal, with all that is needed to resume the run."""
+
     format: int
     run_id: str
     task: str
@@ -57,10 +70,12 @@ class RunStarted(Event, frozen=True, tag="run_started"):
     arguments: Facts
     settings: Settings
     variables: Facts = field(default_factory=dict)
-    """What the environment said. On a resume it counts only where it has changed."""
+    """The settings that came from the environment. On a resume, only changed ones count."""
 
 
 class RunResumed(Event, frozen=True, tag="run_resumed"):
+    """The run was resumed, with these settings."""
+
     settings: Settings
     variables: Facts = field(default_factory=dict)
 
@@ -70,15 +85,17 @@ class DiffTaken(Event, frozen=True, tag="diff_taken"):
 
     diff: str
     changes: tuple[Change, ...] = ()
-    """Unlike those of the run's verdict, they include the work in worktrees."""
+    """The changed files. Unlike those of the run's verdict, they include work in worktrees."""
 
 
 class RunFinished(Event, frozen=True, tag="run_finished"):
+    """The run ended. It may still be resumed."""
+
     verdict: Verdict
 
 
 class Noticed(Event, frozen=True, tag="noticed"):
-    """A row of the catalog that did not stop the work."""
+    """A fault that did not stop the work."""
 
     code: str
     evidence: str
@@ -97,7 +114,7 @@ StageStatus = Literal["queued", "running", "passed", "failed", "rolled_back", "s
 
 
 class StageChanged(Event, frozen=True, tag="stage_changed"):
-    """A workflow's own unit of work. Its attempts are called `name`, or `name-` and more."""
+    """A stage has a new status. Its attempts are called `name`, or `name-` and more."""
 
     name: str
     kind: str
@@ -111,7 +128,7 @@ class StageChanged(Event, frozen=True, tag="stage_changed"):
 
 
 class TopicPublished(Event, frozen=True, tag="topic_published"):
-    """An event of a hats run."""
+    """A hat, or the loop itself, published an event."""
 
     iteration: int
     topic: str
@@ -121,6 +138,8 @@ class TopicPublished(Event, frozen=True, tag="topic_published"):
 
 
 class TopicRouted(Event, frozen=True, tag="topic_routed"):
+    """An event of a hats run was assigned to the hat `target`."""
+
     iteration: int
     topic: str
     target: str
@@ -128,7 +147,7 @@ class TopicRouted(Event, frozen=True, tag="topic_routed"):
 
 
 class Remembered(Event, frozen=True, tag="remembered"):
-    """The outcome of something that a workflow does once, however often it is resumed."""
+    """The result of something that a workflow does once, however often it is resumed."""
 
     key: str
     value: Any
@@ -149,6 +168,8 @@ RunEvent = (
 
 
 class AttemptStarted(Event, frozen=True, tag="attempt_started"):
+    """An attempt began. The record's scope is its name."""
+
     task: str
     root: str
     place: str | None = None
@@ -156,6 +177,8 @@ class AttemptStarted(Event, frozen=True, tag="attempt_started"):
 
 
 class Confined(Event, frozen=True, tag="confined"):
+    """The attempt's commands run in this sandbox."""
+
     tier: str
     """The kind of sandbox that the attempt's commands run in."""
     detail: str = ""
@@ -167,9 +190,9 @@ class GitState(Struct, frozen=True):
     branch: str | None
     commit: str | None
     index: str | None
-    """The name of a private copy."""
+    """The name of a private copy of the index."""
     stashes: tuple[tuple[str, str], ...]
-    """Each one's commit and message, oldest first."""
+    """The commit and the message of each stash, oldest first."""
     refs: str | None = None
     """The name of a private list of the branches and tags."""
     operation: str | None = None
@@ -187,17 +210,17 @@ class WindowOpened(Event, frozen=True, tag="window_opened", omit_defaults=True):
     author: Author
     snapshot: str
     git: GitState | None = None
-    """Present if it differs from the last one that was recorded."""
+    """The repository's state, if it differs from the last one that was recorded."""
     paths: tuple[str, ...] | None = None
     """The only files that the author changes, if they are known."""
     commit: str | None = None
     """The commit that pawl is about to check out."""
     git_commands: tuple[str, ...] = ()
-    """Those that changed the repository in the window before this one."""
+    """The git commands that changed the repository in the window before this one."""
     late: tuple[str, ...] = ()
     """The files that changed after pawl was killed in the window before this one."""
     unclear: tuple[str, ...] = ()
-    """The files that changed while another agent was thinking, in the window before this one."""
+    """The files that changed while an external worker was thinking, in the window before."""
     never_owned: tuple[str, ...] = ()
     """In a journal that had no windows so far, the files that no worker changed."""
 
@@ -226,19 +249,21 @@ class GitChanged(Event, frozen=True, tag="git_changed", omit_defaults=True):
 
 
 class SnapshotTaken(Event, frozen=True, tag="snapshot_taken"):
+    """The files were saved in a snapshot with a label, such as `start` or `end`."""
+
     label: str
     snapshot: str
     commit: str | None = None
     """The commit that was checked out."""
     git: GitState | None = None
     step: int | None = None
-    """Set on a checkpoint."""
+    """The step's number, if the snapshot is a checkpoint."""
     files: int = 0
-    """How many differ from the checkpoint before."""
+    """How many files differ from the checkpoint before."""
 
 
 class RolledBack(Event, frozen=True, tag="rolled_back"):
-    """Written first, so that a rollback which is cut short can be undone too."""
+    """A rollback began. It is written first, so that one which is cut short can be undone too."""
 
     before: SnapshotTaken
     target: SnapshotTaken
@@ -246,13 +271,17 @@ class RolledBack(Event, frozen=True, tag="rolled_back"):
 
 
 class GateStarted(Event, frozen=True, tag="gate_started"):
+    """A gate began to run."""
+
     name: str
     command: str
     trial: str | None = None
-    """What it is run on, if not the work as it stands: old tests on the new code, say."""
+    """What the gate runs on, if not the work as it stands: old tests on the new code, say."""
 
 
 class GateFinished(Event, frozen=True, tag="gate_finished"):
+    """A gate ended, with this output."""
+
     name: str
     command: str
     required: bool
@@ -265,19 +294,23 @@ class GateFinished(Event, frozen=True, tag="gate_finished"):
 
 
 class HookFinished(Event, frozen=True, tag="hook_finished"):
+    """A hook ended, with this output."""
+
     event: str
     name: str
     exit_code: int
     output: str
     seconds: float
     code: str | None = None
-    """It denied, crashed or timed out."""
+    """The failure, if the hook denied, crashed or timed out."""
     step: int | None = None
     tool: str | None = None
     facts: Facts = field(default_factory=dict)
 
 
 class AttemptFinished(Event, frozen=True, tag="attempt_finished"):
+    """An attempt ended with this verdict."""
+
     verdict: Verdict
 
 
@@ -297,6 +330,8 @@ AttemptEvent = (
 
 
 class AgentStarted(Event, frozen=True, tag="agent_started"):
+    """A worker began or continued a conversation, with this system prompt and these tools."""
+
     agent: str
     model: str
     system: str
@@ -305,20 +340,26 @@ class AgentStarted(Event, frozen=True, tag="agent_started"):
 
 
 class Told(Event, frozen=True, tag="told"):
+    """The model is given a message: its task, or feedback."""
+
     text: str
     code: str | None = None
     """The failure that this feeds back, if it is not the task."""
 
 
 class ModelAsked(Event, frozen=True, tag="model_asked"):
+    """A request is about to be sent."""
+
     step: int
     model: str
     messages: int
     purpose: str
-    """`agent` for a turn of the conversation; anything else is a request on the side."""
+    """It is `agent` for a turn of the conversation, and else names a request such as a summary."""
 
 
 class ModelReplied(Event, frozen=True, tag="model_replied"):
+    """A model answered, at this cost."""
+
     step: int
     reply: Reply
     purpose: str
@@ -329,6 +370,8 @@ class ModelReplied(Event, frozen=True, tag="model_replied"):
 
 
 class ModelFailed(Event, frozen=True, tag="model_failed"):
+    """A request failed."""
+
     step: int
     model: str
     code: str
@@ -341,24 +384,24 @@ class ModelFailed(Event, frozen=True, tag="model_failed"):
 
 
 class Masked(Event, frozen=True, tag="masked"):
-    """The long results in the first `messages` messages gave way to a note on how to read them."""
+    """Long results in the first `messages` messages were replaced by a note on how to read them."""
 
     messages: int
 
 
 class Summarised(Event, frozen=True, tag="summarised"):
-    """The first `messages` messages, but for the task, gave way to a summary."""
+    """The first `messages` messages, except the task, were replaced by a summary."""
 
     messages: int
     summary: str
 
 
 class ReasoningDropped(Event, frozen=True, tag="reasoning_dropped"):
-    """The replies so far go back without their reasoning and signatures."""
+    """From now on, the replies so far are sent without their reasoning and signatures."""
 
 
 class AsideFinished(Event, frozen=True, tag="aside_finished"):
-    """A conversation inside an attempt came to its end: a review, say."""
+    """A sub-agent's conversation inside an attempt, such as a review, came to its end."""
 
     purpose: str
     steps: int
@@ -374,11 +417,15 @@ class SpentElsewhere(Event, frozen=True, tag="spent_elsewhere"):
 
 
 class SpendWarned(Event, frozen=True, tag="spend_warned"):
+    """The spend passed `costs.warn_at_usd`."""
+
     warn_at_usd: float
     spent_usd: float
 
 
 class ToolStarted(Event, frozen=True, tag="tool_started"):
+    """A tool call is about to run."""
+
     step: int
     call_id: str
     tool: str
@@ -387,6 +434,8 @@ class ToolStarted(Event, frozen=True, tag="tool_started"):
 
 
 class ToolFinished(Event, frozen=True, tag="tool_finished"):
+    """A tool call ended, successfully or not."""
+
     step: int
     call_id: str
     tool: str
@@ -416,6 +465,8 @@ ConversationEvent = (
 
 
 class TextStreamed(Event, frozen=True):
+    """A piece of a reply's text arrived."""
+
     text: str
 
 
@@ -434,11 +485,11 @@ class Waiting(Event, frozen=True):
 
 
 Fleeting = TextStreamed | HttpTraffic | Waiting
+"""The events that observers are shown and that are never stored."""
 
-
-FORMAT = 1
 
 Stored = RunEvent | AttemptEvent | ConversationEvent
+"""The events that a journal can hold."""
 
 
 class Record(Struct, frozen=True):

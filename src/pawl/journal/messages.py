@@ -1,4 +1,4 @@
-"""One neutral transcript. Vendors' field names stay inside their adapters."""
+"""The messages of a conversation, in one form for all providers. Adapters translate them."""
 
 from collections.abc import ValuesView
 from contextlib import suppress
@@ -11,25 +11,31 @@ _DEEPEST_ARGUMENTS = 64
 
 
 class Text(Struct, frozen=True, omit_defaults=True, tag="text"):
+    """A piece of a reply's text."""
+
     text: str
     opaque: dict[str, Any] | None = None
     """What the provider attached and wants back, such as an id or a signature."""
 
 
 class Reasoning(Struct, frozen=True, tag="reasoning"):
+    """A piece of a reply's reasoning, which pawl does not read."""
+
     opaque: dict[str, Any]
     """The provider's own block, which goes back to the same model exactly as it came."""
 
 
 class Call(Struct, frozen=True, omit_defaults=True, tag="call"):
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: str
-    """As the model wrote them, valid JSON or not."""
+    """The arguments as the model wrote them, whether or not they are valid JSON."""
     opaque: dict[str, Any] | None = None
 
     def parsed(self) -> dict[str, Any]:
-        """The arguments, or a `ValueError`. What is returned is safe to walk by recursion."""
+        """Return the arguments, or raise `ValueError`. The result is safe to walk by recursion."""
         with suppress(RecursionError):
             values = msgspec.json.decode(self.arguments.strip() or "{}", type=dict[str, Any])
             if _depth(values) <= _DEEPEST_ARGUMENTS:
@@ -38,7 +44,7 @@ class Call(Struct, frozen=True, omit_defaults=True, tag="call"):
 
     @property
     def sent_back(self) -> str:
-        """The arguments in later requests. Servers refuse a history with malformed ones."""
+        """The arguments for later requests: `{}` if malformed, since servers refuse those."""
         try:
             return self.arguments if self.parsed() else "{}"
         except ValueError:
@@ -51,6 +57,8 @@ def _depth(value: object) -> int:
 
 
 class Usage(Struct, frozen=True):
+    """The tokens that a provider counted for one request."""
+
     input_tokens: int = 0
     """The whole prompt, including what was read from or written to the cache."""
     output_tokens: int = 0
@@ -60,14 +68,16 @@ class Usage(Struct, frozen=True):
 
 
 class Prompt(Struct, frozen=True):
-    """Something said to the model."""
+    """A message to the model that is not the result of a tool."""
 
     text: str
 
 
 class Reply(Struct, frozen=True):
+    """One answer from a model: its text, reasoning and tool calls."""
+
     model: str
-    """The name as the user gave it. Opaque data goes back to this model alone."""
+    """The model's name as the user gave it. Opaque data goes back to this model alone."""
     parts: tuple[Text | Reasoning | Call, ...]
     finish: Literal["stop", "length", "refusal"] = "stop"
     usage: Usage | None = None
@@ -82,6 +92,8 @@ class Reply(Struct, frozen=True):
 
 
 class ToolResult(Struct, frozen=True):
+    """What a tool call returned, as the model reads it."""
+
     call_id: str
     text: str
     ok: bool = True

@@ -1,4 +1,4 @@
-"""Reading a journal back, and mending an end that a crash has torn."""
+"""Read a journal, and repair an end that a crash has left half written."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError)
 
 
 class Reader:
-    """Yields the whole records. Iterating again yields those that have been added since."""
+    """Yields a journal's whole records. Iterating again yields those that were added since."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -38,7 +38,7 @@ class Reader:
                     yield record
 
     def mend(self) -> Fault | None:
-        """Once all is read, cut off what is left, so that new records can follow."""
+        """After reading, cut off a half-written last record, and return a notice if one was."""
         with self.path.open("r+b") as file:
             file.seek(self.offset - 1)
             last, torn = file.read(1), file.read()

@@ -1,4 +1,4 @@
-"""The runs in the state folder."""
+"""Name, locate, list and load the runs in the state folder."""
 
 import fcntl
 import os
@@ -16,14 +16,17 @@ ABORT_POLL_SECONDS = 0.1
 
 
 def new_id() -> str:
+    """Return an id for a new run, which begins with the date and time in UTC."""
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
 
 
 def folder_of(run_id: str) -> Path:
+    """Return the folder that holds a run's journal, snapshots and outputs."""
     return state_dir() / "runs" / run_id
 
 
 def journal_of(run_id: str) -> Path:
+    """Return the path of a run's journal."""
     return folder_of(run_id) / "journal.jsonl"
 
 
@@ -33,18 +36,19 @@ def abort_request(run_id: str) -> Path:
 
 
 def fetched_mark(run_id: str) -> Path:
-    """It exists if the journal came from a remote, where anyone may have written it."""
+    """Return the file that marks a journal as fetched from a remote, where anyone may write."""
     return folder_of(run_id) / "fetched"
 
 
 def require_local(run_id: str) -> None:
+    """Raise a `Fault` if the run was fetched from a fleet's remote, and so may only be read."""
     if fetched_mark(run_id).exists():
         evidence = f"Run {run_id} was fetched from a fleet's remote, so it can only be read."
         raise Fault(catalog.CONFIG_INVALID, evidence)
 
 
 def last_written() -> dict[str, float]:
-    """When each run last wrote to its journal, newest first."""
+    """Return when each run last wrote to its journal, newest first."""
     times = {}
     with suppress(FileNotFoundError, NotADirectoryError):
         for entry in os.scandir(state_dir() / "runs"):
@@ -55,11 +59,12 @@ def last_written() -> dict[str, float]:
 
 
 def newest_first(times: dict[str, float]) -> dict[str, float]:
-    """Ids begin with their date, so they settle a tie."""
+    """Sort times by run id, newest first. Ids begin with their date, so they settle a tie."""
     return dict(sorted(times.items(), key=lambda item: item[::-1], reverse=True))
 
 
 def is_running(run_id: str) -> bool:
+    """Return whether a process holds the lock on the run's journal."""
     with journal_of(run_id).open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -69,6 +74,7 @@ def is_running(run_id: str) -> bool:
 
 
 def load(run_id: str) -> RunState:
+    """Read a run's whole journal, and return its state."""
     state = RunState()
     for record in Reader(journal_of(run_id)):
         state.record(record)

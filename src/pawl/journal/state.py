@@ -1,4 +1,4 @@
-"""Where a run stands, as a fold over its journal. The engine and the views share it."""
+"""Derive from its journal where a run stands. The engine and the views share this state."""
 
 import os
 from collections import Counter, defaultdict
@@ -21,6 +21,8 @@ WORKSPACE = "."
 
 
 class ToolUse(Struct, omit_defaults=True):
+    """One finished tool call, as results list it."""
+
     name: str
     success: bool
     path: str | None = None
@@ -28,6 +30,8 @@ class ToolUse(Struct, omit_defaults=True):
 
 
 class Spend:
+    """What a run has cost so far, in total and by purpose, attempt and scope."""
+
     def __init__(self) -> None:
         self.usd = 0.0
         self.by_purpose: defaultdict[str, float] = defaultdict(float)
@@ -38,6 +42,7 @@ class Spend:
         self.warned = False
 
     def add(self, scope: str, purpose: str, usd: float, estimated: bool) -> None:
+        """Book a cost."""
         self.usd += usd
         self.by_purpose[purpose] += usd
         self.by_attempt[attempt_of(scope)] += usd
@@ -46,6 +51,8 @@ class Spend:
 
 
 class AttemptState:
+    """What the journal says of one attempt: its snapshots, its gates and its verdict."""
+
     def __init__(
         self, started: events.AttemptStarted, at: float, place: str, stage: str | None
     ) -> None:
@@ -56,7 +63,7 @@ class AttemptState:
         """Where each labelled snapshot lies in the history of its place."""
         self.taken: dict[str, events.SnapshotTaken] = {}
         self.snapshots: dict[str, str] = {}
-        """By label, with the newest last."""
+        """The attempt's snapshots by label, with the newest last."""
         self.commit: str | None = None
         self.gates: dict[str, events.GateFinished] = {}
         """The latest result of each gate."""
@@ -68,19 +75,21 @@ class AttemptState:
 
 
 class RunState(Observer):
+    """All that a run's journal says so far. It is updated with each record."""
+
     started: events.RunStarted
     taken_up: events.RunStarted | events.RunResumed
-    """The latest of them, which has the settings in force."""
+    """The latest start or resume, which has the settings in force."""
 
     def __init__(self) -> None:
         self.attempts: dict[str, AttemptState] = {}
         self.histories: defaultdict[str, History] = defaultdict(History)
-        """For the workspace and each worktree, by its place."""
+        """The change history of the workspace and of each worktree, by its place."""
         self.notices: dict[str, events.Noticed] = {}
-        """Those that the result lists, by their text."""
+        """The notices that the result lists, by their text."""
         self.conversations: defaultdict[str, Conversation] = defaultdict(Conversation)
         self.stages: dict[str, list[events.StageChanged]] = {}
-        """All that has been said of each, with the latest last."""
+        """The statuses that each stage has had, with the latest last."""
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self.remembered: dict[str, Any] = {}
         self.topics = 0
@@ -89,9 +98,9 @@ class RunState(Observer):
         """How often the run has ended and been resumed. A kill is no ending."""
         self.spend = Spend()
         self.model: str | None = None
-        """The one that answered last."""
+        """The model that answered last."""
         self.turns: Counter[str] = Counter()
-        """Of each model."""
+        """How many turns each model has taken."""
         self.sandbox: str | None = None
         self.tool_steps = 0
         self.tools_used: list[ToolUse] = []
@@ -109,7 +118,7 @@ class RunState(Observer):
 
     @property
     def seconds(self) -> float:
-        """Without the time between a stop and its resume."""
+        """How long the run has worked, without the time between a stop and its resume."""
         return self.updated_at - self.started_at - self._idle
 
     @property
@@ -262,9 +271,10 @@ def _advance(attempt: AttemptState, event: events.Stored, history: History) -> N
 
 
 def source_of(scope: str, purpose: str) -> str:
-    """What a request is booked under. Those in `main/review-3` count as `review`."""
+    """Return what a request is booked under. Those in `main/review-3` count as `review`."""
     return scope.partition("/")[2].partition("-")[0] or purpose
 
 
 def attempt_of(scope: str) -> str:
+    """Return the name of the attempt that a scope lies in."""
     return scope.partition("/")[0]

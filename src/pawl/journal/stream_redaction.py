@@ -1,4 +1,4 @@
-"""Redacting what arrives in pieces, any of which may end inside a secret."""
+"""Redact text that arrives in pieces, any of which may end inside a secret."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,14 @@ from pawl.secrets.redaction import Redactor
 
 
 class Streams:
+    """Holds back the end of each stream for as long as it could be the start of a secret."""
+
     def __init__(self) -> None:
         self._held: dict[tuple[str, str | None], str] = {}
-        """By scope and heading; the model's text has no heading."""
+        """The text held back, by scope and heading. The model's own text has no heading."""
 
     def passed(self, scope: str, event: Fleeting, redactor: Redactor) -> Fleeting:
-        """As much as is safe to show now."""
+        """Return as much of an event as is safe to show now."""
         match event:
             case TextStreamed(text):
                 heading = None
@@ -26,7 +28,7 @@ class Streams:
         return _event(heading, text)
 
     def ended(self, scope: str) -> Iterator[Fleeting]:
-        """What was held back and did not become a secret."""
+        """Yield what was held back in a scope and did not turn out to be a secret."""
         for key in [key for key in self._held if key[0] == scope]:
             yield _event(key[1], self._held.pop(key))
 

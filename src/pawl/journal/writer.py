@@ -1,13 +1,10 @@
-"""The journal: an event is written before anyone acts on it or hears of it."""
+"""Write a run's journal. An event is written before anyone acts on it or is told of it."""
 
-import errno
 import fcntl
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -16,70 +13,11 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import events
 from pawl.journal.append import append_whole
+from pawl.journal.disk_sync import Syncer
 from pawl.journal.events import Fleeting, Noticed, Record, Stored
 from pawl.journal.stream_redaction import Streams
 from pawl.secrets.known import Secrets
 from pawl.secrets.redaction import with_texts
-
-# The run's folder, `runs`, the state folder and its parent may each have a new entry.
-_FOLDERS_ABOVE = 4
-_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
-
-
-class Syncer:
-    """Syncs a file in a thread. All the requests that arrive during one sync share the next."""
-
-    def __init__(self, fd: int, path: Path) -> None:
-        self.error: OSError | None = None
-        """Why a sync failed. What was written before it may not be on the disk."""
-        self._fd, self._path = fd, path
-        self._wanted = threading.Event()
-        self._is_closing = False
-        self._thread = threading.Thread(target=self._serve, name="journal sync", daemon=True)
-
-    def request(self) -> None:
-        """Have everything that is written so far synced soon. Call it from one thread at a time."""
-        self._wanted.set()
-        if not self._thread.ident:
-            self._thread.start()
-
-    def close(self) -> None:
-        """Sync once more, and wait for that."""
-        self._is_closing = True
-        self.request()
-        self._thread.join()
-
-    def _serve(self) -> None:
-        for folder in self._path.parents[:_FOLDERS_ABOVE]:
-            _sync_folder(folder)
-        is_last = False
-        while not is_last:
-            self._wanted.wait()
-            self._wanted.clear()
-            is_last = self._is_closing
-            try:
-                _sync(self._fd)
-            except OSError as error:
-                if error.errno not in _UNSUPPORTED:
-                    self.error = error
-
-
-def _sync(fd: int) -> None:
-    if sys.platform == "darwin":
-        with suppress(OSError):  # There, `fsync` leaves the data in the drive's cache.
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(fd)
-
-
-def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # It may be unreadable, and some file systems sync no folders.
-        fd = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(fd)
-        finally:
-            os.close(fd)
-
 
 # Each of these is followed by a wait or an effect, or records something that was paid for or done.
 # A sync covers all earlier records too.
@@ -106,23 +44,23 @@ _NEAR_OUTPUT = (
 
 
 class Observer:
-    """A fold or a view. Calls come one at a time, in the journal's order."""
+    """Is told of each event of a run. Calls come one at a time, in the journal's order."""
 
     def recall(self, record: Record) -> None:
-        """A record from before the run was resumed."""
+        """Take a record that was written before the run was resumed."""
 
     def record(self, record: Record) -> None:
-        pass
+        """Take a record that has just been written."""
 
     def glimpse(self, scope: str, event: Fleeting) -> None:
-        pass
+        """Take an event that is shown and never stored, such as a piece of streamed text."""
 
     def close(self) -> None:
-        pass
+        """Release what the observer holds. No record follows."""
 
 
 class JournalFile:
-    """The one writer of a run's journal. Secrets go no further: all else is a fold over it."""
+    """The one writer of a run's journal. It redacts each event, so no observer sees a secret."""
 
     def __init__(self, path: Path, fold: Observer, secrets: Secrets | None = None) -> None:
         self.path = path
@@ -143,6 +81,7 @@ class JournalFile:
         self._syncer = Syncer(self._fd, path)
 
     def append(self, scope: str, event: Stored) -> None:
+        """Redact an event, write it, and pass it to the observers."""
         with self._lock:
             for rest in self._streams.ended(scope):
                 self._glimpse(scope, rest)
@@ -163,14 +102,17 @@ class JournalFile:
             self.publish(record)
 
     def publish(self, record: Record) -> None:
+        """Pass a record to the run's state and to the observers, without writing it."""
         self._fold.record(record)
         self._tell_views(lambda view: view.record(record))
 
     def show(self, scope: str, event: Fleeting) -> None:
+        """Redact an event that is not stored, and pass it to the observers."""
         with self._lock:
             self._glimpse(scope, self._streams.passed(scope, event, self.secrets.redactor))
 
     def close(self) -> None:
+        """Close the observers, flush the file to the disk, and release its lock."""
         try:
             self._tell_views(lambda view: view.close())
         finally:
@@ -191,7 +133,7 @@ class JournalFile:
             raise _unwritable(error) from error
 
     def _tell_views(self, tell: Callable[[Observer], None]) -> None:
-        """A broken view, such as a terminal that has gone, does not take the run with it."""
+        """Call each observer. One that raises, say for a closed terminal, is dropped and noted."""
         broken = []
         for view in list(self.views):
             try:
@@ -207,25 +149,30 @@ class JournalFile:
 
 
 class Journal(msgspec.Struct, frozen=True):
-    """The journal as one part of a run writes to it."""
+    """The journal as one part of a run writes to it: each event gets that part's scope."""
 
     file: JournalFile
     scope: str = ""
 
     @property
     def secrets(self) -> Secrets:
+        """The secrets that the run knows of."""
         return self.file.secrets
 
     def within(self, name: str) -> "Journal":
+        """Return the journal for a scope inside this one."""
         return Journal(self.file, f"{self.scope}/{name}" if self.scope else name)
 
     def emit(self, event: Stored) -> None:
+        """Write an event."""
         self.file.append(self.scope, event)
 
     def notice(self, fault: Fault) -> None:
+        """Write a fault that does not stop the work."""
         self.emit(Noticed(fault.row.code, fault.evidence, fault.facts))
 
     def show(self, event: Fleeting) -> None:
+        """Pass an event to the observers without storing it."""
         self.file.show(self.scope, event)
 
 
@@ -238,7 +185,7 @@ def learn_secrets(secrets: Secrets, event: Stored) -> None:
 
 
 def take_lock(fd: int, *, shared: bool = False) -> bool:
-    """False if another process has it. The kernel lets go when the holder dies."""
+    """Lock a file, or return False if another process has. A lock ends when its holder dies."""
     for _ in range(5):
         try:
             fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
@@ -252,7 +199,7 @@ def take_lock(fd: int, *, shared: bool = False) -> bool:
 
 
 def _encodable(record: Record) -> Record:
-    """As plain data, so that no field is spared."""
+    """Escape whatever is not valid Unicode. As plain data, no field of the record is skipped."""
     return msgspec.convert(with_texts(msgspec.to_builtins(record), _escaped), Record)
 
 

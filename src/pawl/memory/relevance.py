@@ -1,4 +1,4 @@
-"""What a text is about, as a set of terms that survives a change of grammar."""
+"""Reduce a text to the terms that say what it is about, whatever their grammatical form."""
 
 import re
 
@@ -13,7 +13,7 @@ _FILLER = """
 
 
 def terms(text: str) -> set[str]:
-    """Word stems and the parts of names, without the words that any plan has."""
+    """Return the word stems and the parts of names in a text, without words that any plan has."""
     return _stems(text) - _FILLER_STEMS
 
 

@@ -1,4 +1,4 @@
-"""One store of memories, whatever the format of its file."""
+"""A store of memory entries in one file, whatever that file's format."""
 
 import fcntl
 import math
@@ -17,11 +17,13 @@ from pawl.workspace.own_folder import OwnFolder
 
 
 class Entry(Struct, frozen=True):
+    """One note or lesson that a project remembers."""
+
     kind: str
-    """In lower case, such as correction or pattern."""
+    """What sort of entry it is, in lower case, such as correction or pattern."""
     text: str
     created: str = ""
-    """YYYY-MM-DD, if it is known."""
+    """The date as YYYY-MM-DD, if it is known."""
     id: str = ""
     tags: tuple[str, ...] = ()
 
@@ -40,36 +42,41 @@ class Codec(Protocol):
     """A file format. People edit these files too, so a change leaves the other bytes alone."""
 
     def entries(self, data: bytes) -> list[Entry]:
-        """Oldest first."""
+        """Return the entries in a file's content, oldest first."""
 
-    def with_entry(self, data: bytes, entry: Entry) -> bytes: ...
+    def with_entry(self, data: bytes, entry: Entry) -> bytes:
+        """Return a file's content with an entry added."""
 
-    def without(self, data: bytes, entry: Entry) -> bytes: ...
+    def without(self, data: bytes, entry: Entry) -> bytes:
+        """Return a file's content with an entry removed."""
 
 
 class Store(Struct, frozen=True):
+    """A memory file in a folder of the workspace, which several processes may change at once."""
+
     folder: OwnFolder
     name: str
     codec: Codec
 
     def search(self, query: str = "") -> list[Entry]:
-        """Those that hold every word of the query, oldest first."""
+        """Return the entries that hold every word of the query, oldest first."""
         words, entries = query.casefold().split(), self.codec.entries(self.folder.read(self.name))
         return [each for each in entries if all(word in each.text.casefold() for word in words)]
 
     def add(self, entry: Entry) -> None:
-        """What is known already is not added again."""
+        """Add an entry, unless one with the same words is there already."""
         with self.locked() as data:
             if all(known.text.split() != entry.text.split() for known in self.codec.entries(data)):
                 self.folder.write(self.name, self.codec.with_entry(data, entry))
 
     def delete(self, entry: Entry) -> None:
+        """Remove an entry from the file."""
         with self.locked() as data:
             self.folder.write(self.name, self.codec.without(data, entry))
 
     @contextmanager
     def locked(self) -> Iterator[bytes]:
-        """The file's content. The lock is on the folder, since a write replaces the file."""
+        """Lock the file's folder, since a write replaces the file, and yield its content."""
         file = self.folder.path / self.name
         try:
             with self.folder.opened(create=True) as folder:
@@ -84,7 +91,7 @@ class Store(Struct, frozen=True):
 
 
 def relevant(entries: Sequence[Entry], query: str) -> list[Entry]:
-    """Those that share a term with the query, the best last. A rarer term counts for more."""
+    """Return the entries that share a term with the query, best last. Rare terms count more."""
     wanted = terms(query)
     shared = {entry: found for entry in entries if (found := terms(entry.text) & wanted)}
     counts = Counter(term for found in shared.values() for term in found)
@@ -92,7 +99,7 @@ def relevant(entries: Sequence[Entry], query: str) -> list[Entry]:
 
 
 def rendered(entries: Sequence[Entry], limit: int) -> str:
-    """The last entries that fit in `limit` characters, as a list for a prompt."""
+    """Return the last entries that fit in `limit` characters, as a list for a prompt."""
     lines = []
     for entry in reversed(entries):
         line = f"- {entry.kind.capitalize()}: {entry.text}\n"

@@ -1,0 +1,1 @@
+"""Find the secrets that a run could meet, and replace them with placeholders."""

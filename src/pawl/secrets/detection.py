@@ -1,4 +1,4 @@
-"""Telling a secret from an ordinary value."""
+"""Tell a secret from an ordinary value, by its name and its shape."""
 
 import re
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ _STOCK = {
 
 
 def secrets_in(name: str, value: str, *, in_file: bool) -> Iterator[tuple[str, str]]:
-    """The secret parts of one variable, each with a name for its placeholder."""
+    """Yield the secret parts of one variable, each with a name for its placeholder."""
     if len(value) < SHORTEST:
         return
     words = _words(name)
@@ -55,18 +55,18 @@ def secrets_in(name: str, value: str, *, in_file: bool) -> Iterator[tuple[str, s
 
 
 def is_ordinary(value: str) -> bool:
-    """Whatever its name: it is short, a stock default, or a reference to another variable."""
+    """Return whether a value is too short, a common default, or a reference to a variable."""
     is_reference = value[:1] in "$<" and re.fullmatch(r"\$[A-Z_]+|\$[{(].*[})]|<.*>", value)
     return len(value) < SHORTEST or value.lower() in _STOCK or bool(is_reference)
 
 
 def is_wordlike(value: str) -> bool:
-    """Source code could hold it by chance."""
+    """Return whether a value is so like a word that source code could hold it by chance."""
     return len(value) <= 16 and value.replace("_", "").replace("-", "").isalpha()
 
 
 def key_shapes(text: str) -> Iterator[tuple[str, str]]:
-    """What kind of key, and the key. Those that manuals use as examples do not count."""
+    """Yield the kind and the text of each known type of key, except the examples of manuals."""
     for kind, shape in KEY_SHAPES.items():
         for key in re.findall(shape, text):
             if "EXAMPLE" not in key.upper() and len(set(key[-16:])) > 4:
@@ -98,12 +98,12 @@ def _is_secret(words: list[str], value: str, in_file: bool) -> bool:
 
 
 def _is_path(value: str) -> bool:
-    """Base64 can begin with a slash too."""
+    """Return whether a value is a path. Base64 can begin with a slash too."""
     return value.startswith(("./", "../", "~/")) or (value[0] == "/" and not _is_random(value))
 
 
 def _is_random(value: str, hex_counts: bool = False) -> bool:
-    """Hex is mostly a commit or an id when it comes from the environment."""
+    """Return whether a value looks random. Hex counts only on request, as it is mostly an id."""
     if not re.fullmatch(_TOKEN, value):
         return False
     if re.fullmatch(r"[0-9a-fA-F]{32,}", value):
@@ -127,7 +127,7 @@ def _in_url(name: str, url: str, words: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _assigned(text: str) -> Iterator[str]:
-    """From a query or a connection string, such as `Server=db;Password=...`."""
+    """Yield the secrets in a query or a connection string, such as `Server=db;Password=...`."""
     for name, value in re.findall(r"(\w+)=([^\s;&]+)", text) if "=" in text else ():
         if _is_telling(words := _words(name)) and words[-1] not in _DESCRIBING:
             yield value

@@ -1,4 +1,4 @@
-"""Files that hold secrets: finding them, noticing changes, and reading them."""
+"""Find the files that hold secrets, notice when they change, and read them."""
 
 import os
 import re
@@ -24,13 +24,14 @@ _WATCHED_FOLDERS = 128
 
 _ASSIGNMENT = r"""(?mx) ^[ \t]* (?:\#[ \t]*)? (?:export[ \t]+)? (?://\S*:)?
     ["']? (?P<name>[\w.-]+) ["']? [ \t]* (?:=|:[ \t]) [ \t]*
-    (?: (?P<armoured>-----BEGIN[\s\S]*?-----END.*)
+    (?: (?P<pem>-----BEGIN[\s\S]*?-----END.*)
       | "(?P<double>(?:[^"\\]|\\[\s\S])*)" (?=[ \t,;]*(?:\#|$))
       | (?P<quote>['`]) (?P<single>[^'`]*) (?P=quote) (?=[ \t,;]*(?:\#|$))
       | (?P<bare>.*) )"""
 
 
 def holds_secrets(name: str) -> bool:
+    """Return whether a file with this name usually holds secrets, as `.env` does."""
     if name in _NAMES:
         return True
     if not (name.endswith(".env") or name.startswith((".env.", ".env-", ".env_", ".envrc."))):
@@ -40,7 +41,7 @@ def holds_secrets(name: str) -> bool:
 
 
 def variables_in(name: str, data: bytes) -> Iterator[tuple[str, str]]:
-    """A value comes both as written and as a program would read it."""
+    """Yield each name and value in a file, both as written and as a program would read it."""
     text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     if name == ".netrc":
         passwords = re.findall(r"""\bpassword\s+(?:"([^"]*)"|(\S+))""", text)
@@ -56,7 +57,7 @@ def variables_in(name: str, data: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _readings(found: re.Match[str]) -> list[str]:
-    if quoted := found["double"] or found["single"] or found["armoured"]:
+    if quoted := found["double"] or found["single"] or found["pem"]:
         return [_unescaped(quoted), quoted]
     return [re.sub(r"(^|\s+)#.*", "", found["bare"] or "").strip().strip("\"'")]
 
@@ -69,7 +70,7 @@ def _unescaped(text: str) -> str:
 
 
 class SecretFiles:
-    """Walks the tree once, top first. After that it only looks at some timestamps."""
+    """The files with secrets in a workspace. After one walk, it only compares timestamps."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -80,14 +81,14 @@ class SecretFiles:
         self._walk = self._entries()
 
     def at_start(self) -> Iterator[tuple[str, str]]:
-        """What a bounded look finds, so that a large tree does not delay the first request."""
+        """Yield the variables that a short walk finds, so a large tree does not delay the start."""
         for name in (*sorted(_NAMES), ".env", ".env.local", KEYS_FILE):
             self.consider(name)
         deque(islice(self._walk, _ENTRIES_AT_START), maxlen=0)
         return self._read_changed()
 
     def news(self) -> Iterator[tuple[str, str]]:
-        """The variables of each file that is new or has changed."""
+        """Yield the variables of each file that is new or has changed."""
         self._pending += (path for path, old in self._folders.items() if _stamp(path) != old)
         deque(self._walk, maxlen=0)
         self._walk = self._entries()
@@ -95,11 +96,12 @@ class SecretFiles:
         return self._read_changed()
 
     def consider(self, path: str) -> None:
+        """Watch this path from now on, if its name says that it holds secrets."""
         if holds_secrets(os.path.basename(path)):
             self._files.setdefault(os.path.join(self._root, path), None)
 
     def _entries(self) -> Iterator[None]:
-        """Pauses after each entry."""
+        """Walk the folders that are pending, top first, and pause after each entry."""
         while self._pending:
             folder = self._pending.popleft()
             if folder in self._folders or len(self._folders) < _WATCHED_FOLDERS:

@@ -18,7 +18,10 @@ from pawl.secrets.redaction import PLACEHOLDER, Redactor, T, with_texts
 
 
 class Secrets:
-    """`keys` are secret whatever they look like."""
+    """Collects secrets from the environment and the workspace, and keeps a redactor for them.
+
+    `keys` count as secret whatever they look like. Variables in `pass_through` are not hidden.
+    """
 
     def __init__(self, root: Path, keys: Mapping[str, str], pass_through: Iterable[str]) -> None:
         self.redactor = Redactor({})
@@ -28,7 +31,7 @@ class Secrets:
         self._placeholders: dict[str, str] = {}
         self._uses: Counter[str] = Counter()
         self._words: dict[str, str] = {}
-        """Named like secrets, but perhaps the project's own vocabulary."""
+        """Values that are named like secrets, but may be ordinary words of the project."""
         self._written: list[str] = []
         self._files = SecretFiles(root)
         for name, key in keys.items():
@@ -46,10 +49,11 @@ class Secrets:
         self._written.append(arguments)
 
     def restored(self, stored: T) -> T:
-        """`stored` with the values that its placeholders stand for today."""
+        """Return `stored` with the values that its placeholders stand for today."""
         return with_texts(stored, lambda text: re.sub(PLACEHOLDER, self._value_of, text))
 
     def placeholders_in(self, text: str) -> list[str]:
+        """Return the placeholders in a text that stand for a known secret."""
         found = re.findall(PLACEHOLDER, text) if "[secret:" in text else []
         return [each for each in found if each in self._placeholders.values()]
 
@@ -63,6 +67,7 @@ class Secrets:
         raise Fault(catalog.SECRET_MISSING, evidence)
 
     def refresh(self) -> None:
+        """Learn the secrets in the files that are new or have changed."""
         self._learn(self._files.news(), in_file=True)
         while self._words:
             word, name = self._words.popitem()
@@ -84,7 +89,7 @@ class Secrets:
                     self._add(name, secret)
 
     def _add(self, name: str, secret: str) -> None:
-        """Line by line, since output is cut and searched by lines; and as programs print it."""
+        """Add each line of a secret, as output is cut by lines, and its JSON and URL forms."""
         name = re.sub(r"[^\w.-]", "_", name)
         text = secret.encode(errors="replace").decode()
         for line in map(str.strip, text.splitlines()):
@@ -103,11 +108,11 @@ class Secrets:
             self.redactor = Redactor(hidden)
 
     def _is_the_models_own(self, secret: str) -> bool:
-        """A test password that it made up, say. Hiding that would only hinder it."""
+        """Return whether the model wrote it, as a test password say. Hiding that only hinders."""
         return any(secret in call for call in self._written) and not any(key_shapes(secret))
 
     def _is_vocabulary(self, word: str) -> bool:
-        """Two or more of the project's tracked source files hold it."""
+        """Return whether two or more of the project's tracked source files hold the word."""
         search = ["git", "-c", "core.fsmonitor=false", "grep", "-lzIwF", "-e", word]
         found = subprocess.run(search, cwd=self._root, capture_output=True, check=False).stdout
         names = map(os.path.basename, os.fsdecode(found).split("\0")[:-1])

@@ -1,4 +1,4 @@
-"""Replacing known secrets with placeholders, and back."""
+"""Replace known secrets with placeholders."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ _STRUCTURE = frozenset(
 
 
 class Redactor:
-    """`placeholders` has one for each secret. No secret holds a line break."""
+    """Replaces secrets in text. `placeholders` has one for each, and none holds a line break."""
 
     def __init__(self, placeholders: Mapping[str, str]) -> None:
         # Longest first, since one secret may hold another.
@@ -31,17 +31,18 @@ class Redactor:
         self._signs = [*encoded, *_CUT_MARKS] if encoded else []
 
     def may_change(self, json: bytes) -> bool:
+        """Return quickly whether redacting could change this JSON. It may err towards yes."""
         return any(sign in json for sign in self._signs)
 
     def hide(self, text: str) -> str:
-        """Whole secrets only."""
+        """Replace the whole secrets in a text."""
         if found := [secret for secret in self.placeholders if secret in text]:
             pattern = "|".join(map(re.escape, found))
             return re.sub(pattern, lambda secret: self.placeholders[secret[0]], text)
         return text
 
     def redact(self, text: str, *, starts_at_cut: bool = False) -> str:
-        """Whole secrets, and what a cut has left of one."""
+        """Replace the whole secrets in a text, and the pieces of one next to where text was cut."""
         parts = re.split(_CUT, self.hide(text))
         for index in range(0, len(parts), 2):
             if index or starts_at_cut:
@@ -51,11 +52,11 @@ class Redactor:
         return "".join(parts)
 
     def unfinished(self, text: str) -> int:
-        """How many characters at the end of `text` may turn out to begin a secret."""
+        """Return how many characters at the end of `text` may turn out to begin a secret."""
         return max((_overlap(secret, text) for secret in self.placeholders), default=0)
 
     def _hide_edge(self, text: str, step: int) -> str:
-        """The start of `text` may be the end of a secret. A `step` of -1 mirrors that."""
+        """Hide the end of a secret at the start of `text`, or the reverse if `step` is -1."""
         text = text[::step]
         for secret, placeholder in self.placeholders.items():
             if size := _remainder(secret[::step], text):
@@ -64,7 +65,7 @@ class Redactor:
 
 
 def with_texts(value: T, change: Callable[[str], str]) -> T:
-    """`value` with its texts changed, but for ids and whatever a provider wants back as it was."""
+    """Return `value` with `change` applied to its strings, except ids and signed parts."""
 
     def changed(item: Any) -> Any:
         match item:
@@ -94,7 +95,7 @@ def _overlap(secret: str, text: str) -> int:
 
 
 def _remainder(secret: str, text: str) -> int:
-    """The length of the piece of `secret` that opens `text` and runs to the end of either."""
+    """Return the length of the piece of `secret` that opens `text` and runs to either's end."""
     if len(text) < _LEAST_PIECE:
         return 0
     start = -1

@@ -1,4 +1,4 @@
-"""The failure catalog: one table, in a module for each area.
+"""The failure catalog: one table of all that can go wrong, in four modules by area.
 
 Retries, results, exit codes, diagnosis and the troubleshooting page all read it.
 """

@@ -1,4 +1,4 @@
-"""Failures of a provider."""
+"""Failures of providers, replies, the context window, limits and external workers."""
 
 from pawl.failures.rows import Recovery, Row
 
@@ -235,7 +235,7 @@ INTERRUPTED = Row(
 )
 
 
-# Failures of another agent's command line.
+# Failures of an external worker.
 
 WORKER_SPAWN_FAILED = Row(
     "worker-spawn-failed",

@@ -1,4 +1,4 @@
-"""Failures of snapshots and rollback."""
+"""Failures of starting, snapshots, branches and the machine, and what only a diagnosis notes."""
 
 from pawl.failures.rows import Recovery, Row
 
@@ -173,7 +173,7 @@ ROLLBACK_INCOMPLETE = Row(
     "snapshot-apply-failed",
     Recovery.STOP,
     "A rollback could not put everything back. Nothing was lost, and it can be run again.",
-    "Mend what is in the way (a permission, or git's index.lock), then: pawl rollback {run_id}",
+    "Fix what is in the way (a permission, or git's index.lock), then: pawl rollback {run_id}",
     ends_run=True,
     sections=("FM12",),
 )
@@ -188,7 +188,7 @@ REPOSITORY_RESTORED = Row(
     "repository-restored",
     Recovery.REPORT,
     "A command deleted, damaged or replaced the git folder, and it was put back.",
-    "None is needed: the model is told. If a script of the project does this, mend the script.",
+    "None is needed: the model is told. If a script of the project does this, fix the script.",
 )
 DATA_RESTORED = Row(
     "data-restored",
@@ -264,7 +264,7 @@ WORKTREE_FAILED = Row(
     "worktree-failed",
     Recovery.STOP,
     "Git could not make, fill or remove a worktree.",
-    "Mend what git names, then: pawl resume {run_id}. `pawl parallel-cleanup` clears old ones.",
+    "Fix what git names, then: pawl resume {run_id}. `pawl parallel-cleanup` clears old ones.",
     sections=("6.3",),
 )
 SETUP_FAILED = Row(
@@ -283,12 +283,12 @@ COMMIT_FAILED = Row(
     "commit-failed",
     Recovery.RETRY,
     "The work could not be committed, most often because a commit hook refused it.",
-    "The work is in {path}. Commit it there, or mend the cause and: pawl resume {run_id}",
+    "The work is in {path}. Commit it there, or fix the cause and: pawl resume {run_id}",
 )
 MERGE_FAILED = Row(
     "merge-failed",
     Recovery.STOP,
-    "A branch conflicts with what has landed, or with uncommitted work. Nothing was changed.",
+    "A branch conflicts with what has been merged, or with uncommitted work. Nothing was changed.",
     "The work is on its branch: git merge {branch}",
 )
 BRANCH_CHANGED = Row(

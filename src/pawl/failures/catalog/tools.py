@@ -1,4 +1,4 @@
-"""Refusals by hooks and guardrails."""
+"""Failures of tool calls, guardrails, hooks, the sandbox, MCP, secrets, reviews and memory."""
 
 from pawl.failures.rows import Recovery, Row
 
@@ -173,7 +173,7 @@ UNDO_FAILED = Row(
 )
 
 
-# Failures at the walls of the sandbox.
+# Failures at the limits of the sandbox.
 
 SANDBOX_UNAVAILABLE = Row(
     "sandbox-unavailable",

@@ -1,4 +1,4 @@
-"""Failures of a hats run."""
+"""Failures of gates, loops, pipelines, plans, hats and fleets."""
 
 from pawl.failures.rows import Recovery, Row
 
@@ -47,7 +47,7 @@ VALIDATOR_DRIFT = Row(
 GATE_TAMPERED = Row(
     "gate-tampered",
     Recovery.FEED_BACK,
-    "A required gate passes only because the run weakened what judges it.",
+    "A required gate passes only because the run weakened its tests.",
     "The work is kept. If these edits are right: pawl resume {run_id} {flags}",
     stop_reason="llm_done",
     sections=("2.5", "FM6"),
@@ -55,7 +55,7 @@ GATE_TAMPERED = Row(
 GATE_UNDECIDED = Row(
     "gate-undecided",
     Recovery.FEED_BACK,
-    "The gates pass, but the run changed what judges it in a way that pawl cannot vouch for.",
+    "The gates pass, but the run changed their tests in a way that pawl cannot vouch for.",
     "Read the changes. If they are right: pawl resume {run_id} {flags}",
     exit=2,
     stop_reason="llm_done",
@@ -135,7 +135,7 @@ PLAN_NOT_DRAFTED = Row(
     "plan-not-drafted",
     Recovery.FEED_BACK,
     "The model did not write a plan that can be run and proved.",
-    "Say how the goal can be tested, try another --model, or mend the printed draft yourself.",
+    "Say how the goal can be tested, try another --model, or fix the printed draft yourself.",
 )
 
 
@@ -329,8 +329,8 @@ REMOTE_FAILED = Row(
 TASK_LOST = Row(
     "task-lost",
     Recovery.RETRY,
-    "The worker that had a task fell silent.",
-    "Look for what kills the workers, or raise --lost-after. Then: pawl resume {run_id}",
+    "The node that had a task fell silent.",
+    "Look for what kills the nodes, or raise --lost-after. Then: pawl resume {run_id}",
     ends_run=True,
 )
 DETACHED = Row(
@@ -345,6 +345,6 @@ DETACHED = Row(
 SETTING_STAYS = Row(
     "setting-stays",
     Recovery.NOTE,
-    "A setting does not reach the workers: it is theirs to choose, or the job is under way.",
+    "A setting does not reach the nodes: it is theirs to choose, or the job is under way.",
     "Set it where `pawl worker` runs, or resume with it once the job has stopped.",
 )

@@ -1,0 +1,29 @@
+"""The policy of a stage: whether to try again, and whether to keep, commit or discard the work."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from pawl.engine.job import Job
+from pawl.failures.fault import Failure
+from pawl.journal.events import Verdict
+
+
+class Commit(Struct, frozen=True):
+    """The parts of the message with which a stage's work is committed."""
+
+    subject: str
+    trailers: tuple[str, ...] = ()
+    gates_can_fail: bool = True
+    """If the gates cannot fail, the message does not call their passing a proof."""
+
+
+class Policy(Struct, frozen=True):
+    """What becomes of a job's work. By default there is one try, and the files stay as they are."""
+
+    next_try: Callable[[Failure], Job | None] | None = None
+    """Returns the job that continues after a failure, such as one for another model, or None."""
+    commit: Commit | None = None
+    """Work that passes becomes one commit, and the worker's own commits are folded into it."""
+    discards: Callable[[Verdict], bool] | None = None
+    """Returns whether work with this verdict is undone."""
