@@ -4,7 +4,7 @@ import pytest
 
 import pawl
 
-from rig import BROKEN, CHECK, DONE, FIX
+from rig import BROKEN, CHECK, DONE, FIX, KEY
 
 
 @pytest.fixture
@@ -48,3 +48,13 @@ def test_a_broken_view_does_not_stop_the_work(here):
             raise BrokenPipeError
 
     assert pawl.run("Fix add.", check=CHECK, workspace=here.root, observers=[Broken()]).verified
+
+
+def test_a_key_from_the_workspace_does_not_outlive_the_run(here, monkeypatch):
+    here.write({".forge/secrets.json": f'{{"ANTHROPIC_API_KEY": "{KEY}"}}'})
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.delenv("OPENAI_API_KEY")
+    before = dict(os.environ)
+
+    assert pawl.run("Fix add.", check=CHECK, workspace=here.root).verified
+    assert dict(os.environ) == before
