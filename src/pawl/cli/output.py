@@ -7,7 +7,6 @@ import click
 import msgspec
 
 from pawl.cli.program import program
-from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.views.text import described, one_line
 
@@ -26,7 +25,11 @@ def complain(error: Exception) -> int:
     fault = Fault.of(error)
     with suppress(OSError):
         click.echo(f"pawl: {described(fault.failure())}", err=True)
-    return 2 if fault.row is catalog.PLAN_PARSE and program() == "pforge" else fault.row.exit
+    if program() == "pforge":
+        from pawl.compat.forge.cli import pforge_status_for
+
+        return pforge_status_for(fault)
+    return fault.row.exit
 
 
 def print_table(heads: list[str], rows: list[list[str]], if_empty: str) -> None:

@@ -12,8 +12,6 @@ from pawl.views.text import one_line
 from pawl.workflows.plans.order import waits_for
 from pawl.workflows.plans.plan import Plan, Slice, read_plan
 
-_PFORGE_PLAN_ERROR = 2
-
 
 @click.command()
 @click.argument("path", metavar="PLAN", type=click.Path(path_type=Path, readable=False))
@@ -26,7 +24,11 @@ def check(path: Path, as_json: bool) -> int:
         if as_json:
             print_json({"slices": [], "failure": fault.failure()})
         status = complain(fault)
-        return _PFORGE_PLAN_ERROR if program() == "pforge" else status
+        if program() == "pforge":
+            from pawl.compat.forge.cli import PLAN_ERROR_STATUS
+
+            return PLAN_ERROR_STATUS
+        return status
     waits = _in_order(plan)
     if as_json:
         print_json(msgspec.structs.asdict(plan) | {"order": waits, "failure": None})

@@ -11,6 +11,7 @@ from pawl.cli.commands.fleet import fleet_options, on_a_fleet, wants_a_fleet
 from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options, settings_from, trust_from
 from pawl.cli.output import print_json, print_table
+from pawl.compat.forge.cli import forge_options, translate_forge_flags
 from pawl.compat.forge.settings import plan_timeouts
 from pawl.engine.run import Workflow
 from pawl.settings.load import amend
@@ -43,10 +44,7 @@ _NO_RIVALS = "[competitive] does nothing: the slice has one worker at a time."
 )
 @click.option("--no-quorum", is_flag=True, help="Call no panel.")
 @click.option("--quorum-threshold", type=float, metavar="N", help="The complexity for auto.")
-# Old scripts pass these. A run is always in the foreground, and no plan is imported or tempered.
-@click.option("--foreground", "--manual-import", "--no-tempering", is_flag=True, hidden=True)
-@click.option("--manual-import-source", "--manual-import-reason", hidden=True)
-@click.option("--with-grok", "--with-grok-cli", is_flag=True, hidden=True)
+@forge_options
 @fleet_options
 @run_options
 def run_plan(file: Path, **flags: Any) -> int:
@@ -57,10 +55,7 @@ def run_plan(file: Path, **flags: Any) -> int:
     """
     if flags["resume_from"] and flags["only_slices"]:
         raise click.UsageError("Give --resume-from or --only-slices, not both.")
-    if flags["with_grok"]:
-        click.echo("pawl: --with-grok does nothing: add the model to quorum.models.", err=True)
-    if flags["worker"] == "gh-copilot":  # Plan Forge's name for it.
-        flags["worker"] = "copilot"
+    flags = translate_forge_flags(flags)
     plan = cache(lambda: read_plan(file))
 
     def workflow(settings: Settings) -> RunPlan:

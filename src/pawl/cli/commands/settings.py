@@ -18,7 +18,6 @@ from pawl.settings.trust import listing, remember
 from pawl.settings.unused_keys import idle_settings
 from pawl.views.text import inert
 from pawl.workers.profiles import BUILT_IN, profiles
-from pawl.workers.prompts import INSTRUCTION_FILES
 
 
 @click.command("validate-config")
@@ -90,30 +89,22 @@ def init(preset: str | None, list_presets: bool, overwrite: bool) -> None:
         return
     root, chosen = Path.cwd(), PRESETS[preset] if preset else PLAIN
     try:
+        file_name = FILE_NAMES[0]
         if program() == "architect":
-            _write_instructions(root, chosen, overwrite)
-        _write_settings(root, chosen, overwrite)
+            from pawl.compat.architect.init_files import choose_settings_file, write_instructions
+
+            click.echo(write_instructions(root, chosen, overwrite))
+            file_name = choose_settings_file(root)
+        _write_settings(root, file_name, chosen, overwrite)
     except OSError as error:
         raise Fault(catalog.CONFIG_INVALID, f"{error.filename or root}: {error.strerror}") from None
 
 
-def _write_instructions(root: Path, preset: Preset, overwrite: bool) -> None:
-    name = INSTRUCTION_FILES[0]
-    # It would hide the project's other instructions, since only the first file is read.
-    existing = [other for other in INSTRUCTION_FILES if (root / other).exists()]
-    if existing and not (overwrite and name in existing):
-        click.echo(f"Kept {existing[0]}.")
-    else:
-        (root / name).write_text(f"# Instructions for the agent\n\n{preset.advice}\n", "utf-8")
-        click.echo(f"Wrote {name}.")
-
-
-def _write_settings(root: Path, preset: Preset, overwrite: bool) -> None:
+def _write_settings(root: Path, name: str, preset: Preset, overwrite: bool) -> None:
     existing = [path.name for path in project_files(root)]
     if existing and not overwrite:
         click.echo(f"Kept {existing[0]}. To start afresh: pawl init --overwrite")
         return
-    name = next(iter(existing), ".architect.yaml") if program() == "architect" else FILE_NAMES[0]
     found = detect(root)
     command = found[0].command if found else preset.tests
     (root / name).write_text(starter_text(command, preset), "utf-8")
