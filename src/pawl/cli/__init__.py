@@ -1,1 +1,1 @@
-"""The command line: thin commands, loaded on demand."""
+"""The command line. Its commands are thin, and each is imported only when it is run."""

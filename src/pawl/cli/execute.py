@@ -1,4 +1,4 @@
-"""A run at the command line: progress, signals, the result and the exit status."""
+"""Perform a run at the command line: show progress, handle signals and print the result."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ import click
 
 from pawl import api
 from pawl.cli.options import settings_from
-from pawl.cli.output import complain, has_a_screen, print_json
+from pawl.cli.output import can_show_live_view, print_error, print_json
 from pawl.engine.launch import Caller
 from pawl.engine.run import Workflow
 from pawl.failures import catalog
@@ -25,6 +25,7 @@ from pawl.views.result import Result
 from pawl.views.text import described, inert
 
 Start = Callable[[Halt, list[Observer]], Result]
+"""A function that performs a run, given its halt and the observers that show its progress."""
 
 
 def run_workflow(
@@ -32,17 +33,23 @@ def run_workflow(
     flags: dict[str, Any],
     adjust: Callable[[Settings], Settings] = lambda settings: settings,
 ) -> int:
-    def start(halt: Halt, views: list[Observer]) -> Result:
+    """Run the workflow that `choose` builds from the settings, and return the exit status.
+
+    `adjust` may change the settings first.
+    """
+
+    def start(halt: Halt, observers: list[Observer]) -> Result:
         settings = adjust(settings_from(flags))
-        caller = Caller(Keys(flags["api_key"]), views, halt)
+        caller = Caller(Keys(flags["api_key"]), observers, halt)
         return api.perform(choose(settings), settings, caller)
 
     return conduct(flags, start)
 
 
 def conduct(flags: dict[str, Any], start: Start) -> int:
+    """Call `start`, print its result as the flags ask, and return the exit status."""
     try:
-        result = _on_display(flags, start)
+        result = _run_with_display(flags, start)
     except Exception as error:  # noqa: BLE001 - whoever asked for JSON always gets it
         from pawl.diagnosis import failed_start
 
@@ -52,8 +59,8 @@ def conduct(flags: dict[str, Any], start: Start) -> int:
         if flags["as_json"]:
             print_json(unstarted)
         if flags.get("report_file"):
-            _report_a_false_start(flags, unstarted)
-        return complain(error)
+            _write_failed_start_report(flags, unstarted)
+        return print_error(error)
     report = result.report or ""
     if flags["as_json"]:
         print_json(result)
@@ -62,13 +69,14 @@ def conduct(flags: dict[str, Any], start: Start) -> int:
         report = ""
     elif result.output:
         click.echo(inert(result.output) if os.isatty(1) else result.output)
-    with suppress(OSError):  # With stderr gone, the status is all that can be told.
+    with suppress(OSError):  # If stderr is closed, only the exit status reports the result.
         click.echo(report, nl=False, err=True)
-        _sum_up(flags, result)
+        _print_summary(flags, result)
     return int(flags["exit_code_on_partial"]) if result.exit_code == 2 else result.exit_code
 
 
-def _report_a_false_start(flags: dict[str, Any], result: Result) -> None:
+def _write_failed_start_report(flags: dict[str, Any], result: Result) -> None:
+    """Write the `--report-file` of a run that could not start."""
     from pawl.views.reports.file import Destination
     from pawl.views.reports.report import Report
 
@@ -77,7 +85,7 @@ def _report_a_false_start(flags: dict[str, Any], result: Result) -> None:
         Destination(file, flags["report"], flags["workspace"] or ".").write(Report.around(result))
 
 
-def _sum_up(flags: dict[str, Any], result: Result) -> None:
+def _print_summary(flags: dict[str, Any], result: Result) -> None:
     if not _is_silent(flags):
         from pawl.views.summary import summary
 
@@ -90,18 +98,19 @@ def _sum_up(flags: dict[str, Any], result: Result) -> None:
         click.echo(tokens_and_cost(result.costs), err=True)
 
 
-def _on_display(flags: dict[str, Any], start: Start) -> Result:
+def _run_with_display(flags: dict[str, Any], start: Start) -> Result:
+    """Call `start` under the full-screen view, or with observers that print its progress."""
     halt = halt_on_signals()
     if not flags.get("tui"):
-        return start(halt, list(_displays(flags)))
-    if not has_a_screen():
+        return start(halt, list(_console_observers(flags)))
+    if not can_show_live_view():
         raise Fault(catalog.CONFIG_INVALID, "--tui needs a terminal on stdin and stderr.")
     from pawl.views.live.in_process import watched
 
     return watched(start, halt)
 
 
-def _displays(flags: dict[str, Any]) -> Iterator[Observer]:
+def _console_observers(flags: dict[str, Any]) -> Iterator[Observer]:
     if not _is_silent(flags):
         from pawl.views.log.console import LogConsole
         from pawl.views.task_table import Progress
@@ -119,12 +128,13 @@ def _is_silent(flags: dict[str, Any]) -> bool:
 
 
 def halt_on_signals() -> Halt:
+    """Return a `Halt` that trips on SIGINT, SIGTERM and, unless it is ignored, SIGHUP."""
     halt = Halt()
 
     def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one ends pawl at once.
+        signal.signal(number, signal.SIG_DFL)  # A second signal ends pawl at once.
         fault = Fault(catalog.INTERRUPTED, f"Stopped by {signal.Signals(number).name}.")
-        # A handler can break into the middle of the halt's own bookkeeping, so hand over.
+        # A handler can interrupt one of the halt's own methods, so another thread trips it.
         threading.Thread(target=halt.trip, args=[fault]).start()
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -1,4 +1,4 @@
-"""A group of commands that imports only the one that is run, and none for its help."""
+"""A click group that imports its commands on demand."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -7,35 +7,46 @@ from typing import Any
 import click
 
 Sections = Mapping[str, Mapping[str, tuple[str, str]]]
-"""Section -> command -> (`module:name` within the package of commands, what it does)."""
+"""Maps each title in the help to its commands, and each command to its location and summary.
+
+A location is `module:name`, within the package of commands.
+"""
 
 
 class LazyGroup(click.Group):
+    """A group that imports only the command that is run, and none to show its help.
+
+    `hidden_commands` gives the locations of commands that the help leaves out.
+    """
+
     def __init__(
         self,
         *,
         package: str,
         sections: Sections,
-        hidden_homes: Mapping[str, str] | None = None,
+        hidden_commands: Mapping[str, str] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self._package = package
         self._sections = sections
-        self._homes = {name: at for each in sections.values() for name, (at, _) in each.items()}
-        self._hidden_homes = hidden_homes or {}
+        self._locations = {name: at for each in sections.values() for name, (at, _) in each.items()}
+        self._hidden_locations = hidden_commands or {}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._homes)
+        """Return the names of the commands that the help shows."""
+        return list(self._locations)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if not (home := self._homes.get(cmd_name) or self._hidden_homes.get(cmd_name)):
+        """Import and return the command with this name, or None if there is none."""
+        if not (location := self._locations.get(cmd_name) or self._hidden_locations.get(cmd_name)):
             return super().get_command(ctx, cmd_name)
-        module, _, name = home.partition(":")
+        module, _, name = location.partition(":")
         command: click.Command = getattr(import_module(f"{self._package}.{module}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the list of commands for the help, in sections."""
         for title, section in self._sections.items():
             with formatter.section(title):
                 formatter.write_dl([(name, about) for name, (_, about) in section.items()])

@@ -1,4 +1,4 @@
-"""The entry point: finds the command, and turns any exception into a message and a status."""
+"""The entry point. It finds the command, and turns any exception into a message and a status."""
 
 import gc
 import os
@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from pawl.cli.lazy_group import LazyGroup
-from pawl.cli.program import program
+from pawl.cli.program import program_name
 from pawl.version import __version__
 
 COMMANDS = {
@@ -32,14 +32,17 @@ COMMANDS = {
         "report": ("report:report", "Report on a run, as an HTML page, Markdown or JSON"),
         "watch": ("watch:watch", "Follow a run from another terminal"),
         "diagnostics": ("diagnostics:diagnostics", "Write a run's diagnostics files, for jq"),
-        "diagnose": ("diagnose:command", "Say why a run failed, and what to do"),
+        "diagnose": ("diagnose:diagnose_command", "Say why a run failed, and what to do"),
         "explain": ("explain:explain", "Explain a failure's code or an exit status"),
         "export": ("export:export", "Print a run as OpenTelemetry spans or an ATIF trajectory"),
         "history": ("rollback:history", "List a run's checkpoints"),
         "rollback": ("rollback:rollback", "Undo a run, or go back to a checkpoint"),
         "sweep": ("sweep:sweep", "List TODOs, stubs and other unfinished work"),
         "bug": ("bug:bug", "Write a masked bundle for a bug report"),
-        "replay": ("replay:replay", "Play a run again with no model, and find where it differs"),
+        "replay": (
+            "replay:replay_command",
+            "Play a run again with no model, and find where it differs",
+        ),
         "cleanup": ("sessions:cleanup", "Delete old runs"),
         "parallel-cleanup": ("parallel:cleanup", "Remove worktrees and merged branches"),
     },
@@ -60,7 +63,7 @@ COMMANDS = {
     cls=LazyGroup,
     package="pawl.cli.commands",
     sections=COMMANDS,
-    hidden_homes={"smith": "doctor:doctor"},
+    hidden_commands={"smith": "doctor:doctor"},
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, package_name="pawl", prog_name="pawl")
@@ -73,10 +76,11 @@ def pawl() -> None:
 
 
 def main() -> NoReturn:
+    """Run the command that `sys.argv` names, and end the process with its exit status."""
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
-    sys.setswitchinterval(0.001)  # The snapshot's thread needs many short turns.
+    sys.setswitchinterval(0.001)  # The thread that takes a snapshot needs the GIL often.
     try:
-        status = _front_door().main(_arguments(), standalone_mode=False)
+        status = _root_group().main(_prepare_arguments(), standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         status = 0
@@ -86,30 +90,33 @@ def main() -> NoReturn:
     except click.Abort:
         status = 130
     except Exception as error:  # noqa: BLE001 - no traceback reaches a user
-        from pawl.cli.output import complain
+        from pawl.cli.output import print_error
 
-        status = complain(error)
+        status = print_error(error)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
-    os._exit(status or 0)  # All is closed by now, and tearing Python down takes 15 ms.
+    os._exit(status or 0)  # Everything is closed by now, and Python's shutdown takes 15 ms.
 
 
-def _front_door() -> click.Group:
-    if program() != "ralph":
+def _root_group() -> click.Group:
+    """Return Ralph's commands if pawl was started under the name `ralph`, or else its own."""
+    if program_name() != "ralph":
         return pawl
     from pawl.compat.ralph.cli import ralph
 
     return ralph
 
 
-def _arguments() -> list[str]:
+def _prepare_arguments() -> list[str]:
+    """Return the arguments as click should parse them, and refuse any that is not UTF-8."""
     for argument in sys.argv[1:]:
         if any("\udc80" <= character <= "\udcff" for character in argument):
             raise click.UsageError(f"{argument[:80]!a} is not valid UTF-8.")
-    # Bare, this flag must not take the task that follows it for its number.
+    # Given with no number, this flag must not take the task that follows it as its value.
     flag, words = "--exit-code-on-partial", sys.argv[1:]
     following = zip(words, [*words[1:], ""], strict=False)
     return [
-        f"{flag}=1" if word == flag and not then.isdigit() else word for word, then in following
+        f"{flag}=1" if word == flag and not next_word.isdigit() else word
+        for word, next_word in following
     ]

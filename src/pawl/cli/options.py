@@ -1,4 +1,4 @@
-"""The flags that every command which starts a run shares."""
+"""The flags shared by every command that starts a run, and the settings that they give."""
 
 import os
 from collections.abc import Callable
@@ -8,16 +8,17 @@ from typing import Any, TypeVar
 import click
 
 from pawl import api
-from pawl.cli.program import program
+from pawl.cli.program import program_name
 from pawl.settings.schema import Settings
 from pawl.views.text import inert
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _MODES = click.Choice(["confirm-all", "confirm-sensitive", "yolo"])
-REPORTS = click.Choice(["json", "markdown", "github", "html"])
-_IDLE_FLAGS = ("--cache", "--no-cache", "--cache-clear", "--health")
+REPORT_FORMATS = click.Choice(["json", "markdown", "github", "html"])
+# These are accepted and have no effect.
+_IGNORED_FLAGS = ("--cache", "--no-cache", "--cache-clear", "--health")
 
-# Flag -> the setting that it overrides. Zero counts as not given.
+# The setting that each flag overrides. Zero counts as not given.
 _SETTING_OF = {
     "workspace": "workspace.root",
     "model": "llm.model",
@@ -49,12 +50,13 @@ _SETTING_OF = {
     "network": "sandbox.network",
     "allow_commands": "commands.enabled",
 }
-# These add to the setting's list.
+# The list setting that each flag adds to.
 _ADDS_TO = {
     "writable": "sandbox.writable",
     "allow_host": "sandbox.allow_hosts",
     "allow_test_edits": "guardrails.allow_test_edits",
 }
+# The setting that each flag turns off.
 _SWITCHES_OFF = {
     "disable_mcp": "mcp.enabled",
     "no_cache": "llm_cache.enabled",
@@ -99,10 +101,13 @@ _OPTIONS = (
     click.option("--log-file", metavar="FILE", help="Append every event, as JSON Lines."),
     click.option("--log-level", metavar="LEVEL", help="debug, info, human, warn or error."),
     click.option(
-        "--report", type=REPORTS, metavar="FORMAT", help="At the end: json, markdown, github, html."
+        "--report",
+        type=REPORT_FORMATS,
+        metavar="FORMAT",
+        help="At the end: json, markdown, github, html.",
     ),
     click.option("--report-file", metavar="FILE", help="Write the report here."),
-    *(click.option(flag, is_flag=True, hidden=True) for flag in _IDLE_FLAGS),
+    *(click.option(flag, is_flag=True, hidden=True) for flag in _IGNORED_FLAGS),
     click.option("--show-costs", is_flag=True, help="Show tokens and cost at the end."),
     click.option(
         "--exit-code-on-partial",
@@ -115,12 +120,14 @@ _OPTIONS = (
 
 
 def run_options(command: Command) -> Command:
+    """Add the shared flags to a command that starts a run."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that the flags override, by dotted key. A `KEY+` adds to a list."""
     given = {key: flags[flag] for flag, key in _SETTING_OF.items() if flags.get(flag)}
     given |= {f"{key}+": list(flags[flag]) for flag, key in _ADDS_TO.items() if flags.get(flag)}
     if limit := flags.get("max_iterations"):
@@ -133,11 +140,13 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def settings_from(flags: dict[str, Any]) -> Settings:
+    """Load the settings, with the flags overriding the files and variables."""
     trust = trust_from(flags)
-    return api.load_settings(flags["config"], overrides(flags), trust=trust, program=program())
+    return api.load_settings(flags["config"], overrides(flags), trust=trust, program=program_name())
 
 
 def trust_from(flags: dict[str, Any]) -> bool | Callable[[str], bool]:
+    """Return True for `--trust`, or else a function that asks at the terminal, or else False."""
     return bool(flags["trust"]) or (os.isatty(0) and _ask_for_trust)
 
 

@@ -4,6 +4,9 @@ import os
 import sys
 
 
-def program() -> str:
-    """The name that pawl was started under. A symlink can make it one of the tools it replaces."""
+def program_name() -> str:
+    """Return the name that pawl was started under.
+
+    A symlink can make it the name of one of the tools that pawl replaces.
+    """
     return os.path.basename(sys.argv[0])

@@ -27,7 +27,7 @@ def gather(
     program: str = "pawl",
 ) -> list[Layer]:
     """Return every layer in rising precedence. `program` is the name pawl was started under."""
-    return read_layers(config, overrides, _defaults_of(program), _forge_layers)
+    return read_layers(config, overrides, _defaults_of(program), _read_forge_layers)
 
 
 def _defaults_of(program: str) -> Iterator[Layer]:
@@ -37,8 +37,8 @@ def _defaults_of(program: str) -> Iterator[Layer]:
         yield LAYER
 
 
-def _forge_layers(workspace: Path) -> Iterator[Layer]:
+def _read_forge_layers(workspace: Path) -> Iterator[Layer]:
     if os.path.lexists(path := workspace / FORGE_FILE):
-        from pawl.compat.forge.settings import settings_in
+        from pawl.compat.forge.settings import read_forge_settings
 
-        yield dotted_layer(str(path), settings_in(path), "found-file")
+        yield dotted_layer(str(path), read_forge_settings(path), "found-file")

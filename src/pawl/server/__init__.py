@@ -1,1 +1,1 @@
-"""pawl as an MCP server. Each tool calls what the matching command calls."""
+"""The MCP server of `pawl mcp`. Each tool calls the same code as the matching command."""

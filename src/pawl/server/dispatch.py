@@ -1,4 +1,4 @@
-"""From a client's request to a tool, on a thread of its own, and back."""
+"""Route each request of an MCP client to a tool, which runs on a thread of its own."""
 
 import asyncio
 import inspect
@@ -14,35 +14,58 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.server.project import Project
 from pawl.server.tools import journals, maintenance, memory, plans
-from pawl.server.tools.base import Failed, Tool, as_text
+from pawl.server.tools.base import ErrorAnswer, ServerTool, as_text
 from pawl.version import __version__
 
-_TOOLS: dict[str, type[Tool]] = {
+_TOOLS: dict[str, type[ServerTool]] = {
     tool.name: tool
     for tool in (
-        *(plans.RunPlan, plans.Abort, plans.Validate, plans.Diagnose, plans.QuorumAnalyze),
-        *(journals.WatchLive, journals.Search, memory.Recall, memory.MemoryReport),
-        *(maintenance.Smith, maintenance.Sweep, maintenance.SecretScan, maintenance.FileBug),
+        *(
+            plans.RunPlanTool,
+            plans.AbortTool,
+            plans.ValidateTool,
+            plans.DiagnoseTool,
+            plans.QuorumAnalyzeTool,
+        ),
+        *(
+            journals.WatchLiveTool,
+            journals.SearchRunsTool,
+            memory.RecallTool,
+            memory.MemoryReportTool,
+        ),
+        *(
+            maintenance.DoctorTool,
+            maintenance.SweepTool,
+            maintenance.SecretScanTool,
+            maintenance.FileBugTool,
+        ),
     )
 }
 
 
-def server_of(project: Project, halt: Halt, threads: Executor) -> Server[Any]:
+def build_server(project: Project, halt: Halt, threads: Executor) -> Server[Any]:
+    """Return an MCP server whose tools work on `project`.
+
+    Each call runs in `threads`, and is halted when `halt` trips or the client stops waiting.
+    """
+
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(tool) for tool in _TOOLS.values()])
+        return types.ListToolsResult(tools=[_describe_tool(tool) for tool in _TOOLS.values()])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         cancelled = Fault(catalog.INTERRUPTED, "The MCP client stopped waiting.")
-        with halt.within(None, cancelled) as own:
+        with halt.within(None, cancelled) as call_halt:
             try:
-                return await asyncio.wrap_future(threads.submit(_result, call, project, own))
+                return await asyncio.wrap_future(
+                    threads.submit(_answer_call, call, project, call_halt)
+                )
             finally:
-                own.trip(cancelled)
+                call_halt.trip(cancelled)
 
     return Server("pawl", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-def _described(tool: type[Tool]) -> types.Tool:
+def _describe_tool(tool: type[ServerTool]) -> types.Tool:
     schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
     del schema["title"], schema["description"]
     return types.Tool(
@@ -53,20 +76,21 @@ def _described(tool: type[Tool]) -> types.Tool:
     )
 
 
-def _result(
+def _answer_call(
     call: types.CallToolRequestParams, project: Project, halt: Halt
 ) -> types.CallToolResult:
+    """Run a tool call and return its result. Any exception becomes an error result."""
     try:
-        tool = _parsed(call)
-        answer = tool.answer(project.at(tool.path), halt)
+        tool = _parse_call(call)
+        answer = tool.answer(project.narrow_to(tool.path), halt)
     except Exception as error:  # noqa: BLE001 - no traceback reaches a client
-        answer = Failed({"failure": Fault.of(error).failure()})
-    text = as_text(answer.answer if isinstance(answer, Failed) else answer)
+        answer = ErrorAnswer({"failure": Fault.of(error).failure()})
+    text = as_text(answer.answer if isinstance(answer, ErrorAnswer) else answer)
     content = types.TextContent(type="text", text=text)
-    return types.CallToolResult(content=[content], is_error=isinstance(answer, Failed))
+    return types.CallToolResult(content=[content], is_error=isinstance(answer, ErrorAnswer))
 
 
-def _parsed(call: types.CallToolRequestParams) -> Tool:
+def _parse_call(call: types.CallToolRequestParams) -> ServerTool:
     if not (tool := _TOOLS.get(call.name)):
         evidence = f"There is no tool {call.name!r}. There are: {', '.join(_TOOLS)}."
         raise Fault(catalog.REQUEST_REFUSED, evidence)

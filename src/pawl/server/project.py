@@ -1,4 +1,4 @@
-"""The folder that a server was started in, and all that a client may reach through it."""
+"""The project that the MCP server serves, which limits what a client can reach."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,40 +17,53 @@ from pawl.settings.schema import Settings
 
 
 class Project(Struct, frozen=True):
+    """The folder that the server was started in, with its settings and runs.
+
+    Its methods refuse any path or run outside that folder.
+    """
+
     root: Path
     config: str | None
+    """The settings file that `--config` names."""
     trust: bool
     program: str
+    """The name that pawl was started under."""
     overrides: dict[str, str] = {}
 
-    def at(self, folder: str | None) -> "Project":
-        if not folder or (root := self.inside(folder)) == self.root:
+    def narrow_to(self, folder: str | None) -> "Project":
+        """Return the project in a subfolder, or this one if no other folder is given."""
+        if not folder or (root := self.resolve_path(folder)) == self.root:
             return self
         if not root.is_dir():
             raise Fault(catalog.REQUEST_REFUSED, f"{folder} is not a folder.")
         return replace(self, root=root, overrides={"workspace.root": str(root)})
 
-    def inside(self, path: str) -> Path:
+    def resolve_path(self, path: str) -> Path:
+        """Return the absolute form of a path, and refuse one that leads out of the project."""
         if "\0" in path or not (found := (self.root / path).resolve()).is_relative_to(self.root):
             raise Fault(catalog.REQUEST_REFUSED, f"{path!r} is not inside {self.root}.")
         return found
 
-    def layers(self) -> list[Layer]:
+    def load_layers(self) -> list[Layer]:
+        """Read the layers of the project's settings."""
         return gather(self.config, self.overrides, program=self.program)
 
-    def settings(self) -> Settings:
-        """Read for each call, so that an edit or a `pawl trust` needs no restart."""
-        settings = api.trusted_settings(self.layers(), self.trust)
-        self.inside(settings.workspace.root)
+    def load_settings(self) -> Settings:
+        """Read the settings, and refuse them if they lack trust or name a workspace outside.
+
+        They are read for each call, so that an edit or a `pawl trust` needs no restart.
+        """
+        settings = api.trusted_settings(self.load_layers(), self.trust)
+        self.resolve_path(settings.workspace.root)
         return settings
 
-    def runs(self) -> Iterator[str]:
-        """Newest first."""
+    def list_runs(self) -> Iterator[str]:
+        """Return the ids of the project's runs, newest first."""
         return filter(self._owns, runs.last_written())
 
-    def run(self, name: str | None) -> str:
-        """The run with this id or this part of one; with no name, the latest."""
-        run_id = find(name, self.root) if name else next(self.runs(), None)
+    def find_run(self, name: str | None) -> str:
+        """Return the id of the run whose id contains `name`, or of the latest with no name."""
+        run_id = find(name, self.root) if name else next(self.list_runs(), None)
         if not run_id:
             raise Fault(catalog.RUN_NOT_FOUND, f"There is no run of {self.root} yet.")
         if not self._owns(run_id):

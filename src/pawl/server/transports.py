@@ -1,4 +1,4 @@
-"""Serving over stdio, or over HTTP on the loopback address."""
+"""Serve MCP over stdio, or over HTTP on the loopback address."""
 
 import asyncio
 import errno
@@ -21,42 +21,46 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.server.dispatch import server_of
+from pawl.server.dispatch import build_server
 from pawl.server.project import Project
 
 HOST = "127.0.0.1"
-_MOST_CALLS_AT_ONCE = 256
+_MAX_CONCURRENT_CALLS = 256
 
 Transport = Callable[[Server[Any]], Coroutine[Any, Any, None]]
 
 
 def serve(project: Project, transport: Transport, halt: Halt) -> None:
-    """Until the client leaves or `halt` trips, and then until every run has recorded its end."""
+    """Serve until the client leaves or `halt` trips, then wait for each run to record its end."""
 
-    def carry(server: Server[Any]) -> None:
+    def run_transport(server: Server[Any]) -> None:
         try:
             asyncio.run(transport(server))
         except Exception as error:  # noqa: BLE001 - it is raised again on the main thread
             halt.trip(Fault.of(error))
         halt.trip(Fault(catalog.INTERRUPTED, "The MCP client has gone."))
 
-    with ThreadPoolExecutor(_MOST_CALLS_AT_ONCE) as threads:
-        # On a thread that can be left behind, since nothing interrupts a read of stdin.
-        server = server_of(project, halt, threads)
-        threading.Thread(target=carry, args=[server], daemon=True).start()
+    with ThreadPoolExecutor(_MAX_CONCURRENT_CALLS) as threads:
+        server = build_server(project, halt, threads)
+        # A daemon thread, since nothing interrupts a read of stdin.
+        threading.Thread(target=run_transport, args=[server], daemon=True).start()
         with suppress(Fault):
             halt.sleep(threading.TIMEOUT_MAX)
     if halt.fault and halt.fault.row is not catalog.INTERRUPTED:
         raise halt.fault
 
 
-async def over_stdio(server: Server[Any]) -> None:
-    """Meanwhile the SDK points stdin at the null device, and stdout at stderr."""
+async def serve_stdio(server: Server[Any]) -> None:
+    """Serve on stdin and stdout.
+
+    Meanwhile the SDK points stdin at the null device, and stdout at stderr.
+    """
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 def listen(port: int) -> socket.socket:
+    """Return a socket that listens on the loopback address. Port 0 means any free port."""
     try:
         return socket.create_server((HOST, port))
     except OSError as error:
@@ -65,15 +69,17 @@ def listen(port: int) -> socket.socket:
         raise Fault(row, evidence, port=port) from None
 
 
-async def over_http(listener: socket.socket, token: str, server: Server[Any]) -> None:
-    with open(os.devnull) as nothing:  # No run may ask a question at the server's terminal.
-        os.dup2(nothing.fileno(), 0)
+async def serve_http(listener: socket.socket, token: str, server: Server[Any]) -> None:
+    """Serve streamable HTTP on `listener`, to clients that send `token`."""
+    with open(os.devnull) as null_device:  # No run may ask a question at the server's terminal.
+        os.dup2(null_device.fileno(), 0)
     # Given a loopback host, the SDK refuses any other Host or Origin, which stops DNS rebinding.
-    app = _requiring(token, server.streamable_http_app(host=HOST))
+    app = _require_token(token, server.streamable_http_app(host=HOST))
     await uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).serve([listener])
 
 
-def _requiring(token: str, app: ASGIApp) -> ASGIApp:
+def _require_token(token: str, app: ASGIApp) -> ASGIApp:
+    """Wrap an app so that a request without the bearer token gets a 401."""
     refusal = PlainTextResponse(
         "Send the server's token as: Authorization: Bearer TOKEN\n",
         status_code=401,
@@ -84,9 +90,9 @@ def _requiring(token: str, app: ASGIApp) -> ASGIApp:
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode())
 
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+    async def guarded_app(scope: Scope, receive: Receive, send: Send) -> None:
         await (app if scope["type"] == "lifespan" or has_token(scope) else refusal)(
             scope, receive, send
         )
 
-    return guarded
+    return guarded_app

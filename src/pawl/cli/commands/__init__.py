@@ -1,0 +1,1 @@
+"""The native commands, which `pawl.cli.main` finds by module and name."""

@@ -1,4 +1,4 @@
-"""`pawl abort`."""
+"""The `pawl abort` command, which stops a live run."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`pawl bug`."""
+"""The `pawl bug` command, which writes a bundle for a bug report."""
 
 from functools import partial
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from pawl.cli.options import config_option
-from pawl.cli.program import program
+from pawl.cli.program import program_name
 from pawl.compat.settings import gather
 from pawl.doctor.bug_report import CONTENTS, write_bundle
 from pawl.engine.find_run import find
@@ -23,7 +23,9 @@ def bug(run: str | None, config: str | None, output: str | None) -> None:
     """Write a masked bundle and the text of an issue about RUN, or the latest. Nothing is sent."""
     # By default it stays out of the project, where it might be committed.
     folder = Path(output) if output else state_dir() / "bugs" / new_id()
-    names = write_bundle(folder, partial(gather, config, program=program()), _run_id(run))
+    names = write_bundle(
+        folder, partial(gather, config, program=program_name()), _find_run_if_any(run)
+    )
     click.echo(f"Wrote {folder}:")
     for name in names:
         click.echo(f"  {name:<15}{CONTENTS[name]}")
@@ -31,7 +33,8 @@ def bug(run: str | None, config: str | None, output: str | None) -> None:
     click.echo("Nothing was sent. Read the files before you share them.")
 
 
-def _run_id(name: str | None) -> str | None:
+def _find_run_if_any(name: str | None) -> str | None:
+    """Return the id of the named or latest run, or None if none is named and there is none."""
     try:
         return find(name, Path.cwd())
     except Fault:

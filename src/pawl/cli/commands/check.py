@@ -1,12 +1,12 @@
-"""`check`: reads a plan as `run-plan` would, and runs nothing."""
+"""The `pawl check` command, which reads a plan as `run-plan` would and runs nothing."""
 
 from pathlib import Path
 
 import click
 import msgspec
 
-from pawl.cli.output import complain, print_json, print_table
-from pawl.cli.program import program
+from pawl.cli.output import print_error, print_json, print_table
+from pawl.cli.program import program_name
 from pawl.failures.fault import Fault
 from pawl.views.text import one_line
 from pawl.workflows.plans.order import waits_for
@@ -23,29 +23,33 @@ def check(path: Path, as_json: bool) -> int:
     except Fault as fault:
         if as_json:
             print_json({"slices": [], "failure": fault.failure()})
-        status = complain(fault)
-        if program() == "pforge":
+        status = print_error(fault)
+        if program_name() == "pforge":
             from pawl.compat.forge.cli import PLAN_ERROR_STATUS
 
             return PLAN_ERROR_STATUS
         return status
-    waits = _in_order(plan)
+    dependencies = _ordered_dependencies_of(plan)
     if as_json:
-        print_json(msgspec.structs.asdict(plan) | {"order": waits, "failure": None})
+        print_json(msgspec.structs.asdict(plan) | {"order": dependencies, "failure": None})
     else:
-        _show(plan, waits, path)
+        _print_plan(plan, dependencies, path)
     return 0
 
 
-def _in_order(plan: Plan) -> dict[str, list[str]]:
-    waits = waits_for(plan)
-    return {name: [other for other in waits if other in needs] for name, needs in waits.items()}
+def _ordered_dependencies_of(plan: Plan) -> dict[str, list[str]]:
+    """Return the slices that each slice waits for, all in the order in which they run."""
+    dependencies = waits_for(plan)
+    return {
+        name: [other for other in dependencies if other in needs]
+        for name, needs in dependencies.items()
+    }
 
 
-def _show(plan: Plan, waits: dict[str, list[str]], path: Path) -> None:
+def _print_plan(plan: Plan, dependencies: dict[str, list[str]], path: Path) -> None:
     slices = {part.id: part for part in plan.slices}
     click.echo(f"{one_line(plan.title)}\n")
-    rows = [_row(slices[name], needs) for name, needs in waits.items()]
+    rows = [_format_row(slices[name], needs) for name, needs in dependencies.items()]
     print_table(["Slice", "After", "Title", "Scope", "Gate"], rows, "")
     if plan.forbidden:
         click.echo(f"\nForbidden: {one_line(', '.join(plan.forbidden))}")
@@ -56,7 +60,7 @@ def _show(plan: Plan, waits: dict[str, list[str]], path: Path) -> None:
     click.echo(f"Slices: {len(slices)}, unverified: {unverified}, warnings: {len(plan.warnings)}")
 
 
-def _row(part: Slice, needs: list[str]) -> list[str]:
+def _format_row(part: Slice, needs: list[str]) -> list[str]:
     return [
         part.id + " [P]" * part.parallel,
         one_line(", ".join(needs), 24) or "-",

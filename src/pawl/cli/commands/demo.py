@@ -1,4 +1,4 @@
-"""`pawl demo`: the real loop, tools and gates, on a scratch project with a real bug."""
+"""The `pawl demo` command, which runs the real loop, tools and gates on a scratch project."""
 
 import shlex
 import shutil

@@ -1,4 +1,4 @@
-"""`pawl diagnose`."""
+"""The `pawl diagnose` command, which says why a run failed or ranks the causes of all runs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,19 +21,20 @@ _FIRST_LINES, _LAST_LINES = 4, 14
 @click.argument("run_id", metavar="[RUN]", required=False)
 @click.option("--all", "every_run", is_flag=True, help="Rank the causes of this project's runs.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def command(run_id: str | None, every_run: bool, as_json: bool) -> None:
+def diagnose_command(run_id: str | None, every_run: bool, as_json: bool) -> None:
     """Say why RUN, by default this project's latest, failed and what to do. No model is asked."""
     if every_run and run_id:
         raise click.UsageError("Give RUN or --all, not both.")
     if every_run:
         _print_ranking(as_json)
     elif as_json:
-        print_json(diagnose(_chosen(run_id)))
+        print_json(diagnose(_find_run_to_diagnose(run_id)))
     else:
-        click.echo(inert("\n".join(_lines(diagnose(_chosen(run_id))))))
+        click.echo(inert("\n".join(_format_diagnosis(diagnose(_find_run_to_diagnose(run_id))))))
 
 
-def _chosen(name: str | None) -> str:
+def _find_run_to_diagnose(name: str | None) -> str:
+    """Return the id of the named or latest run. Warn if a later command failed to start one."""
     run_id = None
     try:
         run_id = find(name, Path.cwd())
@@ -48,7 +49,7 @@ def _chosen(name: str | None) -> str:
 
 
 def _print_ranking(as_json: bool) -> None:
-    causes = rank(run_id for run_id in runs.last_written() if _is_here(run_id))
+    causes = rank(run_id for run_id in runs.last_written() if _is_in_this_project(run_id))
     if as_json:
         print_json(causes)
         return
@@ -56,30 +57,30 @@ def _print_ranking(as_json: bool) -> None:
     print_table(["Cause", "Runs", "Cost", "Latest"], rows, "No run of this project has failed.")
 
 
-def _is_here(run_id: str) -> bool:
+def _is_in_this_project(run_id: str) -> bool:
     root, _ = origin(run_id)
     return bool(root and is_inside(Path.cwd(), root))
 
 
-def _lines(found: Diagnosis) -> Iterator[str]:
-    yield f"Run {found.run_id}: {found.status}, ${found.cost_usd:.4f}"
-    if cause := found.failure:
-        where = f" (in {found.attempt})" if found.attempt not in (None, "main") else ""
-        brief = replace(cause, evidence=_abridged(cause.evidence))
+def _format_diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
+    yield f"Run {diagnosis.run_id}: {diagnosis.status}, ${diagnosis.cost_usd:.4f}"
+    if cause := diagnosis.failure:
+        where = f" (in {diagnosis.attempt})" if diagnosis.attempt not in (None, "main") else ""
+        brief = replace(cause, evidence=_shorten_evidence(cause.evidence))
         yield f"\nCause{where}\n{indent(described(brief), '  ')}"
-        if (symptom := found.symptom) and symptom.code != cause.code:
+        if (symptom := diagnosis.symptom) and symptom.code != cause.code:
             yield f"\nSymptom\n  [{symptom.code}] {one_line(symptom.evidence)}"
-    if found.tried:
+    if diagnosis.tried:
         yield "\nAlready tried"
-        yield from (f"  {effort}" for effort in found.tried)
-    if found.notes:
+        yield from (f"  {effort}" for effort in diagnosis.tried)
+    if diagnosis.notes:
         yield "\nNotes"
-    for note in found.notes:
+    for note in diagnosis.notes:
         yield indent(described(replace(note, evidence=one_line(note.evidence, 160))), "  ")
 
 
-def _abridged(evidence: str) -> str:
-    """A test runner's output must not push the cause off the screen."""
+def _shorten_evidence(evidence: str) -> str:
+    """Cut the middle out of long evidence, so that it does not push the cause off the screen."""
     lines = evidence.splitlines()
     if (hidden := len(lines) - _FIRST_LINES - _LAST_LINES) > 1:
         lines[_FIRST_LINES:-_LAST_LINES] = [f"… {hidden} more lines with --json"]

@@ -1,4 +1,4 @@
-"""`pawl diagnostics`."""
+"""The `pawl diagnostics` command, which writes Ralph's diagnostics files from a journal."""
 
 from contextlib import closing
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`pawl explain`."""
+"""The `pawl explain` command, which looks up the failure catalog."""
 
 import click
 
@@ -20,14 +20,14 @@ def explain(topic: str) -> None:
     """
     rows = rows_about(topic)
     if (status := exit_named(topic)) is None:
-        click.echo("\n\n".join(map(_described, rows)))
+        click.echo("\n\n".join(map(_format_row, rows)))
         return
     click.echo(f"Exit status {status}: {EXITS[status]}\n")
     table = [[row.code, row.meaning] for row in rows]
-    print_table(["Code", "Meaning"], table, "`pawl diagnose` notes any trouble on the way.")
+    print_table(["Code", "Meaning"], table, "`pawl diagnose` notes any faults during the run.")
 
 
-def _described(row: Row) -> str:
+def _format_row(row: Row) -> str:
     fields = {
         "What pawl does": row.recovery,
         "What you can do": general_remedy(row),

@@ -1,4 +1,4 @@
-"""`pawl export`."""
+"""The `pawl export` command, which converts a journal to ATIF or OpenTelemetry."""
 
 from pathlib import Path
 
@@ -29,11 +29,12 @@ def export(name: str | None, form: str, endpoint: str | None) -> None:
 
 
 def _export_spans(records: Reader, endpoint: str | None) -> None:
+    """Print the run's spans as JSON Lines, or send them to the collector at `endpoint`."""
     from pawl.views.exports import otel
 
-    fold = Spans()
-    ended = [span for record in records for span in fold.ended_by(record)]
-    spans = [otel.readable(span, fold.run_id) for span in ended + fold.unfinished()]
+    builder = Spans()
+    ended = [span for record in records for span in builder.ended_by(record)]
+    spans = [otel.readable(span, builder.run_id) for span in ended + builder.unfinished()]
     if not endpoint:
         click.echo(otel.json_lines(spans), nl=False)
     elif not otel.Collector(endpoint).accepts(spans):

@@ -1,4 +1,4 @@
-"""`pawl worker`, and the flags that send work to it."""
+"""The `pawl worker` command, which starts a node, and the flags that send work to a fleet."""
 
 import os
 from collections.abc import Callable
@@ -23,9 +23,9 @@ from pawl.workspace.git.command import Git
 if TYPE_CHECKING:
     from pawl.fleet.spec import Spec
 
-_ONLY_FOR_A_FLEET = ("queue", "remote", "lost_after", "detach")
-_NOT_FOR_A_FLEET = ("merge", "tries", "models", "assisted")
-_FOR_ITS_WORKERS = (
+_FLEET_ONLY_FLAGS = ("queue", "remote", "lost_after", "detach")
+_LOCAL_ONLY_FLAGS = ("merge", "tries", "models", "assisted")
+_NODE_FLAGS = (
     *("api_base", "api_key", "no_stream", "mode", "confirm_mode", "worker", "mcp_config"),
     *("disable_mcp", "sandbox", "writable", "allow_host", "network"),
 )
@@ -68,27 +68,31 @@ def worker(temporal: str, queue: str, **flags: Any) -> None:
 
     settings = api.load_settings(flags["config"], overrides(flags), trust=trust_from(flags))
     caller = Caller(Keys().with_file(settings), [], halt_on_signals())
-    station = Station(settings, caller, api.perform, lambda line: click.echo(inert(line), err=True))
-    asyncio.run(station.serve(temporal, queue))
+    node = Station(settings, caller, api.perform, lambda line: click.echo(inert(line), err=True))
+    asyncio.run(node.serve(temporal, queue))
 
 
 def fleet_options(command: Command) -> Command:
+    """Add the flags that send a command's work to a fleet."""
     for option in reversed(_FLEET_OPTIONS):
         command = option(command)
     return command
 
 
-def wants_a_fleet(flags: dict[str, Any]) -> bool:
-    """Refuses the flags that would do nothing, either way."""
+def uses_fleet(flags: dict[str, Any]) -> bool:
+    """Return whether `--temporal` is given, and refuse the flags that would then do nothing."""
     if flags["temporal"] is None:
-        _refuse(_ONLY_FOR_A_FLEET, "{} needs --temporal.".format)
+        _refuse_flags(_FLEET_ONLY_FLAGS, "{} needs --temporal.".format)
         return False
-    _refuse(_NOT_FOR_A_FLEET, "{} does not work with --temporal.".format)
-    _refuse(_FOR_ITS_WORKERS, "With --temporal, {} is up to each worker's own settings.".format)
+    _refuse_flags(_LOCAL_ONLY_FLAGS, "{} does not work with --temporal.".format)
+    _refuse_flags(_NODE_FLAGS, "With --temporal, {} is up to each worker's own settings.".format)
     return True
 
 
-def on_a_fleet(title: str, spec: "Spec", settings: Settings, flags: dict[str, Any]) -> Workflow:
+def build_fleet_workflow(
+    title: str, spec: "Spec", settings: Settings, flags: dict[str, Any]
+) -> Workflow:
+    """Return the workflow that submits `spec` to a fleet, with `--remote` resolved to a URL."""
     from pawl.fleet.workflow import Fleet
 
     root = Path(settings.workspace.root)
@@ -98,12 +102,13 @@ def on_a_fleet(title: str, spec: "Spec", settings: Settings, flags: dict[str, An
             evidence = f"There is no git remote {url}. Name one with --remote."
             raise Fault(catalog.CONFIG_INVALID, evidence)
         url = os.path.abspath(root / url)
-    place = flags["temporal"], flags["queue"], url
-    return Fleet(title, spec, *place, flags["lost_after"], flags["detach"])
+    destination = flags["temporal"], flags["queue"], url
+    return Fleet(title, spec, *destination, flags["lost_after"], flags["detach"])
 
 
-def _refuse(names: tuple[str, ...], complaint: Callable[[str], str]) -> None:
+def _refuse_flags(names: tuple[str, ...], format_error: Callable[[str], str]) -> None:
+    """Raise a usage error if one of these flags was given on the command line."""
     source = click.get_current_context().get_parameter_source
     for name in names:
         if source(name) is ParameterSource.COMMANDLINE:
-            raise click.UsageError(complaint(f"--{name.replace('_', '-')}"))
+            raise click.UsageError(format_error(f"--{name.replace('_', '-')}"))

@@ -1,4 +1,4 @@
-"""`pawl loop`."""
+"""The `pawl loop` command, which repeats a task until its checks pass."""
 
 from pathlib import Path
 from typing import Any
@@ -40,14 +40,15 @@ def loop(
     if not (task or spec):
         raise click.UsageError("Give a TASK or --spec FILE.")
 
-    def workflow(settings: Settings) -> Loop:
+    def build_workflow(settings: Settings) -> Loop:
         text = read_text(spec) if spec else task
         return Loop(text or "", agent or settings.ralph.agent, check, worktree)
 
-    return run_workflow(workflow, flags, _with_the_loops_limits)
+    return run_workflow(build_workflow, flags, _with_loop_limits)
 
 
-def _with_the_loops_limits(settings: Settings) -> Settings:
+def _with_loop_limits(settings: Settings) -> Settings:
+    """Return the settings with the loop's budget and deadline, where the run has none."""
     limits = {
         "costs.budget_usd": settings.costs.budget_usd or settings.ralph.max_cost,
         "run.timeout": settings.run.timeout or settings.ralph.max_time,

@@ -1,4 +1,4 @@
-"""`pawl mcp`."""
+"""The `pawl mcp` command, which starts the MCP server."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import click
 
 from pawl.cli.execute import halt_on_signals
 from pawl.cli.options import config_option
-from pawl.cli.program import program
+from pawl.cli.program import program_name
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.server import transports
@@ -28,18 +28,19 @@ def mcp(config: str | None, trust: bool, port: int | None) -> None:
 
     Over HTTP, a client must send the token in PAWL_MCP_TOKEN, or else the one that is printed.
     """
-    given = os.environ.pop(_TOKEN_VARIABLE, "")  # No command of a run may inherit it.
+    given_token = os.environ.pop(_TOKEN_VARIABLE, "")  # No command of a run may inherit it.
     halt = halt_on_signals()
-    transport = transports.over_stdio if port is None else _http(port, given)
-    transports.serve(Project(Path.cwd(), config, trust, program()), transport, halt)
+    transport = transports.serve_stdio if port is None else _open_http_transport(port, given_token)
+    transports.serve(Project(Path.cwd(), config, trust, program_name()), transport, halt)
 
 
-def _http(port: int, given: str) -> transports.Transport:
-    if given and not re.fullmatch(r"[!-~]{16,}", given):
+def _open_http_transport(port: int, given_token: str) -> transports.Transport:
+    """Listen on the port, print the address and any generated token, and return the transport."""
+    if given_token and not re.fullmatch(r"[!-~]{16,}", given_token):
         evidence = f"{_TOKEN_VARIABLE} must be 16 or more ASCII characters, with no spaces."
         raise Fault(catalog.CONFIG_INVALID, evidence)
-    listener, token = transports.listen(port), given or secrets.token_urlsafe()
-    if not given:
+    listener, token = transports.listen(port), given_token or secrets.token_urlsafe()
+    if not given_token:
         click.echo(f"Token: {token}", err=True)
     click.echo(f"Serving http://{transports.HOST}:{listener.getsockname()[1]}/mcp", err=True)
-    return partial(transports.over_http, listener, token)
+    return partial(transports.serve_http, listener, token)

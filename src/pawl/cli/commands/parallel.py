@@ -1,11 +1,11 @@
-"""`pawl parallel`, `pawl eval` and `pawl parallel-cleanup`."""
+"""The `pawl parallel`, `pawl eval` and `pawl parallel-cleanup` commands."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pawl.cli.commands.fleet import fleet_options, on_a_fleet, wants_a_fleet
+from pawl.cli.commands.fleet import build_fleet_workflow, fleet_options, uses_fleet
 from pawl.cli.execute import run_workflow
 from pawl.cli.options import config_option, run_options, settings_from
 from pawl.engine.run import Workflow
@@ -51,11 +51,11 @@ def parallel(
     if not (only_task or task or tasks):
         raise click.UsageError("Give a TASK, --task TEXT or --tasks FILE.")
 
-    def workflow(settings: Settings) -> Parallel:
+    def build_local(settings: Settings) -> Parallel:
         queue = task + (read_tasks(tasks) if tasks else ()) or (only_task or "",)
-        return _queue(queue, settings, flags, merge=merge)
+        return _build_parallel(queue, settings, flags, merge=merge)
 
-    def job(settings: Settings) -> Workflow:
+    def build_for_fleet(settings: Settings) -> Workflow:
         from pawl.fleet.spec import Spec, Task
 
         if tasks and tasks.suffix.lower() in (".yaml", ".yml", ".json") and read_document(tasks):
@@ -64,12 +64,16 @@ def parallel(
             listed = read_tasks(tasks) if tasks else ()
         given = task + listed or (only_task or "",)
         queue = tuple(Task(each) if isinstance(each, str) else each for each in given)
-        asked = _queue(tuple(each.task for each in queue), settings, flags)
-        return on_a_fleet(asked.task, Spec(queue, asked.agent, asked.checks), settings, flags)
+        local = _build_parallel(tuple(each.task for each in queue), settings, flags)
+        return build_fleet_workflow(
+            local.task, Spec(queue, local.agent, local.checks), settings, flags
+        )
 
     if only_task and (task or tasks):
         click.echo("pawl: TASK is left out, since --task or --tasks takes its place.", err=True)
-    return run_workflow(job if wants_a_fleet(flags) else workflow, flags, _with_the_queues_limit)
+    return run_workflow(
+        build_for_fleet if uses_fleet(flags) else build_local, flags, _with_parallel_step_limit
+    )
 
 
 @click.command()
@@ -88,12 +92,12 @@ def evaluate(task: str, **flags: Any) -> int:
     \b
     pawl eval "fix the parser" --models openai/gpt-5,anthropic/claude-sonnet-4-6 --check pytest
     """
-    if len(_model_names(flags)) < 2:
+    if len(_parse_models(flags)) < 2:
         raise click.UsageError("Give at least two models: --models A,B")
     return run_workflow(
-        lambda settings: _queue((task,), settings, flags, compare=True),
+        lambda settings: _build_parallel((task,), settings, flags, compare=True),
         flags,
-        _with_the_queues_limit,
+        _with_parallel_step_limit,
     )
 
 
@@ -112,19 +116,20 @@ def cleanup(force: bool, **flags: Any) -> None:
     click.echo(f"Branches deleted: {removed.count('branch')}")
 
 
-def _queue(
+def _build_parallel(
     tasks: tuple[str, ...], settings: Settings, flags: dict[str, Any], **options: bool
 ) -> Parallel:
     title = tasks[0] if len(tasks) == 1 else f"{len(tasks)} tasks: {tasks[0]} ..."
     agent = flags["agent"] or settings.parallel.agent
     return Parallel(
-        title, agent, flags["check"], tasks, _model_names(flags), flags["tries"], **options
+        title, agent, flags["check"], tasks, _parse_models(flags), flags["tries"], **options
     )
 
 
-def _model_names(flags: dict[str, Any]) -> tuple[str, ...]:
+def _parse_models(flags: dict[str, Any]) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, flags["models"].split(","))))
 
 
-def _with_the_queues_limit(settings: Settings) -> Settings:
+def _with_parallel_step_limit(settings: Settings) -> Settings:
+    """Return the settings with `parallel.max_steps` as the step limit, if the run has none."""
     return amend(settings, {"run.max_steps": settings.run.max_steps or settings.parallel.max_steps})

@@ -1,4 +1,4 @@
-"""`pawl pipeline`."""
+"""The `pawl pipeline` command, which runs or previews the steps of a YAML file."""
 
 from pathlib import Path
 from textwrap import indent
@@ -30,14 +30,14 @@ def pipeline(file: Path, var: tuple[str, ...], from_step: str | None, **flags: A
         raise click.UsageError(f"--var takes NAME=VALUE, not {malformed[0]!r}.")
     variables = {name.strip(): value for name, _, value in (pair.partition("=") for pair in var)}
 
-    def workflow(settings: Settings) -> Pipeline:
+    def build_workflow(settings: Settings) -> Pipeline:
         definition, first = read(file, variables, from_step, settings)
         return Pipeline(definition.name, definition, first)
 
     if not flags["dry_run"]:
-        return run_workflow(workflow, flags)
+        return run_workflow(build_workflow, flags)
     settings = settings_from(flags)
-    stages = list(workflow(settings).preview())
+    stages = list(build_workflow(settings).preview())
     if settings.report.is_wanted:
         click.echo("pawl: a dry run of a pipeline runs nothing, so it writes no report.", err=True)
     if flags["as_json"]:

@@ -1,4 +1,4 @@
-"""`pawl plan`."""
+"""The `pawl plan` command, which drafts a Markdown plan."""
 
 import os
 from typing import Any
@@ -23,8 +23,8 @@ def plan(goal: str, output: str | None, force: bool, **flags: Any) -> int:
     pawl plan "add rate limits to the API" -o docs/rate-limits.md
     """
 
-    def workflow(settings: Settings) -> Drafting:
+    def build_workflow(settings: Settings) -> Drafting:
         file = output or os.path.join(settings.workspace.root, "PLAN.md")
         return Drafting(goal, os.path.abspath(os.path.expanduser(file)), force)
 
-    return run_workflow(workflow, flags)
+    return run_workflow(build_workflow, flags)

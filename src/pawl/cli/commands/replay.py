@@ -1,4 +1,4 @@
-"""`pawl replay`."""
+"""The `pawl replay` command, which plays a run again from its recorded replies."""
 
 import json
 from difflib import unified_diff
@@ -8,14 +8,14 @@ import click
 
 from pawl.cli.execute import halt_on_signals
 from pawl.cli.output import print_json
-from pawl.diagnosis import replay as replaying
+from pawl.diagnosis.replay import Replay, replay
 from pawl.engine.find_run import find
 from pawl.failures.fault import Fault
 from pawl.settings.load import variables
 from pawl.views.text import inert
 
 
-@click.command()
+@click.command("replay")
 @click.argument("name", metavar="[RUN]", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--sandbox", metavar="MODE", help="auto, namespaces, landlock or none.")
@@ -25,19 +25,21 @@ from pawl.views.text import inert
     metavar="FILE",
     help="Play nothing; write the replies for --model script:FILE.",
 )
-def replay(name: str | None, as_json: bool, sandbox: str | None, export: Path | None) -> None:
+def replay_command(
+    name: str | None, as_json: bool, sandbox: str | None, export: Path | None
+) -> None:
     """Play RUN, by default the latest, in a sandboxed copy of the files that it began with."""
-    here = Path(variables().get("workspace.root") or Path.cwd())
+    workspace = Path(variables().get("workspace.root") or Path.cwd())
     if export and (as_json or sandbox):
         raise click.UsageError("--export plays nothing, so it takes no --json or --sandbox.")
     if export:
         from pawl.diagnosis.replay.recording import script_of
 
-        export.write_text(script_of(find(name, here)), encoding="utf-8")
+        export.write_text(script_of(find(name, workspace)), encoding="utf-8")
         click.echo(f"Wrote {export}. Play it with --model script:{export}")
         return
     try:
-        outcome = replaying.replay(find(name, here), here, sandbox, halt_on_signals())
+        outcome = replay(find(name, workspace), workspace, sandbox, halt_on_signals())
     except Fault as fault:
         if as_json:
             print_json({"failure": fault.failure()})
@@ -45,10 +47,10 @@ def replay(name: str | None, as_json: bool, sandbox: str | None, export: Path | 
     if as_json:
         print_json(outcome)
     else:
-        click.echo(inert(_in_words(outcome)))
+        click.echo(inert(_format_replay(outcome)))
 
 
-def _in_words(outcome: replaying.Replay) -> str:
+def _format_replay(outcome: Replay) -> str:
     counts = (
         f"Calls and gates played: {outcome.played}. Taken as recorded: "
         f"{outcome.taken_as_recorded}. Hooks not run: {outcome.hooks_not_run}."
@@ -58,10 +60,10 @@ def _in_words(outcome: replaying.Replay) -> str:
     return (
         f"Run {outcome.run_id} diverged at step {found.step} of the attempt '{found.attempt}'.\n"
         f"{found.call} {json.dumps(found.arguments, ensure_ascii=False)}\n\n"
-        f"{_difference(found.recorded, found.now)}\n\n{counts}"
+        f"{_format_diff(found.recorded, found.now)}\n\n{counts}"
     )
 
 
-def _difference(recorded: str, now: str) -> str:
+def _format_diff(recorded: str, now: str) -> str:
     lines = unified_diff(recorded.splitlines(), now.splitlines(), "recorded", "now", lineterm="")
     return "\n".join(lines)

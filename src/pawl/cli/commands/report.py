@@ -1,11 +1,11 @@
-"""`pawl report`."""
+"""The `pawl report` command, which prints or writes a report on a run."""
 
 from pathlib import Path
 
 import click
 
-from pawl.cli.options import REPORTS
-from pawl.cli.output import complain
+from pawl.cli.options import REPORT_FORMATS
+from pawl.cli.output import print_error
 from pawl.engine.find_run import find
 from pawl.engine.run_diff import diff_in_hindsight
 from pawl.failures.fault import Fault
@@ -17,9 +17,9 @@ from pawl.views.reports.report import report_on
 
 @click.command()
 @click.argument("name", metavar="[RUN]", required=False)
-@click.option("--format", "chosen", type=REPORTS, help="By default FILE's extension decides.")
+@click.option("--format", "form", type=REPORT_FORMATS, help="By default FILE's extension decides.")
 @click.option("-o", "--output", "file", metavar="FILE", help="Write it here, and not to stdout.")
-def report(name: str | None, chosen: str | None, file: str | None) -> None:
+def report(name: str | None, form: str | None, file: str | None) -> None:
     """Report on RUN, by default this project's latest, whether it has ended or not.
 
     \b
@@ -31,9 +31,9 @@ def report(name: str | None, chosen: str | None, file: str | None) -> None:
         try:
             state.work = diff_in_hindsight(state)
         except Fault as fault:  # The rest is still worth reading.
-            complain(fault)
+            print_error(fault)
     if file:
-        Destination(file, chosen, state.settings.workspace.root).write(report_on(state))
+        Destination(file, form, state.settings.workspace.root).write(report_on(state))
         click.echo(file)
     else:
-        click.echo(rendered(report_on(state), chosen), nl=False)
+        click.echo(rendered(report_on(state), form), nl=False)

@@ -1,4 +1,4 @@
-"""`pawl resume`."""
+"""The `pawl resume` command, which continues or forks a run."""
 
 from pathlib import Path
 from typing import Any
@@ -31,28 +31,33 @@ def resume(run_id: str | None, from_step: int | None, **flags: Any) -> int:
     pawl resume --budget 20 --model openai/gpt-5
     pawl resume --from-step 12 --model openai/gpt-5
     """
-    return carry_on(run_id, flags, from_step)
+    return resume_and_report(run_id, flags, from_step)
 
 
-def carry_on(run_id: str | None, flags: dict[str, Any], from_step: int | None = None) -> int:
-    def start(halt: Halt, views: list[Observer]) -> Result:
+def resume_and_report(
+    run_id: str | None, flags: dict[str, Any], from_step: int | None = None
+) -> int:
+    """Resume a run, or fork it at `from_step`. Print the result, and return the exit status."""
+
+    def start(halt: Halt, observers: list[Observer]) -> Result:
         return api.resume(
-            run_id if from_step is None else _fork(run_id, from_step, flags, halt),
+            run_id if from_step is None else _fork_at_step(run_id, from_step, flags, halt),
             overrides(flags),
             config=flags["config"],
             fresh=lambda: settings_from(flags),
             api_key=flags["api_key"],
-            observers=views,
+            observers=observers,
             halt=halt,
         )
 
     return conduct(flags, start)
 
 
-def _fork(name: str | None, step: int, flags: dict[str, Any], halt: Halt) -> str:
+def _fork_at_step(name: str | None, step: int, flags: dict[str, Any], halt: Halt) -> str:
+    """Make a new run from the part of a run before `step`, and return its id."""
     from pawl.diagnosis.replay.fork import fork
 
-    here = Path(flags["workspace"] or variables().get("workspace.root") or Path.cwd())
-    run_id, said = fork(find(name, here), step, here, flags["sandbox"], halt)
-    click.echo(f"pawl: {inert(said)}", err=True)
+    workspace = Path(flags["workspace"] or variables().get("workspace.root") or Path.cwd())
+    run_id, message = fork(find(name, workspace), step, workspace, flags["sandbox"], halt)
+    click.echo(f"pawl: {inert(message)}", err=True)
     return run_id

@@ -1,4 +1,4 @@
-"""`history` and `rollback`."""
+"""The `pawl history` and `pawl rollback` commands, which list and restore checkpoints."""
 
 import time
 from pathlib import Path
@@ -19,7 +19,7 @@ from pawl.views.text import described, one_line
 def history(run_id: str | None) -> None:
     """List the checkpoints of RUN, by default the latest run, newest first."""
     try:
-        checkpoints = _timeline(run_id).checkpoints
+        checkpoints = _load_timeline(run_id).checkpoints
     except Fault as fault:
         if run_id or fault.row is not catalog.RUN_NOT_FOUND:
             raise
@@ -48,7 +48,7 @@ def rollback(
     """Undo what RUN, by default the latest run, did to the files, the index and the branch."""
     if undo and (to_commit or to_step is not None):
         raise click.UsageError("--undo takes no checkpoint.")
-    timeline = _timeline(run_id)
+    timeline = _load_timeline(run_id)
     outcome = roll_back(timeline, None if undo else timeline.find(to_step, to_commit), force=force)
     undone = outcome.undone
     for path in undone.restored:
@@ -62,11 +62,7 @@ def rollback(
         Fault(row, f"{words}: {', '.join(paths)}")
         for row, words, paths in (
             (catalog.ROLLBACK_INCOMPLETE, "Could not restore", undone.failed),
-            (
-                catalog.ROLLBACK_INCOMPLETE,
-                "In no snapshot, so not restored",
-                outcome.unsaved,
-            ),
+            (catalog.ROLLBACK_INCOMPLETE, "In no snapshot, so not restored", outcome.unsaved),
             (catalog.EDITED_SINCE, "Left alone, since you have changed it too", undone.entangled),
         )
         if paths
@@ -76,5 +72,5 @@ def rollback(
     return 1 if problems else 0
 
 
-def _timeline(name: str | None) -> Timeline:
+def _load_timeline(name: str | None) -> Timeline:
     return Timeline(find(name, Path(variables().get("workspace.root") or Path.cwd())))

@@ -1,4 +1,4 @@
-"""`pawl run`."""
+"""The `pawl run` command, which does a single task."""
 
 from typing import Any
 
@@ -35,16 +35,16 @@ def run(
     """
 
     if session:
-        from pawl.cli.commands.resume import carry_on
+        from pawl.cli.commands.resume import resume_and_report
 
         if check or ref is not None:
             raise click.UsageError(
                 "A resumed run keeps its own task and checks, "
                 "so --check cannot be given, nor --context-git-diff."
             )
-        return carry_on(session, flags)
+        return resume_and_report(session, flags)
 
-    def start(halt: Halt, views: list[Observer]) -> Result:
+    def start(halt: Halt, observers: list[Observer]) -> Result:
         settings, prompt = settings_from(flags), task
         if ref is not None and task.strip():
             from pawl.engine.run_diff import with_diff
@@ -56,7 +56,7 @@ def run(
             agent=agent,
             settings=settings,
             api_key=flags["api_key"],
-            observers=views,
+            observers=observers,
             halt=halt,
         )
 

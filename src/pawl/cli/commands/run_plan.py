@@ -1,4 +1,4 @@
-"""`pawl run-plan`."""
+"""The `pawl run-plan` command, which runs a plan, shows its order or estimates its cost."""
 
 from functools import cache
 from pathlib import Path
@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from pawl import api
-from pawl.cli.commands.fleet import fleet_options, on_a_fleet, wants_a_fleet
+from pawl.cli.commands.fleet import build_fleet_workflow, fleet_options, uses_fleet
 from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options, settings_from, trust_from
 from pawl.cli.output import print_json, print_table
 from pawl.compat.forge.cli import forge_options, translate_forge_flags
-from pawl.compat.forge.settings import plan_timeouts
+from pawl.compat.forge.settings import resolve_plan_timeouts
 from pawl.engine.run import Workflow
 from pawl.settings.load import amend
 from pawl.settings.schema import Settings
@@ -22,7 +22,7 @@ from pawl.workflows.plans.order import require_gates, skipped_slices
 from pawl.workflows.plans.plan import Note, read_plan
 from pawl.workflows.plans.workflow import RunPlan
 
-_NO_RIVALS = "[competitive] does nothing: the slice has one worker at a time."
+_COMPETITIVE_WARNING = "[competitive] does nothing: the slice has one worker at a time."
 
 
 @click.command()
@@ -58,48 +58,50 @@ def run_plan(file: Path, **flags: Any) -> int:
     flags = translate_forge_flags(flags)
     plan = cache(lambda: read_plan(file))
 
-    def workflow(settings: Settings) -> RunPlan:
+    def build_local(settings: Settings) -> RunPlan:
         skipped = skipped_slices(plan(), flags["resume_from"], flags["only_slices"])
         if flags["strict_gates"]:
             require_gates(plan(), str(file), skipped)
-        rivals = (Note(part.line, _NO_RIVALS) for part in plan().slices if part.competitive)
-        for note in sorted([*plan().warnings, *rivals]):
+        competitive = (
+            Note(part.line, _COMPETITIVE_WARNING) for part in plan().slices if part.competitive
+        )
+        for note in sorted([*plan().warnings, *competitive]):
             click.echo(f"pawl: {inert(f'{file}:{note.line}: {note.text}')}", err=True)
         return start.workflow_of(plan(), file, settings, skipped, flags["assisted"])
 
     def adjust(settings: Settings) -> Settings:
         quorum = "off" if flags["no_quorum"] else flags["quorum"], flags["quorum_threshold"]
-        timeouts = plan_timeouts(flags["slice_timeout"], flags["gate_timeout"])
+        timeouts = resolve_plan_timeouts(flags["slice_timeout"], flags["gate_timeout"])
         given = start.overrides(plan(), flags["model"], *quorum, *timeouts)
         return api.with_plan_hooks(amend(settings, given), trust=trust_from(flags))
 
-    def job(settings: Settings) -> Workflow:
+    def build_for_fleet(settings: Settings) -> Workflow:
         from pawl.fleet.spec import Spec, Task
 
-        asked = workflow(settings)
-        _note_lost_parallelism(asked)
-        slices = tuple(Task(part.id) for wave in asked.waves() for part in wave)
-        return on_a_fleet(asked.task, Spec(slices, plan=asked), settings, flags)
+        local = build_local(settings)
+        _warn_of_lost_parallelism(local)
+        slices = tuple(Task(part.id) for wave in local.waves() for part in wave)
+        return build_fleet_workflow(local.task, Spec(slices, plan=local), settings, flags)
 
-    chosen = job if wants_a_fleet(flags) else workflow
+    build = build_for_fleet if uses_fleet(flags) else build_local
     if not (flags["dry_run"] or flags["estimate"]):
-        return run_workflow(chosen, flags, adjust)
+        return run_workflow(build, flags, adjust)
     settings = adjust(settings_from(flags))
     if flags["estimate"]:
-        _show_estimate(workflow(settings), settings, flags)
+        _print_estimate(build_local(settings), settings, flags)
     else:
-        _show_order(workflow(settings), flags["as_json"])
+        _print_order(build_local(settings), flags["as_json"])
     return 0
 
 
-def _note_lost_parallelism(workflow: RunPlan) -> None:
+def _warn_of_lost_parallelism(workflow: RunPlan) -> None:
     for wave in workflow.waves():
         if len(wave) > 1:
             ids = inert(", ".join(part.id for part in wave))
             click.echo(f"pawl: on a fleet, the [P] slices {ids} run one by one.", err=True)
 
 
-def _show_order(workflow: RunPlan, as_json: bool) -> None:
+def _print_order(workflow: RunPlan, as_json: bool) -> None:
     waves = list(workflow.waves())
     if as_json:
         order = [[part.id for part in wave] for wave in waves]
@@ -113,7 +115,7 @@ def _show_order(workflow: RunPlan, as_json: bool) -> None:
     print_table(["STEP", "SLICE", "TITLE", "SCOPE", "GATE"], rows, "No slice would run.")
 
 
-def _show_estimate(workflow: RunPlan, settings: Settings, flags: dict[str, Any]) -> None:
+def _print_estimate(workflow: RunPlan, settings: Settings, flags: dict[str, Any]) -> None:
     forecast = start.forecast(workflow, settings, flags["api_key"])
     if flags["as_json"]:
         print_json(forecast)

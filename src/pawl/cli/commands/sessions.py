@@ -1,4 +1,4 @@
-"""`sessions` and `cleanup`."""
+"""The `pawl sessions` and `pawl cleanup` commands, which list and delete runs."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ _all_option = click.option("--all", "everywhere", is_flag=True, help="Every proj
 def sessions(config: str | None, everywhere: bool, as_json: bool) -> None:
     """List this project's runs, newest first."""
     here = Path(load(config).workspace.root)
-    found = entries(here, SessionFolder(here).entries(), everywhere=everywhere)
+    found = entries(here, SessionFolder(here).list_entries(), everywhere=everywhere)
     if as_json:
         print_json(found)
         return
@@ -35,8 +35,8 @@ def sessions(config: str | None, everywhere: bool, as_json: bool) -> None:
         + [one_line(run.task, 60)]
         for run in found
     ]
-    heads = ["ID", "Status", "Steps", "Cost", *["Workspace"] * everywhere, "Task"]
-    print_table(heads, rows, "No saved sessions.")
+    headings = ["ID", "Status", "Steps", "Cost", *["Workspace"] * everywhere, "Task"]
+    print_table(headings, rows, "No saved sessions.")
 
 
 @click.command()

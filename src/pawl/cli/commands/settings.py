@@ -1,13 +1,13 @@
-"""`init`, `validate-config` and `agents`: commands about the settings, which spend nothing."""
+"""The commands about the settings: `pawl init`, `validate-config`, `trust` and `agents`."""
 
 from pathlib import Path
 
 import click
 
 from pawl.cli.options import config_option
-from pawl.cli.program import program
+from pawl.cli.program import program_name
 from pawl.compat.forge.hook_files import hook_layers
-from pawl.compat.ralph.settings.layers import found_layers
+from pawl.compat.ralph.settings.layers import find_ralph_layers
 from pawl.compat.settings import gather
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -24,7 +24,7 @@ from pawl.workers.profiles import BUILT_IN, profiles
 @config_option
 def validate_config(config: str | None) -> None:
     """Check the settings without spending anything."""
-    layers = _layers(config)
+    layers = _load_layers(config)
     settings = combine(layers)
     known = profiles(settings)
     gates = settings.guardrails.quality_gates
@@ -45,9 +45,9 @@ def validate_config(config: str | None) -> None:
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
 def trust(revoke: bool) -> None:
     """Trust this project's settings as they are now. If they change, pawl asks again."""
-    layers = _layers(None)
+    layers = _load_layers(None)
     found = [layer for layer in layers if layer.origin == "found-file"]
-    found += [*hook_layers(combine(layers)), *found_layers()]
+    found += [*hook_layers(combine(layers)), *find_ralph_layers()]
     for layer in found:
         remember(layer, trusted=not revoke)
         click.echo(f"{'No longer trusted' if revoke else 'Trusted'}: {layer.source}")
@@ -60,7 +60,7 @@ def trust(revoke: bool) -> None:
 @config_option
 def agents(config: str | None) -> None:
     """List the built-in agents and your own."""
-    layers = _layers(config)
+    layers = _load_layers(config)
     known = profiles(combine(layers))
     files = [layer.values.get("agents", {}) for layer in layers if layer.is_file]
     changed = {name for name in BUILT_IN if any(file.get(name) for file in files)}
@@ -90,7 +90,7 @@ def init(preset: str | None, list_presets: bool, overwrite: bool) -> None:
     root, chosen = Path.cwd(), PRESETS[preset] if preset else PLAIN
     try:
         file_name = FILE_NAMES[0]
-        if program() == "architect":
+        if program_name() == "architect":
             from pawl.compat.architect.init_files import choose_settings_file, write_instructions
 
             click.echo(write_instructions(root, chosen, overwrite))
@@ -101,6 +101,7 @@ def init(preset: str | None, list_presets: bool, overwrite: bool) -> None:
 
 
 def _write_settings(root: Path, name: str, preset: Preset, overwrite: bool) -> None:
+    """Write the settings file `name`, unless the project has one and `overwrite` is false."""
     existing = [path.name for path in project_files(root)]
     if existing and not overwrite:
         click.echo(f"Kept {existing[0]}. To start afresh: pawl init --overwrite")
@@ -108,14 +109,14 @@ def _write_settings(root: Path, name: str, preset: Preset, overwrite: bool) -> N
     found = detect(root)
     command = found[0].command if found else preset.tests
     (root / name).write_text(starter_text(command, preset), "utf-8")
-    _say_what_was_written(name, command, found)
+    _print_gate_summary(name, command, found)
     for other in existing:
         if other != name:
             click.echo(f"{other} is no longer read. Move what you need from it into {name}.")
     click.echo('Next: pawl run "YOUR TASK"')
 
 
-def _say_what_was_written(name: str, command: str | None, found: list[Detected]) -> None:
+def _print_gate_summary(name: str, command: str | None, found: list[Detected]) -> None:
     if not command:
         click.echo(f"Found no test command. Wrote {name} with no gate.")
         click.echo("Add yours there or pass --check COMMAND; until then results are not verified.")
@@ -126,5 +127,5 @@ def _say_what_was_written(name: str, command: str | None, found: list[Detected])
         click.echo(f"Also found {other.evidence}. You may want to add the gate: {other.command}")
 
 
-def _layers(config: str | None) -> list[Layer]:
-    return gather(config, program=program())
+def _load_layers(config: str | None) -> list[Layer]:
+    return gather(config, program=program_name())

@@ -1,10 +1,10 @@
-"""`pawl sweep`."""
+"""The `pawl sweep` command, which lists the marks of unfinished work."""
 
 from pathlib import Path
 
 import click
 
-from pawl.doctor import unfinished_work as sweeping
+from pawl.doctor import unfinished_work
 from pawl.views.text import inert
 
 
@@ -12,5 +12,5 @@ from pawl.views.text import inert
 @click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False))
 def sweep(folder: str) -> None:
     """List the TODOs, stubs and other marks of unfinished work. Finding some is no error."""
-    found = sweeping.sweep(Path(folder).resolve())
+    found = unfinished_work.sweep(Path(folder).resolve())
     click.echo(inert("\n".join([*found, f"Markers found: {len(found)}"])))

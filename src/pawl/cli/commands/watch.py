@@ -1,4 +1,4 @@
-"""`pawl watch`."""
+"""The `pawl watch` command, which follows a run from another terminal."""
 
 import sys
 import time
@@ -7,13 +7,13 @@ from pathlib import Path
 
 import click
 
-from pawl.cli.output import has_a_screen
+from pawl.cli.output import can_show_live_view
 from pawl.engine.find_run import find
 from pawl.journal import runs
 from pawl.views.follow import Follower, Transcript
 from pawl.workflows.aborting import abort
 
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 
 @click.command()
@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 def watch(name: str | None, no_tui: bool) -> None:
     """Follow RUN, by default this project's latest, or look back through a finished one."""
     follower = Follower(run_id := find(name, Path.cwd()))
-    if has_a_screen() and sys.stdout.isatty() and not no_tui:
+    if can_show_live_view() and sys.stdout.isatty() and not no_tui:
         from pawl.views.live.app import LiveView
 
         LiveView(follower, stop=lambda: abort(run_id, Path.cwd())).show()
@@ -30,7 +30,7 @@ def watch(name: str | None, no_tui: bool) -> None:
     # Elsewhere progress goes to stderr, but here it is what was asked for.
     with redirect_stderr(sys.stdout), closing(Transcript()) as transcript:
         while follower.feed(transcript):
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_POLL_SECONDS)
     if (state := runs.load(run_id)).verdict:
         from pawl.views.result import Result
         from pawl.views.summary import summary

@@ -1,0 +1,1 @@
+"""The defaults, hooks, memory and output files of architect."""

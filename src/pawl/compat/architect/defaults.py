@@ -6,7 +6,9 @@ from typing import Any
 from pawl.settings.load import Layer
 
 AGENT = {"max_steps": 20}
+"""The defaults of each agent."""
 GATE = {"timeout": 60}
+"""The defaults of each gate."""
 
 DEFAULTS: Mapping[str, Any] = {
     "llm": {"timeout": 60, "retries": 2},
@@ -30,8 +32,8 @@ DEFAULTS: Mapping[str, Any] = {
 }
 
 
-def _item_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's agents and gates, with the defaults that each one of them gets."""
+def _apply_item_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the user's agents and gates, each with architect's defaults filled in."""
     gates = values.get("guardrails", {}).get("quality_gates", ())
     return {
         "agents": {name: AGENT | agent for name, agent in values["agents"].items()},
@@ -39,4 +41,4 @@ def _item_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-LAYER = Layer("the defaults of architect", DEFAULTS, "default", _item_defaults)
+LAYER = Layer("the defaults of architect", DEFAULTS, "default", _apply_item_defaults)

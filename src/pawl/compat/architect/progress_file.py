@@ -1,4 +1,4 @@
-"""A loop's progress file, for people."""
+"""Write `.architect/ralph-progress.md`, in which people can follow a loop."""
 
 from pathlib import Path
 
@@ -13,6 +13,8 @@ PROGRESS_FILE = "ralph-progress.md"
 
 
 class ProgressFile(Observer):
+    """An observer that appends an entry to the progress file after each iteration."""
+
     def __init__(self, root: Path, state: RunState) -> None:
         self._folder = OwnFolder(root, ".architect", ignored=f"/.gitignore\n/{PROGRESS_FILE}")
         self._state = state

@@ -1,4 +1,4 @@
-"""A session file that has no journal, translated into one."""
+"""Convert one of architect's session files into a journal, so that it can be resumed."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from pawl.compat.architect.sessions import SavedMessage, Session, SessionFolder
+from pawl.compat.architect.sessions import SavedMessage, SavedSession, SessionFolder
 from pawl.engine.find_run import find
 from pawl.engine.secrets import fit_to_store
 from pawl.failures import catalog
@@ -22,7 +22,7 @@ from pawl.workflows.single import Single
 
 _SCOPE = "main"
 _NO_RESULT = "This call was interrupted, and may or may not have taken effect."
-_CARRY_ON = (
+_RESUME_PROMPT = (
     "This work was stopped and is now resumed. The history above may have gaps, "
     "so check the state of the files, then finish the task."
 )
@@ -38,20 +38,23 @@ def find_or_import(
 
     Session files are looked for in `root`, if that is given.
     """
-    place = (variables() | dict(overrides)).get("workspace.root")
-    here = Path(place or Path.cwd())
+    workspace = (variables() | dict(overrides)).get("workspace.root")
+    here = Path(workspace or Path.cwd())
     folder = SessionFolder(Path(root) if root else here)
     files = folder.without_journal()
     run_id = find(name, here, files)
     runs.require_local(run_id)
     if run_id in files:
-        _import(folder.path_of(run_id), overrides, fit_to_store(fresh()))
+        _import_session(folder.path_of(run_id), overrides, fit_to_store(fresh()))
     return run_id
 
 
-def _import(path: Path, overrides: Mapping[str, Any], settings: Settings) -> None:
-    """The model can write such a file, so it decides no setting but the model's name."""
-    run_id, session = path.stem, Session.read(path)
+def _import_session(path: Path, overrides: Mapping[str, Any], settings: Settings) -> None:
+    """Write the journal for a session file.
+
+    The model can write such a file, so it decides no setting but the model's name.
+    """
+    run_id, session = path.stem, SavedSession.read(path)
     if not (overrides.get("llm.model") or variables().get("llm.model")):
         settings = amend(settings, {"llm.model": session.model or None})
     workflow = Single(session.task, session.agent)
@@ -63,12 +66,13 @@ def _import(path: Path, overrides: Mapping[str, Any], settings: Settings) -> Non
     started = events.RunStarted(
         events.FORMAT, run_id, session.task, workflow.name, arguments, settings, variables()
     )
-    now, attempt = time.time(), _attempt(session, settings.workspace.root)
+    now, attempt = time.time(), _attempt_events_of(session, settings.workspace.root)
     records = [events.Record(now, "", started), *(events.Record(now, _SCOPE, e) for e in attempt)]
-    _store(runs.journal_of(run_id), records)
+    _write_journal(runs.journal_of(run_id), records)
 
 
-def _attempt(session: Session, root: str) -> Iterator[events.Stored]:
+def _attempt_events_of(session: SavedSession, root: str) -> Iterator[events.Stored]:
+    """Yield the events of one attempt that has the session's cost and conversation."""
     yield events.AttemptStarted(session.task, root)
     spent = Reply(session.model or "", ())
     yield events.ModelReplied(0, spent, "earlier", session.total_cost, False, 0)
@@ -82,17 +86,17 @@ def _attempt(session: Session, root: str) -> Iterator[events.Stored]:
         elif message.role == "assistant":
             step += 1
             results = takewhile(lambda m: m.role == "tool", messages[index + 1 :])
-            yield from _step(step, message, {m.tool_call_id: m.text for m in results})
+            yield from _step_events_of(step, message, {m.tool_call_id: m.text for m in results})
     if session.status != "success":  # Else a closing summary would pass for the final answer.
-        yield events.Told(_CARRY_ON)
+        yield events.Told(_RESUME_PROMPT)
 
 
-def _step(
+def _step_events_of(
     step: int, message: SavedMessage, results: dict[str | None, str]
 ) -> Iterator[events.Stored]:
-    """Every call gets a result, so that none is run again."""
+    """Yield the events of one reply. Every call gets a result, so that none is run again."""
     calls = [Call(c.id, c.function.name, c.function.arguments) for c in message.tool_calls or ()]
-    # With no model named, a wire treats the reply as another's and makes its ids valid.
+    # With no model named, an adapter treats the reply as another model's and makes its ids valid.
     yield events.ModelReplied(step, Reply("", (Text(message.text), *calls)), "agent", 0, False, 0)
     for call in calls:
         code = None if call.id in results else catalog.CALL_INTERRUPTED.code
@@ -101,8 +105,8 @@ def _step(
         )
 
 
-def _store(journal: Path, records: list[events.Record]) -> None:
-    """Whole or not at all: half a journal would hide the file that has the rest."""
+def _write_journal(journal: Path, records: list[events.Record]) -> None:
+    """Write the journal atomically, since half of one would hide the file that has the rest."""
     draft = journal.with_suffix(f".{os.getpid()}.draft")
     try:
         journal.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

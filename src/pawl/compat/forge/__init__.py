@@ -1,1 +1,1 @@
-"""What Plan Forge keeps under `.forge/`, as views of the journal."""
+"""Plan Forge's flags, settings, hooks and memory, and the files that it keeps in `.forge/`."""

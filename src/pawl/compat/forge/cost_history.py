@@ -1,4 +1,4 @@
-"""`.forge/cost-history.json`: an array with an entry for each run of a plan."""
+"""Write `.forge/cost-history.json`, an array with an entry for each run of a plan."""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from pawl.compat.forge.run_documents import Documents, encoded
+from pawl.compat.forge.run_documents import RunDocuments, encode_document
 from pawl.engine.find_run import origin
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -21,17 +21,22 @@ _FILE = "cost-history.json"
 
 
 class CostHistory(Observer):
+    """An observer that updates the run's entry whenever an attempt or the run ends."""
+
     def __init__(self, root: Path, state: RunState) -> None:
         self._folder = OwnFolder(root, ".forge", ignored=f"/.gitignore\n/{_FILE}")
         self._state = state
 
     def record(self, record: Record) -> None:
         if isinstance(record.event, AttemptFinished | RunFinished):
-            entry = _entry(self._state)
-            others = [each for each in self._entries() if each.get("traceId") != entry["traceId"]]
-            self._folder.write(_FILE, encoded([*others, entry]))
+            entry = _build_entry(self._state)
+            others = [
+                each for each in self._read_entries() if each.get("traceId") != entry["traceId"]
+            ]
+            self._folder.write(_FILE, encode_document([*others, entry]))
 
-    def _entries(self) -> list[Facts]:
+    def _read_entries(self) -> list[Facts]:
+        """Read the file's entries. If it is truncated, rebuild the lost ones from the journals."""
         text = self._folder.read(_FILE).decode("utf-8-sig", errors="replace").strip("\0 \r\n")
         try:
             return msgspec.json.decode(text, type=list[Facts])
@@ -42,20 +47,22 @@ class CostHistory(Observer):
                 raise Fault(catalog.FILE_UNUSABLE, evidence) from None
         if not (self._folder.path / _FILE).exists():
             return []
-        kept = list(_whole_entries(text))
+        kept = list(_parse_complete_entries(text))
         known = [entry.get("traceId") for entry in kept]
-        return kept + [e for e in _from_journals(self._folder.root) if e["traceId"] not in known]
+        return kept + [
+            e for e in _entries_from_journals(self._folder.root) if e["traceId"] not in known
+        ]
 
 
-def _entry(state: RunState) -> Facts:
-    documents = Documents(state)
-    run = documents.run()
+def _build_entry(state: RunState) -> Facts:
+    documents = RunDocuments(state)
+    run = documents.describe_run()
     entry = {key: run[key] for key in ("traceId", "plan", "sliceCount")}
     entry |= {"date": run["startTime"], "status": documents.status}
     return entry | {"duration_ms": round(state.seconds * 1000)} | documents.cost
 
 
-def _whole_entries(text: str) -> Iterator[Facts]:
+def _parse_complete_entries(text: str) -> Iterator[Facts]:
     """Yield the objects that come before the point where a JSON array breaks off."""
     end = 0
     with suppress(ValueError):
@@ -64,11 +71,11 @@ def _whole_entries(text: str) -> Iterator[Facts]:
             yield entry
 
 
-def _from_journals(root: Path) -> Iterator[Facts]:
+def _entries_from_journals(root: Path) -> Iterator[Facts]:
     """Yield an entry for each stored run of a plan in this workspace, oldest first."""
     for run_id in sorted(runs.last_written()):
         with suppress(Fault):
             if origin(run_id)[0] == root:
                 state = runs.load(run_id)
                 if state.started.workflow == "run-plan":
-                    yield _entry(state)
+                    yield _build_entry(state)

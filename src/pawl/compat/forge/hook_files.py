@@ -1,4 +1,4 @@
-"""Plan Forge's hook files, translated into layers of the `hooks` settings."""
+"""Translate Plan Forge's hook files into layers of the `hooks` settings."""
 
 import os
 import shlex
@@ -24,7 +24,7 @@ FORGE_EVENTS = {
     "Stop": "session_end",
     "PreCommit": "pre_commit",
 }
-"""Plan Forge's name for each hook event, and pawl's."""
+"""Maps Plan Forge's name for each hook event to pawl's."""
 
 _REGISTRY = ".github/hooks/plan-forge.json"
 _BRANCH_GUARD = """\
@@ -37,85 +37,94 @@ case $(git symbolic-ref -q --short refs/remotes/origin/HEAD):$branch in
     exit 2
 esac"""
 
-_Found = Iterator[tuple[str, dict[str, Any]]]
-"""Hooks, each with our name for its event."""
+_EventHooks = Iterator[tuple[str, dict[str, Any]]]
+"""Pairs of pawl's name for an event and the settings of a hook for it."""
 
 
-class _Entry(Struct, frozen=True):
+class _RegistryEntry(Struct, frozen=True):
+    """One hook in `plan-forge.json`. The type `builtin` is the guard of the default branch."""
+
     type: Literal["command", "builtin"] = "command"
     name: str = ""
     command: Line | None = None
     timeout: Seconds = 30
 
 
-class _Chain(Struct, frozen=True):
-    chain: tuple[_Entry, ...] = ()
+class _HookChain(Struct, frozen=True):
+    """An event's hooks, written as an object with a `chain` list."""
+
+    chain: tuple[_RegistryEntry, ...] = ()
 
 
-class _Registry(Struct, frozen=True):
-    hooks: dict[str, tuple[_Entry, ...] | _Chain] = {}
+class _HookRegistry(Struct, frozen=True):
+    """The contents of `plan-forge.json`."""
+
+    hooks: dict[str, tuple[_RegistryEntry, ...] | _HookChain] = {}
 
 
 def hook_layers(settings: Settings) -> list[Layer]:
-    """One for each file. All came with the project, so they need trust."""
+    """Return a layer for each hook file. All came with the project, so they need trust."""
     root = Path(settings.workspace.root)
-    found = {root / file: _fenced(root / file) for file in settings.plans.hook_files}
+    found = {root / file: _read_markdown_hooks(root / file) for file in settings.plans.hook_files}
     if os.path.lexists(registry := root / _REGISTRY):
-        found[registry] = _registered(registry, root)
-    return [_layer(path, hooks) for path, hooks in found.items()]
+        found[registry] = _read_registry(registry, root)
+    return [_build_layer(path, hooks) for path, hooks in found.items()]
 
 
 def with_hooks(settings: Settings, layers: list[Layer]) -> Settings:
-    """Unlike other layers, these add to the lists below them."""
+    """Return the settings with the layers' hooks added. Other layers would replace the lists."""
     for layer in layers:
         settings = amend(settings, {f"hooks.{k}+": v for k, v in layer.get("hooks").items()})
     return settings
 
 
-def _layer(path: Path, found: _Found) -> Layer:
+def _build_layer(path: Path, found: _EventHooks) -> Layer:
     hooks: dict[str, list[dict[str, Any]]] = {}
     for event, hook in found:
         hooks.setdefault(event, []).append(hook | {"dialect": "plan-forge"})
     return Layer(str(path), {"hooks": hooks}, "found-file")
 
 
-def _registered(path: Path, root: Path) -> _Found:
+def _read_registry(path: Path, root: Path) -> _EventHooks:
+    """Yield the hooks that `plan-forge.json` lists."""
     try:
-        registry = msgspec.convert(read_document(path) or {}, _Registry)
+        registry = msgspec.convert(read_document(path) or {}, _HookRegistry)
     except msgspec.ValidationError as error:
         raise Fault(catalog.CONFIG_INVALID, f"{path}: {error}") from None
     for name, entries in registry.hooks.items():
-        event = _event(name, path)
-        for entry in entries.chain if isinstance(entries, _Chain) else entries:
+        event = _translate_event(name, path)
+        for entry in entries.chain if isinstance(entries, _HookChain) else entries:
             hook = {"name": entry.name, "timeout": entry.timeout}
-            if entry.type == "builtin":  # Before any work is paid for, and not at its commit.
+            if entry.type == "builtin":
+                # The branch is checked before any work is paid for, and not at the commit.
                 guard = _BRANCH_GUARD.format(root=shlex.quote(str(root)))
                 yield "session_start", hook | {"command": guard}
             elif entry.command:
                 yield event, hook | {"command": entry.command}
             else:
-                _skip(path, f"a {name} hook with no command for this system")
+                _warn_skipped(path, f"a {name} hook with no command for this system")
 
 
-def _fenced(path: Path) -> _Found:
+def _read_markdown_hooks(path: Path) -> _EventHooks:
+    """Yield a hook for each shell code block in a Markdown file that is named after its event."""
     from markdown_it import MarkdownIt
 
-    event = _event(path.stem, path)
+    event = _translate_event(path.stem, path)
     for token in MarkdownIt().parse(read_text(path)):
         language = "".join(token.info.lower().split()[:1])
         if language in ("bash", "sh", "shell"):
             yield event, {"name": path.name, "command": token.content}
         elif language in ("pwsh", "powershell"):
-            _skip(path, f"a {language} fence")
+            _warn_skipped(path, f"a {language} fence")
 
 
-def _event(name: str, path: Path) -> str:
-    for theirs, ours in FORGE_EVENTS.items():
-        if theirs.lower() == name.lower():
-            return ours
+def _translate_event(name: str, path: Path) -> str:
+    for forge_name, pawl_name in FORGE_EVENTS.items():
+        if forge_name.lower() == name.lower():
+            return pawl_name
     evidence = f"{path}: {name} is no hook event. They are: {', '.join(FORGE_EVENTS)}."
     raise Fault(catalog.CONFIG_INVALID, evidence)
 
 
-def _skip(path: Path, what: str) -> None:
+def _warn_skipped(path: Path, what: str) -> None:
     print(f"pawl: {path}: skipping {what}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""A plan's run in the shapes that Plan Forge's readers know."""
+"""Build the JSON documents with which Plan Forge describes the run of a plan."""
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
@@ -14,11 +14,13 @@ from pawl.workflows.plans.order import waits_for
 from pawl.workflows.plans.workflow import RunPlan
 
 
-def timestamp(at: float) -> str:
+def format_timestamp(at: float) -> str:
+    """Format a Unix time in UTC, such as `2025-01-31T12:00:00.000Z`."""
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
-def encoded(document: object) -> bytes:
+def encode_document(document: object) -> bytes:
+    """Encode a document as indented JSON with a final newline."""
     return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
 
 
@@ -28,24 +30,28 @@ def slice_of(state: RunState, scope: str) -> str:
     return (attempt and attempt.stage) or name
 
 
-class Documents:
+class RunDocuments:
+    """A builder of `run.json`, `slice-N.json` and `summary.json` from a run's state."""
+
     def __init__(self, state: RunState) -> None:
         self._state = state
         self._tokens: Counter[tuple[str, str]] = Counter()
 
-    def count(self, record: Record) -> None:
+    def count_tokens(self, record: Record) -> None:
+        """Add the tokens of a model's reply to its slice's totals. Other records are ignored."""
         if isinstance(record.event, ModelReplied) and (usage := record.event.reply.usage):
             self._tokens[slice_of(self._state, record.scope), "in"] += usage.input_tokens
             self._tokens[slice_of(self._state, record.scope), "out"] += usage.output_tokens
 
     @property
     def folder_name(self) -> str:
-        began = timestamp(self._state.started_at).replace(":", "-").replace(".", "-")
+        """The name of the run's folder: its start time and the name of the plan's file."""
+        began = format_timestamp(self._state.started_at).replace(":", "-").replace(".", "-")
         return f"{began}_{Path(self._workflow.file).stem}"
 
     @property
     def status(self) -> str:
-        """`completed` only if no slice of the plan is left to do."""
+        """Plan Forge's status for the run. It is `completed` only if no slice is left to do."""
         if not (verdict := self._state.verdict):
             return "running"
         if failure := verdict.failure:
@@ -55,6 +61,7 @@ class Documents:
 
     @property
     def cost(self) -> Facts:
+        """The run's total cost and tokens."""
         spend = self._state.spend
         return {
             "total_cost_usd": round(spend.usd, 8),
@@ -66,20 +73,22 @@ class Documents:
     def _workflow(self) -> RunPlan:
         return msgspec.convert(self._state.started.arguments, RunPlan)
 
-    def run(self) -> Facts:
+    def describe_run(self) -> Facts:
+        """Return the contents of `run.json`: the plan, the model and the order of the slices."""
         state, order = self._state, list(waits_for(self._workflow.plan))
         return {
             "plan": self._workflow.file,
             "traceId": state.started.run_id,
-            "startTime": timestamp(state.started_at),
+            "startTime": format_timestamp(state.started_at),
             "model": state.settings.llm.model,
             "mode": "assisted" if self._workflow.assisted else "auto",
             "sliceCount": len(order),
             "executionOrder": order,
         }
 
-    def slice(self, name: str) -> Facts:
-        stage, attempts = Stage.of(name, self._state), tries(self._state, name)
+    def describe_slice(self, name: str) -> Facts:
+        """Return the result of the slice whose stage has this name."""
+        stage, attempts = Stage.of(name, self._state), slice_attempts_of(self._state, name)
         gates = [gate for last in attempts[-1:] for gate in last.gates.values() if gate.required]
         failed = next((gate for gate in gates if gate.code), None)
         commit = stage.facts.get("commit")
@@ -99,7 +108,9 @@ class Documents:
             "gateOutput": "\n".join(gate.output for gate in gates),
             "gateError": failed and failed.output,
             "failedCommand": failed and failed.command,
-            "tokens": {f"tokens_{way}": self._tokens[name, way] for way in ("in", "out")},
+            "tokens": {
+                f"tokens_{direction}": self._tokens[name, direction] for direction in ("in", "out")
+            },
             "worker": self._state.settings.worker.name,
             "model": stage.facts.get("model"),
             "attempts": len(attempts),
@@ -107,15 +118,18 @@ class Documents:
             "autoCommit": {"committed": bool(commit), "sha": commit},
         }
 
-    def summary(self) -> Facts:
+    def summarize(self) -> Facts:
+        """Return the contents of `summary.json`: the run, its totals and each slice's result."""
         state, total = self._state, len(self._workflow.plan.slices)
         results = [
-            self.slice(name) for name, said in state.stages.items() if said[-1].kind == "slice"
+            self.describe_slice(name)
+            for name, changes in state.stages.items()
+            if changes[-1].kind == "slice"
         ]
         counts = Counter(result["status"] for result in results)
         ended = {name: counts[name] for name in ("passed", "failed")}
-        return self.run() | {
-            "endTime": timestamp(state.updated_at),
+        return self.describe_run() | {
+            "endTime": format_timestamp(state.updated_at),
             "status": self.status,
             "failure": state.verdict and state.verdict.failure,
             "results": ended | {"skipped": total - sum(ended.values()), "total": total},
@@ -126,7 +140,7 @@ class Documents:
         }
 
 
-def tries(state: RunState, stage: str) -> list[AttemptState]:
+def slice_attempts_of(state: RunState, stage: str) -> list[AttemptState]:
     """Return the attempts in which a worker built the slice, or else those of its gates alone."""
     by_agent: defaultdict[str | None, list[AttemptState]] = defaultdict(list)
     for name, attempt in state.attempts_of(stage).items():

@@ -1,4 +1,4 @@
-"""`.forge/runs/<id>/`, kept up to date as the plan runs."""
+"""Write Plan Forge's folder for a run, `.forge/runs/<id>/`, and delete old ones."""
 
 import os
 import shutil
@@ -10,7 +10,13 @@ from pathlib import Path
 
 import msgspec
 
-from pawl.compat.forge.run_documents import Documents, encoded, slice_of, timestamp, tries
+from pawl.compat.forge.run_documents import (
+    RunDocuments,
+    encode_document,
+    format_timestamp,
+    slice_attempts_of,
+    slice_of,
+)
 from pawl.engine.run import snapshots_of
 from pawl.engine.secrets import keeping_secrets
 from pawl.failures.fault import Fault
@@ -20,6 +26,10 @@ from pawl.journal.writer import Observer
 from pawl.settings.sections.workflows import Plans
 from pawl.workspace.own_folder import OwnFolder
 
+_RUNS = ".forge/runs"
+_TRAJECTORY = "trajectory.jsonl"
+
+_SECONDS_A_DAY = 86_400
 _IN_TRAJECTORY = (
     events.Told
     | events.ModelReplied
@@ -42,19 +52,22 @@ _SLICE_EVENTS = {
 
 
 class RunFolder(Observer):
+    """An observer that keeps the folder's documents, logs and patches up to date as a plan runs."""
+
     def __init__(self, root: Path, state: RunState) -> None:
         self._root = root
         self._state = state
-        self._documents = Documents(state)
+        self._documents = RunDocuments(state)
         self._unwritten: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._models: dict[str, str] = {}
 
     def recall(self, record: events.Record) -> None:
-        self._documents.count(record)
+        self._documents.count_tokens(record)
         if isinstance(record.event, _IN_TRAJECTORY):
-            self._unwritten[TRAJECTORY] += msgspec.json.encode(record) + b"\n"
-        if told := self._told(record):
-            line = f"[{timestamp(record.at)}] {told[0]}: {msgspec.json.encode(told[1]).decode()}\n"
+            self._unwritten[_TRAJECTORY] += msgspec.json.encode(record) + b"\n"
+        if logged := self._log_event_for(record):
+            name, data = logged
+            line = f"[{format_timestamp(record.at)}] {name}: {msgspec.json.encode(data).decode()}\n"
             self._unwritten["events.log"] += line.encode()
 
     def record(self, record: events.Record) -> None:
@@ -63,42 +76,49 @@ class RunFolder(Observer):
             case events.RunStarted() | events.RunResumed():
                 self._begin()
             case events.StageChanged(kind="slice"):
-                self._folder.write(f"{event.name}.json", encoded(self._documents.slice(event.name)))
+                self._folder.write(
+                    f"{event.name}.json",
+                    encode_document(self._documents.describe_slice(event.name)),
+                )
             case events.AttemptFinished():
                 self._write_patch(slice_of(self._state, record.scope))
             case events.RunFinished():
-                summary = self._documents.summary()
+                summary = self._documents.summarize()
                 for result in summary["sliceResults"]:
-                    self._folder.write(f"slice-{result['number']}.json", encoded(result))
-                self._folder.write("summary.json", encoded(summary))
+                    self._folder.write(f"slice-{result['number']}.json", encode_document(result))
+                self._folder.write("summary.json", encode_document(summary))
         while self._unwritten:
             name, lines = self._unwritten.popitem()
             self._folder.append(name, bytes(lines))
 
     @cached_property
     def _folder(self) -> OwnFolder:
-        return OwnFolder(self._root, f"{RUNS}/{self._documents.folder_name}")
+        return OwnFolder(self._root, f"{_RUNS}/{self._documents.folder_name}")
 
     @cached_property
     def _patches(self) -> OwnFolder:
-        return OwnFolder(self._root, f"{RUNS}/{self._folder.path.name}/snapshots")
+        return OwnFolder(self._root, f"{_RUNS}/{self._folder.path.name}/snapshots")
 
     def _begin(self) -> None:
-        """A crash may have cut the logs and patches short, so a resume writes them afresh."""
+        """Write `run.json`, empty the logs, restore incomplete patches and delete old folders.
+
+        A crash may have cut the logs and patches short, so a resume writes them afresh.
+        """
         self._folder.remove("summary.json")
-        self._folder.write("run.json", encoded(self._documents.run()))
-        for name in (TRAJECTORY, "events.log"):
+        self._folder.write("run.json", encode_document(self._documents.describe_run()))
+        for name in (_TRAJECTORY, "events.log"):
             self._folder.write(name, b"")
         for stage in list(self._state.stages):
             if not self._patches.read(f"{stage}.patch").endswith(b"\n"):
                 with suppress(Fault):  # The snapshots may be lost too, and the run goes on.
                     self._write_patch(stage)
-        prune(self._root, self._state.settings.plans, keep=self._folder.path.name)
+        _prune_run_folders(self._root, self._state.settings.plans, keep=self._folder.path.name)
 
-    def _told(self, record: events.Record) -> tuple[str, events.Facts] | None:
+    def _log_event_for(self, record: events.Record) -> tuple[str, events.Facts] | None:
+        """Return the name and data of the record's line in `events.log`, if it has one."""
         match event := record.event:
             case events.RunStarted():
-                return "run-started", self._documents.run()
+                return "run-started", self._documents.describe_run()
             case events.RunResumed():
                 return "run-resumed", {}
             case events.StageChanged(kind="slice") if event.status in _SLICE_EVENTS:
@@ -111,40 +131,36 @@ class RunFolder(Observer):
                     models = {"fromModel": before, "toModel": event.model}
                     return "slice-escalated", {"sliceId": stage.removeprefix("slice-")} | models
             case events.RunFinished():
-                ending = self._documents.status
-                return f"run-{ending}", {"status": ending, "failure": event.verdict.failure}
+                status = self._documents.status
+                return f"run-{status}", {"status": status, "failure": event.verdict.failure}
         return None
 
     def _write_patch(self, stage: str) -> None:
+        """Write the redacted diff of all that the slice's attempts changed."""
         state = self._state
-        attempts = [each for each in tries(state, stage) if each.verdict]
+        attempts = [each for each in slice_attempts_of(state, stage) if each.verdict]
         paths = {c.path for each in attempts if each.verdict for c in each.verdict.changes}
         if not paths:
             return
         first, last = attempts[0], attempts[-1]
         store = snapshots_of(state.started.run_id, state.settings, self._root)
         patch = store.diff(first.snapshots["start"], last.snapshots["end"], sorted(paths))
-        with keeping_secrets(state.settings) as secrets:  # It has not met the journal.
+        with keeping_secrets(state.settings) as secrets:  # The journal has not redacted it.
             patch = secrets.redactor.redact(patch)
         self._patches.write(f"{stage}.patch", patch.encode())
 
 
-RUNS = ".forge/runs"
-TRAJECTORY = "trajectory.jsonl"
-
-_SECONDS_A_DAY = 86_400
-
-
-def prune(root: Path, settings: Plans, keep: str) -> None:
+def _prune_run_folders(root: Path, settings: Plans, keep: str) -> None:
+    """Delete the run folders that are too old or too many, except the one named `keep`."""
     limit = time.time() - settings.trajectory_retention_days * _SECONDS_A_DAY
-    with OwnFolder(root, RUNS).opened() as runs:
+    with OwnFolder(root, _RUNS).opened() as runs:
         written = {}
         for entry in os.scandir(runs):
             # Plan Forge writes no trajectory, so its own runs are left alone.
             if entry.name != keep and entry.is_dir(follow_symlinks=False):
                 with suppress(FileNotFoundError):
                     written[entry.name] = os.stat(
-                        f"{entry.name}/{TRAJECTORY}", dir_fd=runs
+                        f"{entry.name}/{_TRAJECTORY}", dir_fd=runs
                     ).st_mtime
         for newer, name in enumerate(sorted(written, key=written.__getitem__, reverse=True), 1):
             if newer >= settings.max_run_history or written[name] < limit:

@@ -1,4 +1,4 @@
-"""Plan Forge's `.forge.json`, translated into pawl's own terms."""
+"""Translate Plan Forge's `.forge.json` and timeout variables into pawl's settings."""
 
 import os
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from pawl.settings.documents import read_json_object, refusal
 from pawl.settings.schema import Settings
 from pawl.settings.validation import Fitting, Problem
 
-# Where two keys mean the same, the later one wins.
+# pawl's setting for each of Plan Forge's keys. Where two keys set the same one, the later wins.
 _SETTING_OF = {
     "modelRouting.default": "llm.model",
     "modelRouting.fallback": "llm.fallback",
@@ -44,36 +44,39 @@ _SWITCHES = ("quorum.enabled", "quorum.auto")
 _GROUPS = {key.rpartition(".")[0] for key in _SETTING_OF if "." in key}
 
 
-def settings_in(path: Path) -> dict[str, Any]:
-    """By dotted key. Errors name the file's own keys and lines."""
-    given = dict(_flattened(read_json_object(path)))
+def read_forge_settings(path: Path) -> dict[str, Any]:
+    """Return the file's settings by pawl's dotted keys. Errors name its own keys and lines."""
+    given = dict(_flatten(read_json_object(path)))
     found: dict[str, Any] = {}
-    problems = list(_misshapen(given))
+    problems = list(_find_type_problems(given))
     for key, setting in _SETTING_OF.items():
-        if (value := _translated(key, given.get(key))) is None:
+        if (value := _translate_value(key, given.get(key))) is None:
             continue
         if setting == "quorum.threshold" and isinstance(value, float) and value < 1:
-            setting = "quorum.agreement"  # The manual means a share, and the program a complexity.
+            # Plan Forge's manual defines the key as a share of the panel, its code as a complexity.
+            setting = "quorum.agreement"
         found[setting] = value
-        problems += _misfits(key, setting, value)
+        problems += _validate_value(key, setting, value)
     if problems:
         raise refusal(path, problems)
-    idle = [key for key in given if key not in (*_SETTING_OF, *_SWITCHES, "$schema")]
-    return found | {"quorum.mode": _quorum_mode(given), "plans.idle_keys": idle}
+    unused = [key for key in given if key not in (*_SETTING_OF, *_SWITCHES, "$schema")]
+    return found | {"quorum.mode": _choose_quorum_mode(given), "plans.idle_keys": unused}
 
 
-def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the values by dotted key, descending only into the groups of known keys."""
     for name, value in values.items():
         key = prefix + name
         if key in _GROUPS and isinstance(value, dict):
-            yield from _flattened(value, f"{key}.")
+            yield from _flatten(value, f"{key}.")
         elif (key, value) == ("execution.backoff", "exponential"):
-            continue  # As it is already.
+            continue  # pawl's backoff is always exponential.
         elif value is not None:
             yield key, value
 
 
-def _misshapen(given: dict[str, Any]) -> Iterator[Problem]:
+def _find_type_problems(given: dict[str, Any]) -> Iterator[Problem]:
+    """Yield a problem for each group that is no object, and each switch that is no boolean."""
     for key, value in given.items():
         if key in _GROUPS and key not in _SETTING_OF:
             yield Problem((key,), "must be an object")
@@ -81,8 +84,11 @@ def _misshapen(given: dict[str, Any]) -> Iterator[Problem]:
             yield Problem(tuple(key.split(".")), "must be true or false")
 
 
-def _translated(key: str, value: Any) -> Any:
-    """`auto` leaves a model open, and times are in milliseconds."""
+def _translate_value(key: str, value: Any) -> Any:
+    """Convert milliseconds to seconds, and drop `auto`, which leaves the choice of model open.
+
+    A time that is not a number is wrapped in a list, so that validation refuses it.
+    """
     if isinstance(value, list):
         return [each for each in value if each != "auto"]
     if key.endswith(("Ms", "Timeout", "backoff")) and value is not None:
@@ -90,15 +96,19 @@ def _translated(key: str, value: Any) -> Any:
     return None if value == "auto" and key != "quorum.preset" else value
 
 
-def _misfits(key: str, setting: str, value: Any) -> list[Problem]:
+def _validate_value(key: str, setting: str, value: Any) -> list[Problem]:
+    """Return the problems of a value for pawl's `setting`, named by Plan Forge's `key`."""
     section, name = setting.split(".")
-    fitting = Fitting(Settings, None)
-    fitting.fit({section: {name: value}}, Settings, ())
-    return [Problem(tuple(key.split(".")), problem.complaint) for problem in fitting.problems]
+    validator = Fitting(Settings, None)
+    validator.fit({section: {name: value}}, Settings, ())
+    return [Problem(tuple(key.split(".")), problem.complaint) for problem in validator.problems]
 
 
-def _quorum_mode(given: dict[str, Any]) -> Any:
-    """A panel multiplies the bill, so a mere limit or threshold does not call one."""
+def _choose_quorum_mode(given: dict[str, Any]) -> Any:
+    """Return the quorum mode that the file asks for, or None.
+
+    A panel multiplies the cost, so a limit or a threshold alone does not turn it on.
+    """
     if given.get("quorum.enabled") is False:
         return "off"
     if not given.keys() & {*_SWITCHES, "quorum.preset", "quorum.models"}:
@@ -106,17 +116,18 @@ def _quorum_mode(given: dict[str, Any]) -> Any:
     return given.get("quorum.preset") or ("auto" if given.get("quorum.auto", True) else "always")
 
 
-def plan_timeouts(
+def resolve_plan_timeouts(
     slice_timeout: float | None = None, gate_timeout: float | None = None
 ) -> tuple[float | None, float | None]:
     """Return the timeouts for a slice and a gate: those given, or else Plan Forge's variables."""
     return (
-        slice_timeout or _seconds("PFORGE_WORKER_TIMEOUT_MS"),
-        gate_timeout or _seconds("PFORGE_GATE_TIMEOUT_MS"),
+        slice_timeout or _read_seconds("PFORGE_WORKER_TIMEOUT_MS"),
+        gate_timeout or _read_seconds("PFORGE_GATE_TIMEOUT_MS"),
     )
 
 
-def _seconds(variable: str) -> float | None:
+def _read_seconds(variable: str) -> float | None:
+    """Return in seconds the milliseconds that an environment variable holds, if it is set."""
     if (text := os.environ.get(variable, "").strip()) and not text.isdecimal():
         raise Fault(catalog.CONFIG_INVALID, f"{variable}: {text!r} is no number of milliseconds")
     return int(text) / 1000 if text else None

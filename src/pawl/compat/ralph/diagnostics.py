@@ -1,4 +1,4 @@
-"""What an event adds to each of the files, under the names that Ralph's users query with jq."""
+"""Write Ralph's diagnostics files, with the field names that its users query with jq."""
 
 import os
 import time
@@ -18,132 +18,25 @@ from pawl.views.log.entry import Entry
 from pawl.views.units import Unit, Units
 from pawl.workspace.own_folder import OwnFolder
 
+_FOLDER = ".ralph/diagnostics"
+_TRACE, _PERFORMANCE, _PROMPTS = "trace.jsonl", "performance.jsonl", "prompt-log.md"
 _LEVELS = {"debug": "DEBUG", "info": "INFO", "warning": "WARN", "error": "ERROR"}
-_SAID_OTHERWISE = ("event", "level", "timestamp", "logger", "scope")
+# The keys of a log entry that a trace line leaves out of `fields`, since it has them elsewhere.
+_TOP_LEVEL_KEYS = ("event", "level", "timestamp", "logger", "scope")
 _ERROR_TYPES = {
     catalog.EVENT_MALFORMED.code: "parse_error",
     catalog.EVENT_INVALID.code: "validation_error",
     catalog.TOOL_CALL_INVALID.code: "validation_error",
     catalog.TOOL_NOT_FOUND.code: "validation_error",
 }
-
-
-def agent_output(event: events.Stored) -> Iterator[Entry]:
-    match event:
-        case events.ModelReplied(purpose="agent") if event.reply.text:
-            yield {"type": "text", "content": event.reply.text}
-        case events.ToolStarted():
-            yield {"type": "tool_call", "tool": event.tool, "args": event.arguments}
-        case events.ToolFinished():
-            outcome = {"result": event.output, "code": event.code}
-            yield {"type": "tool_result", "tool": event.tool, **outcome}
-
-
-def orchestration(event: events.Stored) -> Iterator[Entry]:
-    return ({"event": happening} for happening in _happenings(event))
-
-
-def _happenings(event: events.Stored) -> Iterator[Entry]:
-    match event:
-        case events.RunStarted():
-            yield {"type": "loop_started", "run_id": event.run_id, "workflow": event.workflow}
-        case events.StageChanged(kind="hat", status="running"):
-            yield {"type": "iteration_started"}
-            yield {"type": "hat_selected", **event.facts}
-        case events.StageChanged():
-            yield _of("stage_changed", event, "name", "kind", "status", "title", "detail", "code")
-        case events.TopicPublished():
-            yield _of("event_published", event, "topic", "payload", "source")
-        case events.TopicRouted():
-            yield _of("event_routed", event, "topic", "target", "reason")
-        case events.GateFinished():
-            yield _of("gate_finished", event, "name", "command", "exit_code", "output", "trial")
-        case events.Noticed(code=catalog.BACKPRESSURE.code):
-            yield event.facts | {"type": "backpressure_triggered", "reason": event.evidence}
-        case events.Told(code=catalog.GATE_FAILED.code):
-            yield {"type": "backpressure_triggered", "reason": event.text}
-        case events.RunFinished(verdict=verdict):
-            reason = verdict.failure.code if verdict.failure else "completed"
-            yield {"type": "loop_terminated", "reason": verdict.facts.get("reason", reason)}
-
-
-def errors(event: events.Stored) -> Iterator[Entry]:
-    match event:
-        case events.Noticed(code=code) if code in _ERROR_TYPES:
-            yield event.facts | _error("notice", code, event.evidence)
-        case events.ModelFailed():
-            yield _error("model_error", event.code, event.evidence)
-        case events.ToolFinished(code=str(code)):
-            yield _error("tool_error", code, event.output) | {"tool": event.tool}
-        case events.GateFinished(code=str(code), trial=None):
-            yield _error("gate_failure", code, event.output) | {"gate": event.name}
-        case events.HookFinished(code=str(code)):
-            yield _error("hook_failure", code, event.output) | {"hook": event.name}
-        case events.RunFinished(verdict=verdict) if failure := verdict.failure:
-            yield _error("run_failure", failure.code, failure.evidence) | {"remedy": failure.remedy}
-
-
-def hook_runs(event: events.Stored) -> Iterator[Entry]:
-    if isinstance(event, events.HookFinished):
-        yield event.facts | {
-            "phase_event": event.event,
-            "hook_name": event.name,
-            "duration_ms": round(event.seconds * 1000),
-            "exit_code": event.exit_code,
-            "output": event.output,
-            "code": event.code,
-        }
-
-
-def trace(event: events.Stored, logged: Iterator[Entry]) -> Iterator[Entry]:
-    """The entries of `--log-file`, then every notice, and every error at the level of one."""
-    for entry in logged:
-        fields = {key: value for key, value in entry.items() if key not in _SAID_OTHERWISE}
-        family = entry["event"].partition(".")[0]
-        yield _traced(_LEVELS[entry["level"]], family, entry["event"], fields)
-    for error in errors(event):
-        yield _traced("ERROR", error["type"], error["message"], {"code": error["code"]})
-    if isinstance(event, events.Noticed) and event.code not in _ERROR_TYPES:
-        yield _traced("WARN", "notice", event.evidence, {"code": event.code})
-
-
-def performance(unit: Unit) -> Entry:
-    return {
-        "name": unit.name,
-        "kind": unit.kind,
-        "status": unit.status,
-        "duration_ms": round(unit.seconds * 1000),
-        "tokens_in": unit.tokens_in,
-        "tokens_out": unit.tokens_out,
-        "cost_usd": round(unit.usd, 6),
-    }
-
-
-def _of(name: str, event: events.Event, *fields: str) -> Entry:
-    return {"type": name} | {field: getattr(event, field) for field in fields}
-
-
-def _error(usual_type: str, code: str, message: str) -> Entry:
-    return {"type": _ERROR_TYPES.get(code, usual_type), "code": code, "message": message}
-
-
-def _traced(level: str, family: str, message: str, fields: Entry) -> Entry:
-    return {"level": level, "target": f"pawl.{family}", "message": message, "fields": fields}
-
-
-_HOME = ".ralph/diagnostics"
-_TRACE, _PERFORMANCE, _PROMPTS = "trace.jsonl", "performance.jsonl", "prompt-log.md"
-_ENTRIES_OF = {
-    "agent-output.jsonl": agent_output,
-    "orchestration.jsonl": orchestration,
-    "errors.jsonl": errors,
-    "hook-runs.jsonl": hook_runs,
-}
 _encode = msgspec.json.Encoder().encode_lines
 
 
 class Diagnostics(Observer):
+    """An observer that writes a run's diagnostics to a new folder in `.ralph/diagnostics/`."""
+
     path: Path
+    """The folder of the files. It is set when the first record arrives."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -160,16 +53,16 @@ class Diagnostics(Observer):
         if not self._files:
             self._open(record.at)
         event, unit = record.event, self._units.place(record)
-        common = _common(unit, record.at) | {"scope": record.scope}
+        common = _common_fields(unit, record.at) | {"scope": record.scope}
         for name, entries_of in _ENTRIES_OF.items():
             self._add(name, entries_of(event), common)
-        self._add(_TRACE, trace(event, self._log.entries(record)), common)
+        self._add(_TRACE, _trace_entries(event, self._log.entries(record)), common)
         if isinstance(event, events.AgentStarted):
             self._add_prompt(unit, "system prompt", event.system)
         elif isinstance(event, events.Told):
             self._add_prompt(unit, event.code or "prompt", event.text)
         if unit and (record.scope or isinstance(event, events.StageChanged)):
-            self._turn_to(unit)
+            self._switch_to(unit)
 
     def close(self) -> None:
         try:
@@ -180,7 +73,7 @@ class Diagnostics(Observer):
                 os.close(file)
 
     def _open(self, at: float) -> None:
-        folder = _new_folder(self._root, at)
+        folder = _create_folder(self._root, at)
         self.path = folder.path
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
         with folder.opened(create=True) as opened:
@@ -192,31 +85,151 @@ class Diagnostics(Observer):
             append_whole(self._files[name], _encode(lines))
 
     def _add_prompt(self, unit: Unit | None, what: str, text: str) -> None:
-        whose = f"Iteration {unit.number}, {unit.facts.get('hat', unit.name)}" if unit else "Run"
-        append_whole(self._files[_PROMPTS], f"# {whose}: {what}\n\n{text}\n\n".encode())
+        owner = f"Iteration {unit.number}, {unit.facts.get('hat', unit.name)}" if unit else "Run"
+        append_whole(self._files[_PROMPTS], f"# {owner}: {what}\n\n{text}\n\n".encode())
 
-    def _turn_to(self, unit: Unit) -> None:
-        """A hat's gates and waves follow its turn, so a unit is measured once work moves on."""
+    def _switch_to(self, unit: Unit) -> None:
+        """Note that work is now on `unit`, and write the performance of the others that have ended.
+
+        A hat's gates and waves follow its turn, so a unit is measured only once work moves on.
+        """
         for other in [*self._unmeasured.values()]:
             if other.has_ended and other is not unit:
                 self._measure(self._unmeasured.pop(other.name))
         self._unmeasured[unit.name] = unit
 
     def _measure(self, unit: Unit) -> None:
-        self._add(_PERFORMANCE, [performance(unit)], _common(unit, unit.began))
+        self._add(_PERFORMANCE, [_performance_entry(unit)], _common_fields(unit, unit.began))
 
 
-def _common(unit: Unit | None, at: float) -> Entry:
+def _common_fields(unit: Unit | None, at: float) -> Entry:
     iteration, hat = (unit.number, unit.facts.get("hat")) if unit else (0, None)
     return {"timestamp": timestamp(at), "iteration": iteration, "hat": hat}
 
 
-def _new_folder(root: Path, at: float) -> OwnFolder:
-    """Named for the local time, or for the next second that no other run has taken."""
+def _create_folder(root: Path, at: float) -> OwnFolder:
+    """Create a folder named for the local time, or for the next second that is still free."""
     seconds = count(int(at))
-    with OwnFolder(root, _HOME, ignored="").opened(create=True) as home:
+    with OwnFolder(root, _FOLDER, ignored="").opened(create=True) as home:
         while True:
             name = time.strftime("%Y-%m-%dT%H-%M-%S", time.localtime(next(seconds)))
             with suppress(FileExistsError):
                 os.mkdir(name, dir_fd=home)
-                return OwnFolder(root, f"{_HOME}/{name}")
+                return OwnFolder(root, f"{_FOLDER}/{name}")
+
+
+def _agent_output_entries(event: events.Stored) -> Iterator[Entry]:
+    match event:
+        case events.ModelReplied(purpose="agent") if event.reply.text:
+            yield {"type": "text", "content": event.reply.text}
+        case events.ToolStarted():
+            yield {"type": "tool_call", "tool": event.tool, "args": event.arguments}
+        case events.ToolFinished():
+            outcome = {"result": event.output, "code": event.code}
+            yield {"type": "tool_result", "tool": event.tool, **outcome}
+
+
+def _orchestration_entries(event: events.Stored) -> Iterator[Entry]:
+    return ({"event": loop_event} for loop_event in _loop_events_of(event))
+
+
+def _loop_events_of(event: events.Stored) -> Iterator[Entry]:
+    match event:
+        case events.RunStarted():
+            yield {"type": "loop_started", "run_id": event.run_id, "workflow": event.workflow}
+        case events.StageChanged(kind="hat", status="running"):
+            yield {"type": "iteration_started"}
+            yield {"type": "hat_selected", **event.facts}
+        case events.StageChanged():
+            yield _copy_fields(
+                "stage_changed", event, "name", "kind", "status", "title", "detail", "code"
+            )
+        case events.TopicPublished():
+            yield _copy_fields("event_published", event, "topic", "payload", "source")
+        case events.TopicRouted():
+            yield _copy_fields("event_routed", event, "topic", "target", "reason")
+        case events.GateFinished():
+            yield _copy_fields(
+                "gate_finished", event, "name", "command", "exit_code", "output", "trial"
+            )
+        case events.Noticed(code=catalog.BACKPRESSURE.code):
+            yield event.facts | {"type": "backpressure_triggered", "reason": event.evidence}
+        case events.Told(code=catalog.GATE_FAILED.code):
+            yield {"type": "backpressure_triggered", "reason": event.text}
+        case events.RunFinished(verdict=verdict):
+            reason = verdict.failure.code if verdict.failure else "completed"
+            yield {"type": "loop_terminated", "reason": verdict.facts.get("reason", reason)}
+
+
+def _error_entries(event: events.Stored) -> Iterator[Entry]:
+    match event:
+        case events.Noticed(code=code) if code in _ERROR_TYPES:
+            yield event.facts | _error_entry("notice", code, event.evidence)
+        case events.ModelFailed():
+            yield _error_entry("model_error", event.code, event.evidence)
+        case events.ToolFinished(code=str(code)):
+            yield _error_entry("tool_error", code, event.output) | {"tool": event.tool}
+        case events.GateFinished(code=str(code), trial=None):
+            yield _error_entry("gate_failure", code, event.output) | {"gate": event.name}
+        case events.HookFinished(code=str(code)):
+            yield _error_entry("hook_failure", code, event.output) | {"hook": event.name}
+        case events.RunFinished(verdict=verdict) if failure := verdict.failure:
+            yield _error_entry("run_failure", failure.code, failure.evidence) | {
+                "remedy": failure.remedy
+            }
+
+
+def _hook_run_entries(event: events.Stored) -> Iterator[Entry]:
+    if isinstance(event, events.HookFinished):
+        yield event.facts | {
+            "phase_event": event.event,
+            "hook_name": event.name,
+            "duration_ms": round(event.seconds * 1000),
+            "exit_code": event.exit_code,
+            "output": event.output,
+            "code": event.code,
+        }
+
+
+def _trace_entries(event: events.Stored, logged: Iterator[Entry]) -> Iterator[Entry]:
+    """Yield the event's `--log-file` entries, then its errors as ERROR, then any other notice."""
+    for entry in logged:
+        fields = {key: value for key, value in entry.items() if key not in _TOP_LEVEL_KEYS}
+        family = entry["event"].partition(".")[0]
+        yield _trace_entry(_LEVELS[entry["level"]], family, entry["event"], fields)
+    for error in _error_entries(event):
+        yield _trace_entry("ERROR", error["type"], error["message"], {"code": error["code"]})
+    if isinstance(event, events.Noticed) and event.code not in _ERROR_TYPES:
+        yield _trace_entry("WARN", "notice", event.evidence, {"code": event.code})
+
+
+def _performance_entry(unit: Unit) -> Entry:
+    return {
+        "name": unit.name,
+        "kind": unit.kind,
+        "status": unit.status,
+        "duration_ms": round(unit.seconds * 1000),
+        "tokens_in": unit.tokens_in,
+        "tokens_out": unit.tokens_out,
+        "cost_usd": round(unit.usd, 6),
+    }
+
+
+def _copy_fields(name: str, event: events.Event, *fields: str) -> Entry:
+    return {"type": name} | {field: getattr(event, field) for field in fields}
+
+
+def _error_entry(default_type: str, code: str, message: str) -> Entry:
+    return {"type": _ERROR_TYPES.get(code, default_type), "code": code, "message": message}
+
+
+def _trace_entry(level: str, family: str, message: str, fields: Entry) -> Entry:
+    return {"level": level, "target": f"pawl.{family}", "message": message, "fields": fields}
+
+
+_ENTRIES_OF = {
+    "agent-output.jsonl": _agent_output_entries,
+    "orchestration.jsonl": _orchestration_entries,
+    "errors.jsonl": _error_entries,
+    "hook-runs.jsonl": _hook_run_entries,
+}

@@ -1,4 +1,4 @@
-"""Who hands work to whom, drawn from the hats' triggers and what they publish."""
+"""Build and draw the graph of which hat receives each event that another publishes."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -9,60 +9,67 @@ from pawl.settings.sections.hats import Hats
 from pawl.workflows.hats.routing import subscriber
 
 START, END, COORDINATOR = "(start)", "(end)", "(coordinator)"
-# A branch, the last branch, and an arrow.
-_STROKES = {"unicode": ("├─", "└─", "─▶"), "ascii": ("|-", "`-", "->")}
+# For each format, the symbols for a branch, the last branch and an arrow.
+_TREE_SYMBOLS = {"unicode": ("├─", "└─", "─▶"), "ascii": ("|-", "`-", "->")}
 
 
-class Edge(Struct, frozen=True):
+class HatEdge(Struct, frozen=True):
+    """A topic, the hat that publishes it and the hat that receives it.
+
+    The source may also be `START`, and the target `END` or `COORDINATOR`.
+    """
+
     source: str
     topic: str
     target: str
 
 
-def edges(hats: Hats) -> Iterator[Edge]:
-    yield _edge(START, hats.event_loop.starting_event or "task.start", hats)
+def edges_of(hats: Hats) -> Iterator[HatEdge]:
+    """Yield an edge for the starting event, and one for each topic that a hat may publish."""
+    yield _build_edge(START, hats.event_loop.starting_event or "task.start", hats)
     for hat_id, hat in hats.roles.items():
         for topic in dict.fromkeys(filter(None, (*hat.publishes, hat.default_publishes))):
-            yield _edge(hat_id, topic, hats)
+            yield _build_edge(hat_id, topic, hats)
 
 
-def drawn(hats: Hats, form: str) -> Iterator[str]:
+def draw_graph(hats: Hats, form: str) -> Iterator[str]:
+    """Return the lines of the graph in the format `unicode`, `ascii`, `compact` or `mermaid`."""
     if form == "mermaid":
-        return _mermaid(hats)
+        return _draw_mermaid(hats)
     if form == "compact":
-        return (f"{edge.source} --{edge.topic}--> {edge.target}" for edge in edges(hats))
-    return _trees(hats, *_STROKES[form])
+        return (f"{edge.source} --{edge.topic}--> {edge.target}" for edge in edges_of(hats))
+    return _draw_trees(hats, *_TREE_SYMBOLS[form])
 
 
-def _edge(source: str, topic: str, hats: Hats) -> Edge:
+def _build_edge(source: str, topic: str, hats: Hats) -> HatEdge:
     if topic in (hats.event_loop.completion_promise, hats.event_loop.cancellation_promise):
-        return Edge(source, topic, END)
+        return HatEdge(source, topic, END)
     found = subscriber(topic, hats.roles)
-    return Edge(source, topic, found[0] if found else COORDINATOR)
+    return HatEdge(source, topic, found[0] if found else COORDINATOR)
 
 
-def _trees(hats: Hats, branch: str, last: str, arrow: str) -> Iterator[str]:
-    every = list(edges(hats))
-    width = max(len(edge.topic) for edge in every)
-    leaving = {source: list(group) for source, group in groupby(every, lambda edge: edge.source)}
+def _draw_trees(hats: Hats, branch: str, last: str, arrow: str) -> Iterator[str]:
+    edges = list(edges_of(hats))
+    width = max(len(edge.topic) for edge in edges)
+    leaving = {source: list(group) for source, group in groupby(edges, lambda edge: edge.source)}
     for source in (START, *hats.roles):
         yield source
         for edge in leaving.get(source, ()):
-            stroke = last if edge is leaving[source][-1] else branch
-            yield f"  {stroke} {edge.topic:<{width}} {arrow} {edge.target}"
+            symbol = last if edge is leaving[source][-1] else branch
+            yield f"  {symbol} {edge.topic:<{width}} {arrow} {edge.target}"
 
 
-def _mermaid(hats: Hats) -> Iterator[str]:
-    every = list(edges(hats))
-    names = dict.fromkeys([START, *hats.roles, *(edge.target for edge in every)])
+def _draw_mermaid(hats: Hats) -> Iterator[str]:
+    edges = list(edges_of(hats))
+    names = dict.fromkeys([START, *hats.roles, *(edge.target for edge in edges)])
     nodes = {name: f"n{number}" for number, name in enumerate(names)}
     yield "flowchart LR"
     for name, node in nodes.items():
         label = hats.roles[name].name if name in hats.roles else ""
-        yield f"    {node}[{_quoted(label or name)}]"
-    for edge in every:
-        yield f"    {nodes[edge.source]} -->|{_quoted(edge.topic)}| {nodes[edge.target]}"
+        yield f"    {node}[{_quote_for_mermaid(label or name)}]"
+    for edge in edges:
+        yield f"    {nodes[edge.source]} -->|{_quote_for_mermaid(edge.topic)}| {nodes[edge.target]}"
 
 
-def _quoted(text: str) -> str:
+def _quote_for_mermaid(text: str) -> str:
     return '"' + "".join(f"#{ord(c)};" if c in '"#<>&|`\n' else c for c in text) + '"'

@@ -1,4 +1,4 @@
-"""The tools that read journals: following a live run, and searching old ones."""
+"""The tools that read journals, to follow a live run or to search earlier ones."""
 
 import re
 import time
@@ -18,8 +18,8 @@ from pawl.journal.events import ModelReplied, Record
 from pawl.journal.reader import Reader
 from pawl.journal.state import RunState
 from pawl.server.project import Project
-from pawl.server.tools.base import Limit, RunName, Tool, listing
-from pawl.server.tools.memory import memories
+from pawl.server.tools.base import Limit, RunName, ServerTool, build_list_answer
+from pawl.server.tools.memory import read_masked_memories
 from pawl.views.result import Costs, Stage
 from pawl.views.text import one_line
 
@@ -29,7 +29,7 @@ _SECONDS_IN = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SNIPPET_LEAD, _SNIPPET_WIDTH = 40, 160
 
 
-class WatchLive(Tool, frozen=True):
+class WatchLiveTool(ServerTool, frozen=True):
     """Follow a run until it ends or `durationMs` is over. Gives its latest events, each slice's
     tokens, and when the model last replied. A duration of 0 answers at once."""
 
@@ -43,16 +43,16 @@ class WatchLive(Tool, frozen=True):
     verbose: bool = False
 
     def answer(self, project: Project, halt: Halt) -> object:
-        run_id = project.at(self.target_path).run(self.run_id)
+        run_id = project.narrow_to(self.target_path).find_run(self.run_id)
         state, total, last_reply = RunState(), 0, None
         latest: deque[Record] = deque(maxlen=self.max_captured_events)
         tokens: dict[str, dict[str, int]] = {}
-        for record in self._followed(run_id, halt):
+        for record in self._follow(run_id, halt):
             state.record(record)
             latest.append(record)
             total += 1
             if isinstance(record.event, ModelReplied):
-                last_reply = _stamp(record.at)
+                last_reply = _format_time(record.at)
                 _count_tokens(tokens, record.scope, record.event)
         return {
             "run_id": run_id,
@@ -63,31 +63,34 @@ class WatchLive(Tool, frozen=True):
             "tokens": tokens,
             "last_reply_at": last_reply,
             "dropped_events": total - len(latest),
-            "events": [self._shown(record) for record in latest],
+            "events": [self._format_record(record) for record in latest],
         }
 
-    def _followed(self, run_id: str, halt: Halt) -> Iterator[Record]:
+    def _follow(self, run_id: str, halt: Halt) -> Iterator[Record]:
+        """Yield the run's records as they are written, until it ends or the duration is over."""
         reader, end = Reader(runs.journal_of(run_id)), time.monotonic() + self.duration_ms / 1000
         while runs.is_running(run_id) and (left := end - time.monotonic()) > 0:
             yield from reader
             halt.sleep(min(left, self.poll_interval_ms / 1000))
         yield from reader
 
-    def _shown(self, record: Record) -> dict[str, Any]:
-        fields = _fields(record)
+    def _format_record(self, record: Record) -> dict[str, Any]:
+        fields = _fields_of(record)
         if not self.verbose:
             fields = {name: fields[name] for name in _BRIEF_FIELDS if name in fields}
-        return {"ts": _stamp(record.at), "scope": record.scope} | fields
+        return {"ts": _format_time(record.at), "scope": record.scope} | fields
 
 
-class _Text(Struct, frozen=True):
+class _SearchItem(Struct, frozen=True):
+    """The searchable text of one journal record or memory, and where it came from."""
+
     source: str
     where: str
     timestamp: str
     text: str
 
 
-class Search(Tool, frozen=True, kw_only=True):
+class SearchRunsTool(ServerTool, frozen=True, kw_only=True):
     """Find the records of this project's runs, and its memories, that hold every word of `query`.
     The newest run comes first. `correlationId` keeps to one run."""
 
@@ -103,47 +106,50 @@ class Search(Tool, frozen=True, kw_only=True):
         words = self.query.lower().split()
         hits = (
             {"source": each.source, "recordRef": each.where, "timestamp": each.timestamp}
-            | {"snippet": _snippet(each.text, words[0])}
-            for each in self._texts(project, halt)
+            | {"snippet": _snippet_of(each.text, words[0])}
+            for each in self._search_items(project, halt)
             if all(word in each.text.lower() for word in words)
         )
         advice = "Nothing holds all of these words. Try fewer, or leave out the filters."
-        return listing("hits", hits, self.limit, advice)
+        return build_list_answer("hits", hits, self.limit, advice)
 
-    def _texts(self, project: Project, halt: Halt) -> Iterator[_Text]:
-        since = _moment(self.since)
+    def _search_items(self, project: Project, halt: Halt) -> Iterator[_SearchItem]:
+        since = _parse_since(self.since)
         if "memory" in self.sources and not self.correlation_id:
-            for entry in reversed(memories(project)):
-                if not self.since or entry.created >= _stamp(since)[:10]:
-                    yield _Text("memory", entry.kind, entry.created, entry.text)
+            for entry in reversed(read_masked_memories(project)):
+                if not self.since or entry.created >= _format_time(since)[:10]:
+                    yield _SearchItem("memory", entry.kind, entry.created, entry.text)
         if "run" not in self.sources:
             return
-        for run_id in [project.run(self.correlation_id)] if self.correlation_id else project.runs():
+        for run_id in (
+            [project.find_run(self.correlation_id)] if self.correlation_id else project.list_runs()
+        ):
             halt.check()
-            yield from _texts_of(run_id, since)
+            yield from _search_items_of(run_id, since)
 
 
-def _texts_of(run_id: str, since: float) -> Iterator[_Text]:
+def _search_items_of(run_id: str, since: float) -> Iterator[_SearchItem]:
     try:
         for number, record in enumerate(Reader(runs.journal_of(run_id)), 1):
             if record.at >= since:
-                text = " ".join(_words(_fields(record)))
-                yield _Text("run", f"{run_id}:{number}", _stamp(record.at), text)
-    except Fault as damage:  # It can be found like any record, and hides no other run.
-        yield _Text("run", run_id, "", f"{damage.row.code} {damage.evidence}")
+                text = " ".join(_strings_in(_fields_of(record)))
+                yield _SearchItem("run", f"{run_id}:{number}", _format_time(record.at), text)
+    except Fault as fault:  # A damaged journal is one search result, and the search goes on.
+        yield _SearchItem("run", run_id, "", f"{fault.row.code} {fault.evidence}")
 
 
-def _fields(record: Record) -> dict[str, Any]:
+def _fields_of(record: Record) -> dict[str, Any]:
     fields = msgspec.to_builtins(record.event)
     return {name: value for name, value in fields.items() if name not in _BULKY_FIELDS}
 
 
-def _words(value: Any) -> Iterator[str]:
+def _strings_in(value: Any) -> Iterator[str]:
+    """Yield every string in a JSON value, at any depth."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _words(each)
+            yield from _strings_in(each)
 
 
 def _count_tokens(tokens: dict[str, dict[str, int]], scope: str, replied: ModelReplied) -> None:
@@ -154,15 +160,16 @@ def _count_tokens(tokens: dict[str, dict[str, int]], scope: str, replied: ModelR
         counts["last_prompt"] = usage.input_tokens
 
 
-def _snippet(text: str, word: str) -> str:
+def _snippet_of(text: str, word: str) -> str:
     return one_line(text[max(0, text.lower().find(word) - _SNIPPET_LEAD) :], _SNIPPET_WIDTH)
 
 
-def _stamp(seconds: float) -> str:
+def _format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
-def _moment(text: str) -> float:
+def _parse_since(text: str) -> float:
+    """Return the Unix time for an ISO time or an age such as `24h`, or 0 for an empty text."""
     if age := re.fullmatch(r"(\d{1,9})([mhdw])", text):
         return max(0, time.time() - int(age[1]) * _SECONDS_IN[age[2]])
     try:

@@ -1,4 +1,4 @@
-"""The tools that look over the machine and the project's files."""
+"""The tools that check the machine, scan the project's files and write bug reports."""
 
 from contextlib import suppress
 from typing import Literal
@@ -15,14 +15,14 @@ from pawl.failures.halt import Halt
 from pawl.journal.runs import new_id
 from pawl.proof.secret_scan import scan
 from pawl.server.project import Project
-from pawl.server.tools.base import Limit, RunName, Tool, listing
+from pawl.server.tools.base import Limit, RunName, ServerTool, build_list_answer
 from pawl.settings.load import combine
 from pawl.settings.paths import state_dir
 from pawl.settings.schema import Settings
 from pawl.workspace.git.diff import diff_against
 
 
-class Smith(Tool, frozen=True):
+class DoctorTool(ServerTool, frozen=True):
     """Check the settings, keys, tools and machine. Each failure comes with its fix. `offline`
     contacts no endpoint and starts no MCP server."""
 
@@ -31,10 +31,10 @@ class Smith(Tool, frozen=True):
     offline: bool = False
 
     def answer(self, project: Project, halt: Halt) -> object:
-        return Checkup.of(examine(project.layers, offline=self.offline))
+        return Checkup.of(examine(project.load_layers, offline=self.offline))
 
 
-class Sweep(Tool, frozen=True):
+class SweepTool(ServerTool, frozen=True):
     """List the TODOs, stubs and other marks of unfinished work, as path:line:text."""
 
     name = "forge_sweep"
@@ -42,11 +42,13 @@ class Sweep(Tool, frozen=True):
     limit: Limit = 50
 
     def answer(self, project: Project, halt: Halt) -> object:
-        marks = map(masker(project.settings()), sweep(project.root))
-        return listing("markers", marks, self.limit, "No file has a mark of unfinished work.")
+        marks = map(masker(project.load_settings()), sweep(project.root))
+        return build_list_answer(
+            "markers", marks, self.limit, "No file has a mark of unfinished work."
+        )
 
 
-class SecretScan(Tool, frozen=True):
+class SecretScanTool(ServerTool, frozen=True):
     """Find the secrets that tracked files have gained since a git ref. No value is shown.
     secrets.ignore_paths and secrets.ignore_values in the settings silence false alarms."""
 
@@ -56,15 +58,15 @@ class SecretScan(Tool, frozen=True):
     limit: Limit = 50
 
     def answer(self, project: Project, halt: Halt) -> object:
-        settings = project.settings()
+        settings = project.load_settings()
         with keeping_secrets(settings) as secrets:
             diff = diff_against(self.since, project.root, ())
             found = scan(diff, secrets.redactor.placeholders, settings.secrets)
         clean = f"No tracked file has gained a secret since {self.since}."
-        return {"clean": not found} | listing("findings", found, self.limit, clean)
+        return {"clean": not found} | build_list_answer("findings", found, self.limit, clean)
 
 
-class FileBug(Tool, frozen=True, kw_only=True):
+class FileBugTool(ServerTool, frozen=True, kw_only=True):
     """Write a masked bundle and the text of an issue about a defect in pawl or a plan, for a person
     to read and send. Nothing is sent."""
 
@@ -82,17 +84,17 @@ class FileBug(Tool, frozen=True, kw_only=True):
     run_id: RunName = ""
 
     def answer(self, project: Project, halt: Halt) -> object:
-        run_id = project.run(self.run_id) if self.run_id else next(project.runs(), None)
+        run_id = project.find_run(self.run_id) if self.run_id else next(project.list_runs(), None)
         folder, settings = state_dir() / "bugs" / new_id(), Settings()
-        files = write_bundle(folder, project.layers, run_id)
+        files = write_bundle(folder, project.load_layers, run_id)
         with suppress(Fault):  # The bundle says what is wrong with them.
-            settings = combine(project.layers())
+            settings = combine(project.load_layers())
         issue = folder / "issue.md"
-        issue.write_text(masker(settings)(self._account()) + issue.read_text("utf-8"), "utf-8")
+        issue.write_text(masker(settings)(self._format_issue()) + issue.read_text("utf-8"), "utf-8")
         message = "Nothing was sent. The files may hold your code: read them before you share them."
         return {"folder": str(folder), "files": files, "message": message}
 
-    def _account(self) -> str:
+    def _format_issue(self) -> str:
         sections = {
             "Class": f"{self.kind}, of {self.severity} severity",
             "Symptom": self.symptom,

@@ -1,17 +1,17 @@
-"""The tools that read what a project remembers."""
+"""The tools that search and count a project's memories."""
 
 from msgspec.structs import replace
 
 from pawl.compat.architect.memory import project_memory
-from pawl.compat.forge.memory import QUEUE, damaged_lines, plan_memory
+from pawl.compat.forge.local_memory import QUEUE, find_damaged_lines, lesson_store_for
 from pawl.diagnosis.masking import masker
 from pawl.failures.halt import Halt
 from pawl.memory.store import Entry, relevant
 from pawl.server.project import Project
-from pawl.server.tools.base import Limit, Tool, listing
+from pawl.server.tools.base import Limit, ServerTool, build_list_answer
 
 
-class Recall(Tool, frozen=True, kw_only=True):
+class RecallTool(ServerTool, frozen=True, kw_only=True):
     """Search lessons from earlier work on this project, best first: what failed, and what fixed
     it. They are hints, and may be out of date."""
 
@@ -21,23 +21,23 @@ class Recall(Tool, frozen=True, kw_only=True):
     limit: Limit = 10
 
     def answer(self, project: Project, halt: Halt) -> object:
-        found = reversed(relevant(memories(project), self.query))
+        found = reversed(relevant(read_masked_memories(project), self.query))
         advice = "No lesson matches. Try a file name or an error's words, or go on without."
-        return listing("lessons", found, self.limit, advice)
+        return build_list_answer("lessons", found, self.limit, advice)
 
 
-class MemoryReport(Tool, frozen=True):
+class MemoryReportTool(ServerTool, frozen=True):
     """Count the project's memories, and name the lines that cannot be read."""
 
     name = "forge_memory_report"
 
     def answer(self, project: Project, halt: Halt) -> object:
-        lessons = plan_memory(project.root)
-        damaged = list(damaged_lines(lessons.folder.read(lessons.name)))
+        lessons = lesson_store_for(project.root)
+        damaged = list(find_damaged_lines(lessons.folder.read(lessons.name)))
         counts = {
             "lessons": len(lessons.search()),
             "notes": len(project_memory(project.root).search()),
-            "queued_for_remote": len(plan_memory(project.root, QUEUE).search()),
+            "queued_for_remote": len(lesson_store_for(project.root, QUEUE).search()),
         }
         if damaged:
             advice = f"The next plan run moves these lines out of {lessons.name}."
@@ -46,8 +46,8 @@ class MemoryReport(Tool, frozen=True):
         return counts | {"message": None if any(counts.values()) else empty}
 
 
-def memories(project: Project) -> list[Entry]:
-    """Masked, since people write in these files too."""
-    mask, stores = masker(project.settings()), (project_memory, plan_memory)
+def read_masked_memories(project: Project) -> list[Entry]:
+    """Return the project's notes and lessons, masked, since people write in these files too."""
+    mask, stores = masker(project.load_settings()), (project_memory, lesson_store_for)
     entries = (entry for store in stores for entry in store(project.root).search())
     return [replace(entry, text=mask(entry.text)) for entry in entries]

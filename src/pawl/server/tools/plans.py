@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from pawl import api
-from pawl.compat.forge.settings import plan_timeouts
+from pawl.compat.forge.settings import resolve_plan_timeouts
 from pawl.diagnosis.diagnose import diagnose
 from pawl.engine.launch import Caller
 from pawl.failures import catalog
@@ -15,7 +15,7 @@ from pawl.journal import runs
 from pawl.models.adapters import scripted
 from pawl.models.keys import Keys
 from pawl.server.project import Project
-from pawl.server.tools.base import Failed, RunName, Tool, listing
+from pawl.server.tools.base import ErrorAnswer, RunName, ServerTool, build_list_answer
 from pawl.settings.load import amend
 from pawl.views.console import Notices
 from pawl.workflows.aborting import abort
@@ -26,10 +26,10 @@ from pawl.workflows.plans.quorum import panels
 
 PlanFile = Annotated[str, Meta(description="The path of a Markdown plan.")]
 
-_MOST_PANELS = 50
+_MAX_PANELS = 50
 
 
-class RunPlan(Tool, frozen=True, kw_only=True):
+class RunPlanTool(ServerTool, frozen=True, kw_only=True):
     """Work through the slices of a plan, and answer when the run ends. Each slice that passes its
     gate is a commit. `estimate` forecasts the cost and `dryRun` shows the order: neither runs
     anything. In `assisted` mode only the gates run."""
@@ -47,12 +47,14 @@ class RunPlan(Tool, frozen=True, kw_only=True):
     quorum_threshold: float | None = None
 
     def answer(self, project: Project, halt: Halt) -> object:
-        plan = read_plan(file := project.inside(self.plan))
+        plan = read_plan(file := project.resolve_path(self.plan))
         model = self.model
         if model and model.startswith(scripted.PREFIX):
-            model = f"{scripted.PREFIX}{project.inside(model.removeprefix(scripted.PREFIX))}"
-        given = start.overrides(plan, model, self.quorum, self.quorum_threshold, *plan_timeouts())
-        settings = api.with_plan_hooks(amend(project.settings(), given), trust=project.trust)
+            model = f"{scripted.PREFIX}{project.resolve_path(model.removeprefix(scripted.PREFIX))}"
+        given = start.overrides(
+            plan, model, self.quorum, self.quorum_threshold, *resolve_plan_timeouts()
+        )
+        settings = api.with_plan_hooks(amend(project.load_settings(), given), trust=project.trust)
         first = None if self.resume_from is None else str(self.resume_from)
         skipped = skipped_slices(plan, first, None)
         workflow = start.workflow_of(plan, file, settings, skipped, self.mode == "assisted")
@@ -62,10 +64,10 @@ class RunPlan(Tool, frozen=True, kw_only=True):
             order = [[part.id for part in wave] for wave in workflow.waves()]
             return {"status": "dry_run", "order": order, "warnings": plan.warnings}
         result = api.perform(workflow, settings, Caller(Keys(), [Notices()], halt))
-        return Failed(result) if result.failure else result
+        return ErrorAnswer(result) if result.failure else result
 
 
-class Abort(Tool, frozen=True):
+class AbortTool(ServerTool, frozen=True):
     """Stop a live run, whoever started it, and wait for its end. It can be resumed."""
 
     name = "forge_abort"
@@ -74,12 +76,12 @@ class Abort(Tool, frozen=True):
     run_id: RunName = ""
 
     def answer(self, project: Project, halt: Halt) -> object:
-        if not (name := self.run_id or next(filter(runs.is_running, project.runs()), None)):
+        if not (name := self.run_id or next(filter(runs.is_running, project.list_runs()), None)):
             raise Fault(catalog.RUN_NOT_LIVE, f"No run is working in {project.root}.")
-        return abort(project.run(name), project.root)
+        return abort(project.find_run(name), project.root)
 
 
-class Validate(Tool, frozen=True):
+class ValidateTool(ServerTool, frozen=True):
     """Check the settings, and the plan if one is given. Nothing is run."""
 
     name = "forge_validate"
@@ -87,10 +89,10 @@ class Validate(Tool, frozen=True):
     plan: PlanFile = ""
 
     def answer(self, project: Project, halt: Halt) -> object:
-        api.with_plan_hooks(project.settings(), trust=project.trust)
+        api.with_plan_hooks(project.load_settings(), trust=project.trust)
         if not self.plan:
             return {"valid": True, "message": "The settings are valid. Give `plan` to check one."}
-        plan = read_plan(project.inside(self.plan))
+        plan = read_plan(project.resolve_path(self.plan))
         waits = waits_for(plan)
         slices = [
             {"id": part.id, "title": part.title, "after": sorted(waits[part.id]), "gate": part.gate}
@@ -99,7 +101,7 @@ class Validate(Tool, frozen=True):
         return {"valid": True, "title": plan.title, "slices": slices, "warnings": plan.warnings}
 
 
-class Diagnose(Tool, frozen=True):
+class DiagnoseTool(ServerTool, frozen=True):
     """Say why a run failed: the root cause, its step, the evidence, what was tried, and a remedy.
     No model is asked."""
 
@@ -108,10 +110,10 @@ class Diagnose(Tool, frozen=True):
     run_id: RunName = ""
 
     def answer(self, project: Project, halt: Halt) -> object:
-        return diagnose(project.run(self.run_id))
+        return diagnose(project.find_run(self.run_id))
 
 
-class QuorumAnalyze(Tool, frozen=True):
+class QuorumAnalyzeTool(ServerTool, frozen=True):
     """Show what each panelist answered in a run, and how far they agreed."""
 
     name = "forge_quorum_analyze"
@@ -119,7 +121,7 @@ class QuorumAnalyze(Tool, frozen=True):
     run_id: RunName = ""
 
     def answer(self, project: Project, halt: Halt) -> object:
-        run_id = project.run(self.run_id)
+        run_id = project.find_run(self.run_id)
         found = [{"slice": name, "panel": each} for name, each in panels(runs.load(run_id)).items()]
-        advice = "No panel met in this run. To call one, give forge_run_plan a `quorum`."
-        return {"run_id": run_id} | listing("panels", found, _MOST_PANELS, advice)
+        advice = "No panel was asked in this run. To ask one, give forge_run_plan a `quorum`."
+        return {"run_id": run_id} | build_list_answer("panels", found, _MAX_PANELS, advice)

@@ -1,4 +1,4 @@
-"""`pawl ralph`: Ralph's commands, global flags and exit codes."""
+"""The `pawl ralph` group, with Ralph's commands, global flags and exit codes."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ COMMANDS = {
     "For the agent": {
         "emit": ("emit:emit", "Publish an event"),
         "wave": ("emit:wave", "Publish events to be handled side by side"),
-        "tools": ("skills:tools", "Tasks, memories and skills"),
+        "tools": ("tools:tools", "Tasks, memories and skills"),
     },
     "Set up": {
         "init": ("config:init", "Write ralph.yml"),
@@ -33,15 +33,16 @@ COMMANDS = {
     },
 }
 _HIDDEN = {"resume": "run:resume"}
-_ABSENT = {
+# Ralph's commands that pawl lacks, each with advice on what to use instead.
+_UNSUPPORTED = {
     **dict.fromkeys(["bot", "web", "tui", "mcp"], ""),
     **dict.fromkeys(["plan", "code-task"], "Use `pawl plan`."),
     "tutorial": "Use `pawl demo`.",
 }
 
 
-def unsupported(name: str, instead: str = "") -> click.Command:
-    """A command of Ralph's that pawl lacks. It takes any arguments, and says so."""
+def build_unsupported_command(name: str, instead: str = "") -> click.Command:
+    """Return a hidden command that takes any arguments and says that it is not supported."""
 
     @click.command(name, hidden=True, context_settings={"ignore_unknown_options": True})
     @click.argument("words", nargs=-1)
@@ -53,7 +54,10 @@ def unsupported(name: str, instead: str = "") -> click.Command:
 
 
 def ralph_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Pass `configs`, `collection` and `verbose`, wherever on the line they were given."""
+    """Wrap a function to receive the global flags as `configs`, `collection` and `verbose`.
+
+    The flags may be given anywhere on the command line. The wrapper also applies `--color`.
+    """
 
     @wraps(command)
     def with_flags(*args: Any, **options: Any) -> Any:
@@ -67,37 +71,41 @@ def ralph_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_flags
 
 
-def _keep(ctx: click.Context, flag: click.Parameter, value: Any) -> None:
+def _store_flag(ctx: click.Context, flag: click.Parameter, value: Any) -> None:
+    """Store a global flag's value in the context, where `ralph_options` finds it."""
     if value:
         given = ctx.meta.setdefault(__name__, {})
         given[flag.name] = given.get(flag.name, ()) + value if flag.multiple else value
 
 
-def _flag(*names: str, **options: Any) -> click.Option:
-    return click.Option(names, expose_value=False, callback=_keep, **options)
+def _global_flag(*names: str, **options: Any) -> click.Option:
+    return click.Option(names, expose_value=False, callback=_store_flag, **options)
 
 
 _GLOBAL_FLAGS = [
-    _flag(
+    _global_flag(
         "-c", "--config", "configs", multiple=True, metavar="SRC", help="File or core.KEY=VALUE."
     ),
-    _flag("-H", "--hats", "collection", metavar="SRC", help="Hats: a file or builtin:NAME."),
-    _flag("-v", "--verbose", is_flag=True, help="Say more."),
-    _flag("--color", type=click.Choice(["auto", "always", "never"]), help="When to use colour."),
+    _global_flag("-H", "--hats", "collection", metavar="SRC", help="Hats: a file or builtin:NAME."),
+    _global_flag("-v", "--verbose", is_flag=True, help="Say more."),
+    _global_flag(
+        "--color", type=click.Choice(["auto", "always", "never"]), help="When to use colour."
+    ),
 ]
 
 
-def with_global_flags(command: click.Command) -> click.Command:
+def _add_global_flags(command: click.Command) -> click.Command:
+    """Add the global flags to a command and all its subcommands, and return it."""
     command.params += [flag for flag in _GLOBAL_FLAGS if flag not in command.params]
     if isinstance(command, click.Group):
-        for below in command.commands.values():
-            with_global_flags(below)
+        for subcommand in command.commands.values():
+            _add_global_flags(subcommand)
     return command
 
 
 @contextmanager
-def _exit_codes() -> Iterator[None]:
-    """Ralph's: 2 for bad usage, 1 for any other error."""
+def _use_ralph_exit_codes() -> Iterator[None]:
+    """Print any error and exit as Ralph does: with 2 for bad usage, and otherwise with 1."""
     try:
         yield
     except (click.exceptions.Exit, click.Abort):
@@ -106,23 +114,25 @@ def _exit_codes() -> Iterator[None]:
         error.show()
         raise click.exceptions.Exit(error.exit_code) from None
     except Exception as error:  # noqa: BLE001 - no traceback reaches a user
-        from pawl.cli.output import complain
+        from pawl.cli.output import print_error
 
-        complain(error)
+        print_error(error)
         raise click.exceptions.Exit(1) from None
 
 
 class RalphGroup(LazyGroup):
+    """A group whose commands all take Ralph's global flags and give its exit codes."""
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         command = super().get_command(ctx, cmd_name)
-        return command and with_global_flags(command)
+        return command and _add_global_flags(command)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _exit_codes():
+        with _use_ralph_exit_codes():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _exit_codes():
+        with _use_ralph_exit_codes():
             return super().invoke(ctx)
 
 
@@ -130,8 +140,8 @@ class RalphGroup(LazyGroup):
     cls=RalphGroup,
     package=__name__,
     sections=COMMANDS,
-    hidden_homes=_HIDDEN,
-    commands=[unsupported(name, instead) for name, instead in _ABSENT.items()],
+    hidden_commands=_HIDDEN,
+    commands=[build_unsupported_command(name, instead) for name, instead in _UNSUPPORTED.items()],
     params=list(_GLOBAL_FLAGS),
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},

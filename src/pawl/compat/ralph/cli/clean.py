@@ -1,4 +1,4 @@
-"""`clean`."""
+"""The `ralph clean` command, which deletes a loop's run-time files."""
 
 import shutil
 from pathlib import Path

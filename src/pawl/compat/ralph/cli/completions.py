@@ -1,4 +1,4 @@
-"""`completions`."""
+"""The `ralph completions` command, which prints a shell's completion script."""
 
 import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete

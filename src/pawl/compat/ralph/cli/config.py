@@ -1,31 +1,30 @@
-"""`hats`, `hooks` and `init`: commands about `ralph.yml`, which run nothing."""
+"""The commands about `ralph.yml`, which run nothing: `ralph hats`, `hooks` and `init`."""
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
 from pawl.cli.output import print_json, print_table
 from pawl.compat.ralph.cli import ralph_options
-from pawl.compat.ralph.cli.options import settings_to_show
-from pawl.compat.ralph.hat_graph import COORDINATOR, START, drawn, edges
-from pawl.compat.ralph.settings.init_template import starter_text
+from pawl.compat.ralph.cli.options import format_option, load_settings_to_show
+from pawl.compat.ralph.hat_graph import COORDINATOR, START, draw_graph, edges_of
+from pawl.compat.ralph.settings.init_template import render_ralph_file
 from pawl.compat.ralph.settings.layers import PROJECT_FILE, every_layer
-from pawl.compat.ralph.settings.reader import built_in, read_file
-from pawl.compat.ralph.settings.validation import hook_problems, validate
+from pawl.compat.ralph.settings.reader import list_collections, read_ralph_file
+from pawl.compat.ralph.settings.validation import (
+    BACKENDS,
+    find_hook_problems,
+    validate_hat_settings,
+)
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.init_template import detect
 from pawl.settings.load import combine
 from pawl.settings.sections.hats import Hat, LifecycleHooks
-from pawl.settings.sections.workers import WELL_KNOWN
 from pawl.views.text import inert
-
-
-def _formats(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option("--format", "form", type=click.Choice(names), default=names[0])
 
 
 @click.group(invoke_without_command=True)
@@ -37,13 +36,13 @@ def hats(ctx: click.Context) -> None:
 
 
 @hats.command("list")
-@_formats("table", "json")
+@format_option("table", "json")
 @ralph_options
 def list_hats(form: str, configs: Sequence[str], collection: str | None, **_: object) -> None:
     """List the hats."""
-    roles = sorted(settings_to_show(configs, collection).hats.roles.items())
+    roles = sorted(load_settings_to_show(configs, collection).hats.roles.items())
     if form == "json":
-        print_json([_record(hat_id, hat) for hat_id, hat in roles])
+        print_json([_hat_as_json(hat_id, hat) for hat_id, hat in roles])
         return
     rows = [[hat_id, hat.name, hat.description] for hat_id, hat in roles]
     print_table(["ID", "NAME", "DESCRIPTION"], rows, "No hats: the coordinator works alone.")
@@ -54,7 +53,7 @@ def list_hats(form: str, configs: Sequence[str], collection: str | None, **_: ob
 @ralph_options
 def show(name: str, configs: Sequence[str], collection: str | None, **_: object) -> None:
     """Show one hat, by its id or its name."""
-    settings = settings_to_show(configs, collection)
+    settings = load_settings_to_show(configs, collection)
     roles = settings.hats.roles
     hat_id = name if name in roles else next((k for k in roles if roles[k].name == name), None)
     if hat_id is None:
@@ -81,8 +80,8 @@ def validate_hats(configs: Sequence[str], collection: str | None, **_: object) -
     config = settings.hats
     for notice in config.idle_keys.values():
         click.echo(inert(f"Warning: {notice}"))
-    validate(settings, layers)
-    for edge in (edge for edge in edges(config) if edge.target == COORDINATOR):
+    validate_hat_settings(settings, layers)
+    for edge in (edge for edge in edges_of(config) if edge.target == COORDINATOR):
         if edge.source != START:
             click.echo(inert(f"Warning: {edge.source} publishes {edge.topic}, which no hat takes."))
         elif config.event_loop.starting_event and config.roles:
@@ -94,7 +93,7 @@ def validate_hats(configs: Sequence[str], collection: str | None, **_: object) -
 
 
 @hats.command()
-@_formats("unicode", "ascii", "compact", "mermaid")
+@format_option("unicode", "ascii", "compact", "mermaid")
 @click.option("-b", "--backend", hidden=True)
 @ralph_options
 def graph(
@@ -103,14 +102,17 @@ def graph(
     """Draw which hat each event goes to."""
     if backend:
         click.echo("pawl: --backend does nothing: no model draws the graph.", err=True)
-    click.echo(inert("\n".join(drawn(settings_to_show(configs, collection).hats, form))))
+    click.echo(inert("\n".join(draw_graph(load_settings_to_show(configs, collection).hats, form))))
 
 
 @hats.command("list-presets")
-@_formats("table", "json")
+@format_option("table", "json")
 def list_presets(form: str) -> None:
     """List the built-in collections, for -H builtin:NAME."""
-    about = {name: read_file(path).values["description"] for name, path in built_in().items()}
+    about = {
+        name: read_ralph_file(path).values["description"]
+        for name, path in list_collections().items()
+    }
     if form == "json":
         print_json([{"name": name, "description": text} for name, text in about.items()])
         return
@@ -121,16 +123,16 @@ def list_presets(form: str) -> None:
 @click.command()
 @click.option("--backend", metavar="NAME", help="builtin, or another agent such as claude.")
 @click.option("--force", is_flag=True, help="Replace an existing ralph.yml.")
-@click.option("--list-presets", "listing", is_flag=True, help="List the built-in collections.")
+@click.option("--list-presets", "show_presets", is_flag=True, help="List the built-in collections.")
 @click.option("--preset", hidden=True)
 @click.pass_context
 def init(
-    ctx: click.Context, backend: str | None, force: bool, listing: bool, preset: str | None
+    ctx: click.Context, backend: str | None, force: bool, show_presets: bool, preset: str | None
 ) -> None:
     """Write ralph.yml, with this project's tests as its gate."""
     if preset:
         raise click.ClickException(f"--preset is gone. Use: pawl ralph run -H builtin:{preset}")
-    if listing:
+    if show_presets:
         ctx.invoke(list_presets)
     elif backend:
         _write_project_file(backend, force)
@@ -144,7 +146,7 @@ def hooks() -> None:
 
 
 @hooks.command("validate")
-@_formats("human", "json")
+@format_option("human", "json")
 @ralph_options
 def validate_hooks(form: str, configs: Sequence[str], collection: str | None, **_: object) -> None:
     """Check each hook's settings and that its program exists, without running it."""
@@ -153,7 +155,7 @@ def validate_hooks(form: str, configs: Sequence[str], collection: str | None, **
         layers = every_layer(configs, collection)
         config = combine(layers).hats.hooks
         source = next((each.source for each in layers[::-1] if each.get("hats.hooks")), source)
-        found = list(hook_diagnostics(config))
+        found = list(diagnose_hooks(config))
     except Fault as fault:
         found = [{"code": "hooks.config", "message": fault.evidence}]
     count = sum(map(len, config.events.values()))
@@ -167,8 +169,9 @@ def validate_hooks(form: str, configs: Sequence[str], collection: str | None, **
         raise click.exceptions.Exit(1)
 
 
-def hook_diagnostics(config: LifecycleHooks) -> Iterator[dict[str, str]]:
-    for problem in hook_problems(config):
+def diagnose_hooks(config: LifecycleHooks) -> Iterator[dict[str, str]]:
+    """Yield a record, in Ralph's format, for each invalid hook setting and missing program."""
+    for problem in find_hook_problems(config):
         yield {"code": "hooks.config", "message": str(problem), "phase_event": str(problem.keys[2])}
     for point, listed in config.events.items():
         for hook in listed:
@@ -184,7 +187,7 @@ def hook_diagnostics(config: LifecycleHooks) -> Iterator[dict[str, str]]:
                 }
 
 
-def _record(hat_id: str, hat: Hat) -> dict[str, object]:
+def _hat_as_json(hat_id: str, hat: Hat) -> dict[str, object]:
     return {
         "id": hat_id,
         "name": hat.name,
@@ -196,13 +199,13 @@ def _record(hat_id: str, hat: Hat) -> dict[str, object]:
 
 
 def _write_project_file(backend: str, force: bool) -> None:
-    if backend not in (known := ("builtin", *WELL_KNOWN, "custom")):
-        raise click.ClickException(f"Unknown backend {backend}. Choose from {', '.join(known)}.")
+    if backend not in BACKENDS:
+        raise click.ClickException(f"Unknown backend {backend}. Choose from {', '.join(BACKENDS)}.")
     if os.path.lexists(PROJECT_FILE) and not force:
         raise click.ClickException(f"{PROJECT_FILE} exists. --force replaces it.")
     gate = next((each.command for each in detect(Path.cwd())), None)
     try:
-        Path(PROJECT_FILE).write_text(starter_text(backend, gate), "utf-8")
+        Path(PROJECT_FILE).write_text(render_ralph_file(backend, gate), "utf-8")
     except OSError as error:
         raise Fault(catalog.CONFIG_INVALID, f"{PROJECT_FILE}: {error.strerror}") from None
     note = f"the gate: {gate}" if gate else "no gate; add one, or results are not verified"

@@ -1,4 +1,4 @@
-"""`emit` and `wave emit`."""
+"""The `ralph emit` and `ralph wave emit` commands, with which an agent publishes events."""
 
 import os
 import re
@@ -8,28 +8,30 @@ from pathlib import Path
 import click
 import msgspec
 
-from pawl.compat.ralph.cli.options import not_blank
+from pawl.compat.ralph.cli.options import require_not_blank
 from pawl.compat.ralph.files.events import DEFAULT, Event, EventsFile
 from pawl.compat.ralph.files.folder import now, workspace_root
 
-_PROSE = re.compile(r"-(\d|[^=]*\s)")
-_SHIELD = "\0"  # No real argument can hold one.
+_TEXT_WITH_DASH = re.compile(r"-(\d|[^=]*\s)")
+_ESCAPE = "\0"  # No real argument can hold one.
 
 
-class _Emit(click.Command):
+class _EmitCommand(click.Command):
+    """A command whose arguments may be text that starts with a dash."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Click would read a payload such as "- fixed it" or "-1" as a row of flags."""
-        shielded = [_SHIELD + word if _PROSE.match(word) else word for word in args]
-        return super().parse_args(ctx, shielded)
+        """Escape payloads such as "- fixed it" or "-1", which click would read as flags."""
+        escaped = [_ESCAPE + word if _TEXT_WITH_DASH.match(word) else word for word in args]
+        return super().parse_args(ctx, escaped)
 
 
-def _text(word: str) -> str:
-    return word.removeprefix(_SHIELD)
+def _unescape(word: str) -> str:
+    return word.removeprefix(_ESCAPE)
 
 
-@click.command(cls=_Emit)
-@click.argument("topic", type=_text, callback=not_blank)
-@click.argument("payload", type=_text, default="")
+@click.command(cls=_EmitCommand)
+@click.argument("topic", type=_unescape, callback=require_not_blank)
+@click.argument("payload", type=_unescape, default="")
 @click.option("-j", "--json", "is_json", is_flag=True, help="The payload is JSON.")
 @click.option("--ts", metavar="TIME", help="The event's time, by default now.")
 @click.option("--file", default=DEFAULT, help="The events file, if no loop has named one.")
@@ -39,7 +41,7 @@ def emit(topic: str, payload: str, is_json: bool, ts: str | None, file: str) -> 
         value = msgspec.json.decode(payload) if is_json and payload else payload or None
     except ValueError as error:
         raise click.ClickException(f"Invalid JSON payload: {error}") from error
-    _events_file(file).append(Event(topic=topic, payload=value, ts=ts or now()))
+    _choose_events_file(file).append(Event(topic=topic, payload=value, ts=ts or now()))
     click.echo(f"Event emitted: {topic}")
 
 
@@ -48,11 +50,11 @@ def wave() -> None:
     """Events to be handled side by side."""
 
 
-@wave.command("emit", cls=_Emit)
-@click.argument("topic", type=_text, callback=not_blank)
-@click.argument("payloads", type=_text, nargs=-1)
+@wave.command("emit", cls=_EmitCommand)
+@click.argument("topic", type=_unescape, callback=require_not_blank)
+@click.argument("payloads", type=_unescape, nargs=-1)
 @click.option(
-    "--payloads", "announced", is_flag=True, expose_value=False, help="The payloads follow."
+    "--payloads", "has_payloads", is_flag=True, expose_value=False, help="The payloads follow."
 )
 def emit_wave(topic: str, payloads: tuple[str, ...]) -> None:
     """Publish an event for each payload, and print the wave's id."""
@@ -65,11 +67,12 @@ def emit_wave(topic: str, payloads: tuple[str, ...]) -> None:
         Event(topic=topic, payload=text, ts=at, wave_id=name, wave_index=index, wave_total=total)
         for index, text in enumerate(payloads)
     )
-    _events_file(DEFAULT).append(*events)
+    _choose_events_file(DEFAULT).append(*events)
     click.echo(name)
 
 
-def _events_file(fallback: str) -> EventsFile:
+def _choose_events_file(fallback: str) -> EventsFile:
+    """Return the file that `RALPH_EVENTS_FILE` names, or the current loop's, or `fallback`."""
     root = workspace_root()
     if named := os.environ.get("RALPH_EVENTS_FILE"):
         return EventsFile.named(root, Path(named))

@@ -1,11 +1,11 @@
-"""`events`."""
+"""The `ralph events` command, which shows or clears a loop's events."""
 
 from pathlib import Path
 
 import click
 
 from pawl.cli.output import print_json, print_table
-from pawl.compat.ralph.cli.options import format_option, newest
+from pawl.compat.ralph.cli.options import format_option, take_last
 from pawl.compat.ralph.files.events import DEFAULT, Event, EventsFile
 from pawl.compat.ralph.files.folder import workspace_root
 from pawl.views.text import one_line
@@ -37,10 +37,11 @@ def events(
         return
     found = [e for e in source.history() if topic in (None, e.topic)]
     found = [e for e in found if iteration in (None, e.iteration)]
-    print_events(newest(found, last), as_json=form == "json")
+    print_events(take_last(found, last), as_json=form == "json")
 
 
 def print_events(found: list[Event], *, as_json: bool) -> None:
+    """Print events as a table or as a JSON array."""
     if as_json:
         print_json([event.record() for event in found])
         return

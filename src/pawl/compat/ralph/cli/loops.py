@@ -1,4 +1,4 @@
-"""`loops`. A loop is one of pawl's runs, so there is no registry to go stale."""
+"""The `ralph loops` commands. A loop is one of pawl's runs, so there is no registry to go stale."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from pawl.cli.output import print_json, print_table
-from pawl.compat.ralph.cli import unsupported
+from pawl.compat.ralph.cli import build_unsupported_command
 from pawl.compat.ralph.cli.events import print_events
 from pawl.compat.ralph.files import markers
 from pawl.compat.ralph.files.folder import RalphFolder
@@ -19,13 +19,23 @@ from pawl.workflows.aborting import abort
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import current_branch
 
-_MERGE_QUEUE = ("merge", "retry", "process", "rebase", "publish-review", "merge-button-state")
-_SECONDS_BETWEEN_LOOKS = 0.2
+_MERGE_QUEUE_COMMANDS = (
+    "merge",
+    "retry",
+    "process",
+    "rebase",
+    "publish-review",
+    "merge-button-state",
+)
+_POLL_SECONDS = 0.2
 _id = click.argument("loop", metavar="ID", callback=lambda _c, _p, id_: find_loop(id_, Path.cwd()))
 _json = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 
 
-@click.group(invoke_without_command=True, commands=[unsupported(name) for name in _MERGE_QUEUE])
+@click.group(
+    invoke_without_command=True,
+    commands=[build_unsupported_command(name) for name in _MERGE_QUEUE_COMMANDS],
+)
 @click.pass_context
 def loops(ctx: click.Context) -> None:
     """This project's loops. An ID is a run's id or a part of one, or the loop's own id."""
@@ -52,8 +62,8 @@ def list_loops(as_json: bool, ended_too: bool) -> None:
     if as_json:
         print_json(rows)
     else:
-        heads = ["ID", "Status", "Location", "Prompt", "Age"]
-        print_table(heads, [list(row.values()) for row in rows], "No loops found.")
+        headings = ["ID", "Status", "Location", "Prompt", "Age"]
+        print_table(headings, [list(row.values()) for row in rows], "No loops found.")
 
 
 @loops.command()
@@ -69,7 +79,7 @@ def logs(loop: Loop, follow: bool) -> None:
         if not is_live:
             return
         shown = len(events)
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(_POLL_SECONDS)
 
 
 @loops.command()
@@ -86,8 +96,8 @@ def history(loop: Loop, as_json: bool) -> None:
 def stop(name: str | None, force: bool) -> None:
     """Stop a loop after its iteration."""
     here = Path.cwd()
-    meant = [find_loop(name, here)] if name else [e for e in loops_of(here) if not e.tree]
-    if not (loop := next((each for each in meant if each.is_running), None)):
+    candidates = [find_loop(name, here)] if name else [e for e in loops_of(here) if not e.tree]
+    if not (loop := next((each for each in candidates if each.is_running), None)):
         raise click.ClickException(
             f"Loop {name} is not running." if name else "No loop is running."
         )
@@ -121,14 +131,14 @@ def prune() -> None:
 @click.option("--stat", is_flag=True, help="Only count the changed lines.")
 def diff(loop: Loop, stat: bool) -> None:
     """Show how a loop's worktree differs from where it branched off."""
-    tree = _tree_of(loop)
-    ours = Worktrees(Path.cwd()).git.line("rev-parse", "HEAD")
+    tree = _require_worktree(loop)
+    main_head = Worktrees(Path.cwd()).git.line("rev-parse", "HEAD")
     form = "--stat" if stat else "--patch"
     with TemporaryDirectory() as folder:  # An index of its own, so that new files show too.
         git = tree.git.with_env(GIT_INDEX_FILE=f"{folder}/index")
         git.run("read-tree", "HEAD")
         git.run("add", "--intent-to-add", ".")
-        changes = git.run("diff", form, "--no-ext-diff", "--no-textconv", "--merge-base", ours)
+        changes = git.run("diff", form, "--no-ext-diff", "--no-textconv", "--merge-base", main_head)
     click.echo(changes, nl=False)
 
 
@@ -136,7 +146,7 @@ def diff(loop: Loop, stat: bool) -> None:
 @_id
 def attach(loop: Loop) -> None:
     """Open a shell in a loop's worktree. What is committed there goes to its branch."""
-    tree, trees = _tree_of(loop), Worktrees(Path.cwd())
+    tree, trees = _require_worktree(loop), Worktrees(Path.cwd())
     if not loop.is_running:
         trees.reopen(tree)
     subprocess.run([os.environ.get("SHELL") or "sh"], cwd=tree.root)
@@ -149,7 +159,7 @@ def attach(loop: Loop) -> None:
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 def discard(loop: Loop, yes: bool) -> None:
     """Delete a loop's worktree and its branch."""
-    tree, trees = _tree_of(loop), Worktrees(Path.cwd())
+    tree, trees = _require_worktree(loop), Worktrees(Path.cwd())
     if markers.is_locked(tree.root):
         raise click.ClickException(f"Loop {loop.run.id} is running. Stop it first.")
     if yes or click.confirm(f"Delete {tree.folder.name} and all the work in it?"):
@@ -160,7 +170,7 @@ def discard(loop: Loop, yes: bool) -> None:
         click.echo(f"Discarded loop {loop.run.id}.")
 
 
-def _tree_of(loop: Loop) -> Worktree:
+def _require_worktree(loop: Loop) -> Worktree:
     if not loop.tree:
         raise click.ClickException(f"Loop {loop.run.id} has no worktree; it ran in place.")
     return loop.tree

@@ -1,4 +1,4 @@
-"""`tools memory`."""
+"""The `ralph tools memory` commands, which add, find and delete memories."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -6,12 +6,18 @@ from pathlib import Path
 import click
 
 from pawl.cli.output import print_json, print_table
-from pawl.compat.ralph.cli.options import format_option, list_option, newest, not_blank, root_option
+from pawl.compat.ralph.cli.options import (
+    format_option,
+    list_option,
+    require_not_blank,
+    root_option,
+    take_last,
+)
 from pawl.compat.ralph.files.folder import new_id
 from pawl.compat.ralph.files.memories import SECTIONS, TEMPLATE, as_markdown, memories, within
 from pawl.memory.store import Entry
 
-_RESULTS = 10
+_MAX_RESULTS = 10
 _KINDS = click.Choice(list(SECTIONS))
 _format = format_option("table", "json", "markdown", "quiet")
 _kind = click.option("-t", "--type", "kind", type=_KINDS)
@@ -25,7 +31,7 @@ def memory() -> None:
 
 
 @memory.command()
-@click.argument("text", callback=not_blank)
+@click.argument("text", callback=require_not_blank)
 @click.option("-t", "--type", "kind", type=_KINDS, default="pattern")
 @list_option("--tags", about="Words to find it by.")
 @_format
@@ -34,7 +40,7 @@ def add(root: Path, form: str, text: str, kind: str, tags: list[str]) -> None:
     """Store a memory, unless it is known already."""
     store = memories(root)
     name = new_id("mem", {each.id for each in store.search()})
-    store.add(Entry(kind, text, _day(), id=name, tags=tuple(tags)))
+    store.add(Entry(kind, text, _format_day(), id=name, tags=tuple(tags)))
     stored = next(each for each in store.search() if each.text.split() == text.split())
     _print_one(stored, form, f"Memory stored: {stored.id}")
 
@@ -46,7 +52,7 @@ def add(root: Path, form: str, text: str, kind: str, tags: list[str]) -> None:
 @root_option
 def list_memories(root: Path, form: str, kind: str | None, last: int | None) -> None:
     """List the memories, oldest first."""
-    _print(newest(_matching(root, [kind] if kind else [], []), last), form)
+    _print(take_last(_filter_memories(root, [kind] if kind else [], []), last), form)
 
 
 @memory.command()
@@ -55,7 +61,7 @@ def list_memories(root: Path, form: str, kind: str | None, last: int | None) -> 
 @root_option
 def show(root: Path, form: str, name: str) -> None:
     """Show a memory."""
-    found = _named(root, name)
+    found = _find_memory(root, name)
     _print_one(found, form, as_markdown([found]))
 
 
@@ -64,7 +70,7 @@ def show(root: Path, form: str, name: str) -> None:
 @root_option
 def delete(root: Path, name: str) -> None:
     """Delete a memory."""
-    memories(root).delete(_named(root, name))
+    memories(root).delete(_find_memory(root, name))
     click.echo(f"Memory deleted: {name}")
 
 
@@ -72,7 +78,7 @@ def delete(root: Path, name: str) -> None:
 @click.argument("query", default="")
 @_kind
 @_any_tag
-@click.option("--all", "unlimited", is_flag=True, help=f"More than the newest {_RESULTS}.")
+@click.option("--all", "unlimited", is_flag=True, help=f"More than the newest {_MAX_RESULTS}.")
 @_format
 @root_option
 def search(
@@ -81,10 +87,10 @@ def search(
     """Find the memories whose text or tags hold QUERY."""
     found = [
         each
-        for each in _matching(root, [kind] if kind else [], tags)
+        for each in _filter_memories(root, [kind] if kind else [], tags)
         if any(query.casefold() in text.casefold() for text in (each.text, *each.tags))
     ]
-    _print(newest(found, None if unlimited else _RESULTS), form)
+    _print(take_last(found, None if unlimited else _MAX_RESULTS), form)
 
 
 @memory.command()
@@ -98,8 +104,8 @@ def prime(
     *, root: Path, form: str, budget: int, kinds: list[str], tags: list[str], recent: int | None
 ) -> None:
     """Print the memories for a prompt."""
-    found = _matching(root, [_KINDS.convert(kind, None, None) for kind in kinds], tags)
-    since = "" if recent is None else _day(ago=recent)
+    found = _filter_memories(root, [_KINDS.convert(kind, None, None) for kind in kinds], tags)
+    since = "" if recent is None else _format_day(ago=recent)
     _print(within([each for each in found if each.created >= since], budget), form)
 
 
@@ -116,23 +122,25 @@ def init(root: Path, force: bool) -> None:
     click.echo(f"Initialized {file}")
 
 
-def _day(ago: int = 0) -> str:
+def _format_day(ago: int = 0) -> str:
+    """Return the UTC date of today, or of `ago` days before, as YYYY-MM-DD."""
     return (datetime.now(UTC) - timedelta(ago)).date().isoformat()
 
 
-def _matching(root: Path, kinds: list[str], tags: list[str]) -> list[Entry]:
+def _filter_memories(root: Path, kinds: list[str], tags: list[str]) -> list[Entry]:
+    """Return the memories of these kinds that have one of these tags. An empty list allows all."""
     wanted = set(map(str.casefold, tags))
     found = (each for each in memories(root).search() if not kinds or each.kind in kinds)
     return [each for each in found if not wanted or wanted & set(map(str.casefold, each.tags))]
 
 
-def _named(root: Path, name: str) -> Entry:
+def _find_memory(root: Path, name: str) -> Entry:
     if found := next((each for each in memories(root).search() if each.id == name), None):
         return found
     raise click.ClickException(f"Memory not found: {name}")
 
 
-def _record(entry: Entry) -> dict[str, object]:
+def _memory_as_json(entry: Entry) -> dict[str, object]:
     return {
         "id": entry.id,
         "memory_type": entry.kind,
@@ -146,14 +154,14 @@ def _print_one(entry: Entry, form: str, text: str) -> None:
     if form == "table":
         click.echo(text)
     elif form == "json":
-        print_json(_record(entry))
+        print_json(_memory_as_json(entry))
     else:
         _print([entry], form)
 
 
 def _print(entries: list[Entry], form: str) -> None:
     if form == "json":
-        print_json([_record(each) for each in entries])
+        print_json([_memory_as_json(each) for each in entries])
     elif form == "table":
         rows = [[each.id, each.kind, ", ".join(each.tags), each.text] for each in entries]
         print_table(["ID", "Type", "Tags", "Content"], rows, "No memories found.")

@@ -1,4 +1,4 @@
-"""Options that several of Ralph's commands share."""
+"""The options and the loading of settings that several of Ralph's commands share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -7,7 +7,7 @@ import click
 
 from pawl.compat.ralph.files.folder import workspace_root
 from pawl.compat.ralph.settings.layers import every_layer
-from pawl.compat.ralph.settings.validation import validate
+from pawl.compat.ralph.settings.validation import validate_hat_settings
 from pawl.settings.load import combine
 from pawl.settings.schema import Settings
 
@@ -23,11 +23,12 @@ root_option = click.option(
 
 
 def format_option(*forms: str) -> Decorator:
-    """The first is the default."""
+    """Return a `--format` option with these choices, of which the first is the default."""
     return click.option("--format", "form", type=click.Choice(forms), default=forms[0])
 
 
 def list_option(*names: str, about: str) -> Decorator:
+    """Return an option that takes a list with commas between its items."""
     return click.option(*names, default="", metavar="A,B", callback=_split, help=about)
 
 
@@ -35,18 +36,20 @@ def _split(_ctx: click.Context, _option: click.Parameter, text: str) -> list[str
     return [word.strip() for word in text.split(",") if word.strip()]
 
 
-def not_blank(_ctx: click.Context, _option: click.Parameter, text: str) -> str:
+def require_not_blank(_ctx: click.Context, _option: click.Parameter, text: str) -> str:
+    """Return an argument without surrounding space, and refuse an empty one."""
     if not text.strip():
         raise click.BadParameter("It is empty.")
     return text.strip()
 
 
-def newest(items: list[_Item], count: int | None) -> list[_Item]:
+def take_last(items: list[_Item], count: int | None) -> list[_Item]:
+    """Return the last `count` items, or all of them if it is None."""
     return items if count is None else items[max(0, len(items) - count) :]
 
 
-def settings_to_show(configs: Sequence[str], collection: str | None) -> Settings:
-    """Neither validated nor trusted: for commands that run nothing."""
+def load_settings_to_show(configs: Sequence[str], collection: str | None) -> Settings:
+    """Load the settings for a command that runs nothing. Neither hats nor trust are checked."""
     return combine(every_layer(configs, collection))
 
 
@@ -57,10 +60,13 @@ def settings_to_run(
     *,
     trust: bool = False,
 ) -> Settings:
-    """`overrides` has dotted keys of `Settings`, and `worker.args+` for more arguments."""
+    """Load the settings for a run, validate the hats and require trust.
+
+    `overrides` has dotted keys of `Settings`, and `worker.args+` for more arguments.
+    """
     from pawl import api
     from pawl.cli.options import trust_from
 
     layers = every_layer(configs, collection, overrides)
-    validate(combine(layers), layers)
+    validate_hat_settings(combine(layers), layers)
     return api.trusted_settings(layers, trust_from({"trust": trust}))

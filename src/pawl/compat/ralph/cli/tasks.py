@@ -1,4 +1,4 @@
-"""`tools task`."""
+"""The `ralph tools task` commands, which keep a loop's list of tasks."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import Any, get_args
 import click
 
 from pawl.cli.output import print_json, print_table
-from pawl.compat.ralph.cli.options import format_option, list_option, not_blank, root_option
+from pawl.compat.ralph.cli.options import format_option, list_option, require_not_blank, root_option
 from pawl.compat.ralph.files import markers
 from pawl.compat.ralph.files.folder import new_id, now
 from pawl.compat.ralph.files.tasks import Status, Task, Tasks
 
 _STATUSES = get_args(Status)
 _format = format_option("table", "json", "quiet")
-_title = click.argument("title", callback=not_blank)
+_title = click.argument("title", callback=require_not_blank)
 _priority = click.option(
     "-p", "--priority", type=click.IntRange(1, 5, clamp=True), default=3, help="1 is the highest."
 )
@@ -37,12 +37,14 @@ def task() -> None:
 @root_option
 def add(root: Path, form: str, **fields: Any) -> None:
     """Add a task."""
-    _save(root, form, fields)
+    _save_task(root, form, fields)
 
 
 @task.command()
 @_title
-@click.option("--key", required=True, callback=not_blank, help="A stable name for the task.")
+@click.option(
+    "--key", required=True, callback=require_not_blank, help="A stable name for the task."
+)
 @_priority
 @_description
 @_blocked_by
@@ -50,7 +52,7 @@ def add(root: Path, form: str, **fields: Any) -> None:
 @root_option
 def ensure(root: Path, form: str, **fields: Any) -> None:
     """Update the task with this key, keeping its status, or add it."""
-    _save(root, form, fields)
+    _save_task(root, form, fields)
 
 
 @task.command("list")
@@ -92,31 +94,34 @@ def ready(root: Path, form: str, every_loop: bool) -> None:
 @root_option
 def show(root: Path, form: str, name: str) -> None:
     """Show a task."""
-    found = _named(Tasks(root).all(), name)
+    found = _find_task(Tasks(root).all(), name)
     _print_one(found, form, "\n".join(f"{key}: {value}" for key, value in found.record().items()))
 
 
-def _mover(verb: str, status: Status, done: str) -> None:
+def _add_status_command(verb: str, status: Status, done: str) -> None:
+    """Add the command `verb`, which gives a task this status and reports it with `done`."""
+
     @task.command(verb, help=f"Mark a task as {status.replace('_', ' ')}.")
     @_id
     @root_option
     def move(root: Path, name: str) -> None:
         with Tasks(root).changing() as tasks:
-            (found := _named(tasks, name)).move_to(status)
+            (found := _find_task(tasks, name)).move_to(status)
         click.echo(f"{done} task: {found.id} - {found.title}")
 
 
-_mover("start", "in_progress", "Started")
-_mover("close", "closed", "Closed")
-_mover("fail", "failed", "Failed")
-_mover("reopen", "open", "Reopened")
+_add_status_command("start", "in_progress", "Started")
+_add_status_command("close", "closed", "Closed")
+_add_status_command("fail", "failed", "Failed")
+_add_status_command("reopen", "open", "Reopened")
 
 
-def _save(root: Path, form: str, fields: dict[str, Any]) -> None:
+def _save_task(root: Path, form: str, fields: dict[str, Any]) -> None:
+    """Update the task that has the given key, or else add a new one, and print it."""
     fields["loop_id"], key = markers.loop_id(root), fields.get("key")
     with Tasks(root).changing() as tasks:
         for blocker in fields["blocked_by"]:
-            _named(tasks, blocker)  # An unknown one would block for good.
+            _find_task(tasks, blocker)  # An unknown blocker would never be closed.
         if saved := next((each for each in tasks if key and each.key == key), None):
             for name, value in fields.items():
                 setattr(saved, name, value or getattr(saved, name))
@@ -126,7 +131,7 @@ def _save(root: Path, form: str, fields: dict[str, Any]) -> None:
     _print_one(saved, form, f"{'Ensured' if key else 'Created'} task {saved.id}")
 
 
-def _named(tasks: list[Task], name: str) -> Task:
+def _find_task(tasks: list[Task], name: str) -> Task:
     if found := next((each for each in tasks if each.id == name), None):
         return found
     raise click.ClickException(f"Task {name} not found")

@@ -1,1 +1,1 @@
-"""Ralph's `ralph.yml`, its hat collections and its overrides, translated into pawl's own terms."""
+"""Translate Ralph's `ralph.yml`, hat collections and overrides into pawl's settings."""

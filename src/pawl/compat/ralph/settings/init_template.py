@@ -1,4 +1,4 @@
-"""What `pawl ralph init` writes."""
+"""The template of the `ralph.yml` that `pawl ralph init` writes."""
 
 import json
 from textwrap import indent
@@ -23,7 +23,8 @@ backpressure:
 """
 
 
-def starter_text(backend: str, test_command: str | None) -> str:
+def render_ralph_file(backend: str, test_command: str | None) -> str:
+    """Return the text of a first `ralph.yml`. With no test command, its gate is commented out."""
     gates = _GATES.format(command=json.dumps(test_command or "make test", ensure_ascii=False))
     return _TEXT.format(
         backend=backend,

@@ -1,34 +1,41 @@
-"""One Ralph file, read and checked in its own terms, so that errors name its keys and lines."""
+"""Read Ralph's settings files and hat collections.
+
+A file is validated before it is translated, so that errors name its own keys and lines.
+"""
 
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from pawl.compat.ralph.settings.schema import IDLE_KEYS, RalphFile, RalphHat
+from pawl.compat.ralph.settings.schema import IGNORED_KEYS, RalphFile, RalphHat
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.documents import MAX_BYTES, located, parsed, read_document, refusal
 from pawl.settings.validation import Fitting, KeyPath, Problem
 
-FETCH_SECONDS = 30
+_FETCH_SECONDS = 30
+_COLLECTIONS_FOLDER = Path(__file__).with_name("collections")
+_EVENT_KEYS = ("starting_event", "completion_promise", "cancellation_promise", "required_events")
 
 
-class Document(Struct, frozen=True):
+class RalphDocument(Struct, frozen=True):
+    """The validated values of one Ralph file, still under Ralph's keys."""
+
     source: Path | str
     values: dict[str, Any]
     notices: dict[str, str]
     """For each key that does nothing, a line that says so."""
 
 
-def is_url(source: str) -> bool:
+def _is_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))
 
 
-def read(source: str) -> Document:
-    """`source` is a path, or a URL that the user typed."""
-    if not is_url(source):
-        return read_file(Path(source).expanduser().absolute())
+def read_source(source: str) -> RalphDocument:
+    """Read a Ralph file from a path, or from a URL that the user typed."""
+    if not _is_url(source):
+        return read_ralph_file(Path(source).expanduser().absolute())
     from urllib.parse import urlsplit
 
     try:
@@ -37,86 +44,100 @@ def read(source: str) -> Document:
         raise Fault(catalog.CONFIG_INVALID, f"Not a valid URL: {error}") from None
     # Its login or its query may be a secret.
     shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return checked_document(parsed(_fetched(source, shown), shown), shown)
+    return validate_document(parsed(_fetch(source, shown), shown), shown)
 
 
-def read_file(path: Path) -> Document:
-    return checked_document(read_document(path), path)
+def read_ralph_file(path: Path) -> RalphDocument:
+    """Read and validate the Ralph file at a path."""
+    return validate_document(read_document(path), path)
 
 
-def checked_document(given: Any, source: Path | str) -> Document:
+def validate_document(given: Any, source: Path | str) -> RalphDocument:
+    """Validate the parsed contents of a Ralph file, and merge in the hats that it imports."""
     if isinstance(given, dict) and "project" in given:
         raise refusal(source, [Problem(("project",), "no longer a section; use core")])
-    values, notices = _fitted(given, RalphFile, source)
+    values, notices = _validate_values(given, RalphFile, source)
     for hat_id, hat in (values.get("hats") or {}).items():
         if (name := (given["hats"][hat_id] or {}).get("import")) is not None:
-            imported, more = _imported(name, source, ("hats", hat_id, "import"))
+            imported, more = _import_hat(name, source, ("hats", hat_id, "import"))
             values["hats"][hat_id] = imported | hat
             notices |= more
-    return Document(source, values, notices)
+    return RalphDocument(source, values, notices)
 
 
-def _imported(
+def _import_hat(
     name: Any, source: Path | str, keys: KeyPath
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    if not isinstance(source, Path) or not isinstance(name, str) or is_url(name):
+    """Return the values and notices of the hat file that an `import` key names."""
+    if not isinstance(source, Path) or not isinstance(name, str) or _is_url(name):
         raise refusal(source, [Problem(keys, "only a local file can import, and only by a path")])
     if not (path := source.parent / name).is_file():
         raise refusal(source, [Problem(keys, f"there is no file {path}")])
     given = read_document(path)
-    if barred := [key for key in ("import", "events") if isinstance(given, dict) and key in given]:
-        raise refusal(path, [Problem((key,), "not allowed in an imported hat") for key in barred])
-    return _fitted(given, RalphHat, path)
+    if forbidden := [
+        key for key in ("import", "events") if isinstance(given, dict) and key in given
+    ]:
+        raise refusal(
+            path, [Problem((key,), "not allowed in an imported hat") for key in forbidden]
+        )
+    return _validate_values(given, RalphHat, path)
 
 
-def _fitted(given: Any, type_: Any, source: Path | str) -> tuple[dict[str, Any], dict[str, str]]:
-    """An unknown key is only a notice, except in a hook, where it may have been a safeguard."""
-    fitting = Fitting(type_, None)
-    values = fitting.fit(given, type_, ())
-    unknown = [p for p in fitting.problems if p.is_unknown_key and p.keys[0] != "hooks"]
-    if errors := [problem for problem in fitting.problems if problem not in unknown]:
+def _validate_values(
+    given: Any, type_: Any, source: Path | str
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Validate values against a type, and return them with a notice for each unknown key.
+
+    In a hook an unknown key is an error, since it may have been a safeguard.
+    """
+    validator = Fitting(type_, None)
+    values = validator.fit(given, type_, ())
+    unknown = [p for p in validator.problems if p.is_unknown_key and p.keys[0] != "hooks"]
+    if errors := [problem for problem in validator.problems if problem not in unknown]:
         raise refusal(source, errors)
-    idle = [problem for problem in unknown if _is_among(problem.keys, *IDLE_KEYS)]
-    strange = [p for p in unknown if p not in idle and not _is_among(p.keys, "hats.*.import")]
-    lines = located(source, strange)
-    notices = {_dotted(p.keys): line for p, line in zip(strange, lines, strict=True)}
-    if keys := ", ".join(_dotted(problem.keys) for problem in idle):
+    ignored = [problem for problem in unknown if _matches_any(problem.keys, *IGNORED_KEYS)]
+    unrecognized = [
+        p for p in unknown if p not in ignored and not _matches_any(p.keys, "hats.*.import")
+    ]
+    lines = located(source, unrecognized)
+    notices = {_join_keys(p.keys): line for p, line in zip(unrecognized, lines, strict=True)}
+    if keys := ", ".join(_join_keys(problem.keys) for problem in ignored):
         notices[keys] = f"In {source}, this does nothing: {keys}."
     return values, notices
 
 
-def _is_among(keys: KeyPath, *patterns: str) -> bool:
+def _matches_any(keys: KeyPath, *patterns: str) -> bool:
     with_any_name = (*keys[:-2], "*", keys[-1])
-    return _dotted(keys) in patterns or _dotted(with_any_name) in patterns
+    return _join_keys(keys) in patterns or _join_keys(with_any_name) in patterns
 
 
-def _dotted(keys: KeyPath) -> str:
+def _join_keys(keys: KeyPath) -> str:
     return ".".join(map(str, keys))
 
 
-def _fetched(url: str, shown: str) -> bytes:
+def _fetch(url: str, shown: str) -> bytes:
     from http.client import HTTPException, InvalidURL
     from urllib.request import urlopen
 
     try:
-        with urlopen(url, timeout=FETCH_SECONDS) as response:
+        with urlopen(url, timeout=_FETCH_SECONDS) as response:
             return bytes(response.read(MAX_BYTES + 1))
     except (OSError, HTTPException, ValueError) as error:
         reason = "not a valid URL" if isinstance(error, InvalidURL) else error
         raise Fault(catalog.CONFIG_INVALID, f"{shown}: cannot be fetched: {reason}") from None
 
 
-_FOLDER = Path(__file__).with_name("collections")
-_EVENT_KEYS = ("starting_event", "completion_promise", "cancellation_promise", "required_events")
+def list_collections() -> dict[str, Path]:
+    """Return the file of each built-in hat collection, by name."""
+    return {path.stem: path for path in sorted(_COLLECTIONS_FOLDER.glob("*.yml"))}
 
 
-def built_in() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_FOLDER.glob("*.yml"))}
+def read_collection(source: str) -> RalphDocument:
+    """Read a hat collection, and keep only its hats and the event names in `event_loop`.
 
-
-def read_collection(source: str) -> Document:
-    """Backends, limits and the rest stay the project's own, and a notice says so."""
-    whole = _read(source)
+    Backends, limits and the rest stay the project's own, and a notice says so.
+    """
+    whole = _read_collection_source(source)
     if not whole.values.get("hats"):
         raise Fault(catalog.CONFIG_INVALID, f"{whole.source}: has no hats; give it with -c")
     loop = whole.values.get("event_loop", {})
@@ -127,15 +148,15 @@ def read_collection(source: str) -> Document:
     if keys := ", ".join(dropped):
         whole.notices[keys] = f"In {whole.source}, this does nothing with -H: {keys}."
     events = {key: loop[key] for key in _EVENT_KEYS if key in loop}
-    return Document(
+    return RalphDocument(
         whole.source, {"hats": whole.values["hats"], "event_loop": events}, whole.notices
     )
 
 
-def _read(source: str) -> Document:
+def _read_collection_source(source: str) -> RalphDocument:
     if not source.startswith("builtin:"):
-        return read(source)
-    if path := built_in().get(source.removeprefix("builtin:")):
-        return read_file(path)
-    names = ", ".join(built_in())
+        return read_source(source)
+    if path := list_collections().get(source.removeprefix("builtin:")):
+        return read_ralph_file(path)
+    names = ", ".join(list_collections())
     raise Fault(catalog.CONFIG_INVALID, f"There is no {source}. The collections are: {names}.")

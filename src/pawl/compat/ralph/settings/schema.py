@@ -16,8 +16,8 @@ from pawl.settings.sections.hats import (
 )
 from pawl.settings.sections.workers import PromptMode
 
-# `*` is any name.
-IDLE_KEYS = (
+# The keys that Ralph knows and pawl ignores. `*` matches any name.
+IGNORED_KEYS = (
     "RObot",
     "_suppress_warnings",
     "adapters.*.enabled",
@@ -43,7 +43,7 @@ IDLE_KEYS = (
     "skills.overrides.*.tags",
     "tui",
 )
-# The first version's flat keys, and their names in `event_loop`.
+# The top-level keys of Ralph's first version, and their names in `event_loop`.
 FLAT_KEYS = {
     "prompt_file": "prompt_file",
     "completion_promise": "completion_promise",
@@ -53,7 +53,9 @@ FLAT_KEYS = {
 }
 
 
-class Backend(Section, frozen=True):
+class RalphBackend(Section, frozen=True):
+    """A hat's `backend`, when it is a mapping and not only a name."""
+
     type: Line | None = None
     command: Line | None = None
     agent: Line | None = None
@@ -61,14 +63,18 @@ class Backend(Section, frozen=True):
 
 
 class RalphHat(Hat, frozen=True):
+    """A hat as Ralph writes it, with the keys that translation turns into pawl's."""
+
     scratchpad: Line | Scratchpad | None = None  # type: ignore[assignment]
     extra_instructions: tuple[str, ...] = ()
-    backend: Line | Backend | None = None
+    backend: Line | RalphBackend | None = None
     backend_args: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
 
 
-class Cli(Section, frozen=True):
+class RalphCli(Section, frozen=True):
+    """The `cli` section, which chooses the run's backend."""
+
     backend: Line | None = None
     command: Line | None = None
     args: tuple[str, ...] = ()
@@ -76,34 +82,42 @@ class Cli(Section, frozen=True):
     prompt_flag: Line | None = None
 
 
-class Core(Section, frozen=True):
+class RalphCore(Section, frozen=True):
+    """The `core` section: the scratchpad, the folder of specs and the rules for every prompt."""
+
     scratchpad: Line | Scratchpad | None = None
     specs_dir: Line | None = None
     guardrails: tuple[Line, ...] = ()
 
 
-class Backpressure(Section, frozen=True):
+class RalphBackpressure(Section, frozen=True):
+    """The `backpressure` section, which lists the gates."""
+
     gates: tuple[HatGate, ...] = ()
 
 
-class Adapter(Section, frozen=True):
+class RalphAdapter(Section, frozen=True):
+    """One backend's entry in the `adapters` section."""
+
     timeout: Seconds | None = None
 
 
 class RalphFile(Section, frozen=True):
+    """A whole `ralph.yml`, including the top-level keys of Ralph's first version."""
+
     name: Any = None
     description: Any = None
     event_loop: EventLoop = EventLoop()
-    cli: Cli = Cli()
-    core: Core = Core()
+    cli: RalphCli = RalphCli()
+    core: RalphCore = RalphCore()
     hats: dict[str, RalphHat] | None = None
-    backpressure: Backpressure = Backpressure()
+    backpressure: RalphBackpressure = RalphBackpressure()
     memories: Memories = Memories()
     tasks: Tasks = Tasks()
     skills: HatSkills = HatSkills()
     features: Features = Features()
     hooks: LifecycleHooks = LifecycleHooks()
-    adapters: dict[str, Adapter] | None = None
+    adapters: dict[str, RalphAdapter] | None = None
     agent: Line | None = None
     verbose: bool = False
     prompt_file: str | None = None

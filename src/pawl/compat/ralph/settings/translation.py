@@ -1,8 +1,8 @@
-"""From the checked keys of a Ralph file to those of `Settings`."""
+"""Translate the validated keys of a Ralph file into those of `Settings`."""
 
 from typing import Any
 
-from pawl.compat.ralph.settings.reader import Document
+from pawl.compat.ralph.settings.reader import RalphDocument
 from pawl.compat.ralph.settings.schema import FLAT_KEYS
 
 Values = dict[str, Any]
@@ -10,45 +10,48 @@ Values = dict[str, Any]
 _SAME_IN_BOTH = ("memories", "tasks", "skills", "features", "hooks")
 
 
-def translated(document: Document) -> Values:
+def translate_document(document: RalphDocument) -> Values:
+    """Return a Ralph file's values under the keys of `Settings`."""
     given = document.values
     core, adapters = given.get("core", {}), given.get("adapters") or {}
-    flat = _set({nested: given.get(key) for key, nested in FLAT_KEYS.items()})
+    flat = _drop_none({nested: given.get(key) for key, nested in FLAT_KEYS.items()})
     hats = {
         **core,
         **{key: given.get(key) for key in _SAME_IN_BOTH},
-        "roles": {key: _hat(hat, adapters) for key, hat in (given.get("hats") or {}).items()},
+        "roles": {
+            key: _translate_hat(hat, adapters) for key, hat in (given.get("hats") or {}).items()
+        },
         "event_loop": given.get("event_loop", {}) | flat,
         "gates": given.get("backpressure", {}).get("gates"),
-        "scratchpad": _scratchpad(core.get("scratchpad")),
+        "scratchpad": _translate_scratchpad(core.get("scratchpad")),
         "idle_keys": document.notices,
     }
-    values = {"hats": _set(hats), "worker": _run_worker(given, adapters)}
+    values = {"hats": _drop_none(hats), "worker": _translate_run_worker(given, adapters)}
     return values | ({"logging": {"verbose": 1}} if given.get("verbose") else {})
 
 
-def _run_worker(given: Values, adapters: Values) -> Values:
-    worker = _set(given.get("cli", {}))
+def _translate_run_worker(given: Values, adapters: Values) -> Values:
+    worker = _drop_none(given.get("cli", {}))
     nested_name = worker.pop("backend", None)
     name = given.get("agent") or nested_name
-    if name != "custom":  # Real files set these for every backend, and mean nothing by it.
+    if name != "custom":  # Real files set these for every backend, but only `custom` uses them.
         worker |= {"prompt_mode": None, "prompt_flag": None}
-    return _worker(worker | {"name": name}, adapters)
+    return _complete_worker(worker | {"name": name}, adapters)
 
 
-def _hat(given: Values, adapters: Values) -> Values:
+def _translate_hat(given: Values, adapters: Values) -> Values:
     hat = dict(given)
     backend = hat.pop("backend", None)
     arguments = [*hat.pop("backend_args", ()), *hat.pop("args", ())]
     parts = [hat.get("instructions", ""), *hat.pop("extra_instructions", ())]
     hat["instructions"] = "\n".join(filter(None, parts)) or None
-    hat["scratchpad"] = _scratchpad(hat.get("scratchpad"))
+    hat["scratchpad"] = _translate_scratchpad(hat.get("scratchpad"))
     if backend or arguments:
-        hat["worker"] = _worker(_backend(backend or {}, arguments), adapters)
-    return _set(hat)
+        hat["worker"] = _complete_worker(_translate_backend(backend or {}, arguments), adapters)
+    return _drop_none(hat)
 
 
-def _backend(given: str | Values, more_arguments: list[str]) -> Values:
+def _translate_backend(given: str | Values, more_arguments: list[str]) -> Values:
     backend = {"type": given} if isinstance(given, str) else given
     agent = ["--agent", backend["agent"]] if backend.get("agent") else []
     return {
@@ -58,20 +61,21 @@ def _backend(given: str | Values, more_arguments: list[str]) -> Values:
     }
 
 
-def _worker(given: Values, adapters: Values) -> Values:
-    worker, name = _set(given), given["name"]
+def _complete_worker(given: Values, adapters: Values) -> Values:
+    """Fill in a worker's prompt mode, and its timeout from `adapters`."""
+    worker, name = _drop_none(given), given["name"]
     if name == "custom":
         worker.setdefault("prompt_mode", "arg")
     if worker.get("prompt_mode") == "stdin":
         worker.pop("prompt_flag", None)
     if name not in (None, "builtin"):
-        worker |= _set(adapters.get(name, adapters.get("claude")) or {})
+        worker |= _drop_none(adapters.get(name, adapters.get("claude")) or {})
     return worker
 
 
-def _scratchpad(given: str | Values | None) -> Values | None:
+def _translate_scratchpad(given: str | Values | None) -> Values | None:
     return {"path": given} if isinstance(given, str) else given
 
 
-def _set(values: Values) -> Values:
+def _drop_none(values: Values) -> Values:
     return {key: value for key, value in values.items() if value is not None}

@@ -1,4 +1,4 @@
-"""What must hold for hats to run. `run` and `hats validate` both ask here."""
+"""Check that the combined settings can run hats, for both `run` and `hats validate`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,17 +14,19 @@ from pawl.settings.sections.workers import WELL_KNOWN, Worker
 from pawl.settings.validation import KeyPath, Problem
 
 _COORDINATOR_TOPICS = ("task.start", "task.resume")
-_BACKENDS = ("builtin", *WELL_KNOWN, "custom")
-# For the first key of a problem, where a layer keeps that part.
-_HOMES = {"cli": "worker", "hats": "hats.roles"}
+BACKENDS = ("builtin", *WELL_KNOWN, "custom")
+# The key in pawl's settings for each section of a Ralph file that is not under `hats.SECTION`.
+_SETTING_OF_SECTION = {"cli": "worker", "hats": "hats.roles"}
 
 
-def validate(settings: Settings, layers: list[Layer]) -> None:
-    if report := [_placed(problem, layers) for problem in _problems(settings)]:
+def validate_hat_settings(settings: Settings, layers: list[Layer]) -> None:
+    """Raise a `Fault` that lists every problem of the hats' settings, with its file and line."""
+    if report := [_format_with_location(problem, layers) for problem in _find_problems(settings)]:
         raise Fault(catalog.CONFIG_INVALID, "\n".join(report))
 
 
-def hook_problems(hooks: LifecycleHooks) -> Iterator[Problem]:
+def find_hook_problems(hooks: LifecycleHooks) -> Iterator[Problem]:
+    """Yield the problems of the lifecycle hooks' settings."""
     for point, listed in hooks.events.items():
         keys = ("hooks", "events", point)
         if point not in get_args(HookPoint):
@@ -36,17 +38,17 @@ def hook_problems(hooks: LifecycleHooks) -> Iterator[Problem]:
                 yield Problem((*keys, n, "name"), f"{hook.name} is used twice at this point")
 
 
-def _problems(settings: Settings) -> Iterator[Problem]:
+def _find_problems(settings: Settings) -> Iterator[Problem]:
     hats = settings.hats
     if hats.event_loop.prompt and hats.event_loop.prompt_file not in ("", EventLoop().prompt_file):
         yield Problem(("event_loop", "prompt"), "give either this or prompt_file, not both")
-    yield from _worker_problems(settings.worker, ("cli", "backend"))
+    yield from _find_worker_problems(settings.worker, ("cli", "backend"))
     for path in sorted(hats.scratchpads):
         if ".git" in Path(path.lower()).parts:
             yield Problem(("core", "scratchpad"), f"{path} is one of git's own files")
     owners: dict[str, str] = {}
     for hat_id, hat in hats.roles.items():
-        yield from _hat_problems(hat, ("hats", hat_id))
+        yield from _find_hat_problems(hat, ("hats", hat_id))
         for n, trigger in enumerate(hat.triggers):
             keys = ("hats", hat_id, "triggers", n)
             if trigger in _COORDINATOR_TOPICS:
@@ -54,34 +56,37 @@ def _problems(settings: Settings) -> Iterator[Problem]:
             elif trigger in owners:
                 yield Problem(keys, f"ambiguous: {trigger} already triggers {owners[trigger]}")
             owners.setdefault(trigger, hat_id)
-    yield from hook_problems(hats.hooks)
+    yield from find_hook_problems(hats.hooks)
 
 
-def _hat_problems(hat: Hat, keys: KeyPath) -> Iterator[Problem]:
+def _find_hat_problems(hat: Hat, keys: KeyPath) -> Iterator[Problem]:
     for key, text in (("name", hat.name), ("description", hat.description)):
         if not text.strip():
             yield Problem((*keys, key), "missing; every hat needs one")
     if hat.aggregate and hat.concurrency > 1:
         yield Problem((*keys, "aggregate"), "not for a hat whose concurrency is above 1")
     if hat.worker:
-        yield from _worker_problems(hat.worker, (*keys, "backend"))
+        yield from _find_worker_problems(hat.worker, (*keys, "backend"))
 
 
-def _worker_problems(worker: Worker, keys: KeyPath) -> Iterator[Problem]:
+def _find_worker_problems(worker: Worker, keys: KeyPath) -> Iterator[Problem]:
     if worker.name == "custom" and not worker.command:
         yield Problem(keys, "custom needs a command")
     elif worker.name == "builtin" and (worker.command or worker.args):
         yield Problem(keys, "builtin takes no command or arguments; name another backend")
-    elif worker.name not in _BACKENDS and not worker.name.startswith("acp:"):
-        yield Problem(keys, f"unknown backend {worker.name}; choose from {', '.join(_BACKENDS)}")
+    elif worker.name not in BACKENDS and not worker.name.startswith("acp:"):
+        yield Problem(keys, f"unknown backend {worker.name}; choose from {', '.join(BACKENDS)}")
 
 
-def _placed(problem: Problem, layers: list[Layer]) -> str:
-    """With the file and line of the last layer that has a say in it."""
+def _format_with_location(problem: Problem, layers: list[Layer]) -> str:
+    """Format a problem with the file and line of the last layer that sets its key."""
     section, name = map(str, problem.keys[:2])
-    home, key = _HOMES.get(section, f"hats.{section}"), "name" if section == "cli" else name
+    setting, key = (
+        _SETTING_OF_SECTION.get(section, f"hats.{section}"),
+        "name" if section == "cli" else name,
+    )
     for layer in reversed(layers):
-        if layer.origin != "default" and key in (layer.get(home) or ()):
+        if layer.origin != "default" and key in (layer.get(setting) or ()):
             is_local = layer.is_file and "://" not in layer.source
             return located(Path(layer.source) if is_local else layer.source, [problem])[0]
     return str(problem)
