@@ -1,0 +1,1 @@
+"""Snapshots of the workspace, kept as git trees in a private store."""

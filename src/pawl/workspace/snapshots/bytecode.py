@@ -1,4 +1,8 @@
-"""Python trusts a cache whose source has the same size and second, or that says to be trusted."""
+"""Delete Python bytecode caches that may be stale.
+
+Python trusts a cache if the source has the same size and the same time to the second, or if the
+cache is marked as unchecked.
+"""
 
 import os
 import posixpath
@@ -11,12 +15,16 @@ from pawl.workspace.snapshots.store import Snapshots
 
 
 def forget_bytecode_of(root: Path, paths: Iterable[str]) -> None:
+    """Delete the cached bytecode in each folder that holds one of these Python files."""
     for folder in {posixpath.dirname(path) for path in paths if path.endswith(".py")}:
         _empty_cache(root, folder)
 
 
 def forget_new_bytecode(root: Path, snapshots: Snapshots, now: str) -> None:
-    """What the run compiled may be of an edit that it has since taken back."""
+    """Delete the bytecode caches that have changed since the first snapshot.
+
+    What the run compiled may come from an edit that it has since reverted.
+    """
     began = snapshots.began_at()
     for folder in snapshots.folders(now):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
@@ -28,5 +36,5 @@ def _empty_cache(root: Path, folder: str) -> None:
     if is_reachable(root, path := posixpath.join(folder, "__pycache__")):
         cache = root / path
         for file in [cache] if cache.is_symlink() else cache.glob("*.pyc"):
-            with suppress(FileNotFoundError, PermissionError):  # Not the run's to write either.
+            with suppress(FileNotFoundError, PermissionError):  # The run cannot write it either.
                 file.unlink()

@@ -1,4 +1,4 @@
-"""Which untracked files belong in a snapshot."""
+"""Decide which untracked files belong in a snapshot."""
 
 import os
 import stat
@@ -29,12 +29,17 @@ LITTER_FOLDERS = (
     "node_modules",
     *RUN_FOLDERS,
 )
-_LITTER_FILES = ("/.coverage", "/.DS_Store", "/.eslintcache", ".pyc")
-_LITTER_PARTS = tuple(f"/{name}/" for name in LITTER_FOLDERS)
+"""The folders of caches, dependencies and pawl's own output, which snapshots exclude."""
+_GENERATED_FILES = ("/.coverage", "/.DS_Store", "/.eslintcache", ".pyc")
+_GENERATED_PARTS = tuple(f"/{name}/" for name in LITTER_FOLDERS)
 
 
 class Coverage:
-    """Paths are relative to `top`, and a folder's ends in a slash, as git prints them."""
+    """Decides which untracked and ignored files a snapshot includes.
+
+    `always` has the globs of files to include even if they are ignored or large, and `never` has
+    paths to exclude. Paths are relative to `top`, and a folder's ends in a slash, as git prints it.
+    """
 
     def __init__(
         self, top: Path, prefix: str, always: Sequence[str], never: Sequence[Path]
@@ -47,15 +52,18 @@ class Coverage:
         self._globs = always
 
     def without_litter(self, paths: list[str]) -> list[str]:
+        """Return the paths that are not caches, dependencies, virtualenvs or in `never`."""
         environments = tuple(
             folder + "/"
             for folder, _, name in (path.rpartition("/") for path in paths)
             if name == "pyvenv.cfg" and len(folder) > len(self._prefix)
         )
-        return [path for path in paths if not (path.startswith(environments) or self._litter(path))]
+        return [
+            path for path in paths if not (path.startswith(environments) or self._is_excluded(path))
+        ]
 
     def fits(self, path: str, limit: float) -> bool:
-        """Whether this is a link, or a readable file that is small enough."""
+        """Return whether this is a link, or a readable file that is small enough or required."""
         file = f"{self._top}/{path}"
         try:
             status = os.lstat(file)
@@ -66,26 +74,30 @@ class Coverage:
         return os.access(file, os.R_OK) and (status.st_size <= limit or self.demanded(path))
 
     def demanded(self, path: str) -> bool:
+        """Return whether one of the `always` globs covers this path."""
         return bool(globs.first_covering(self._globs, path.removeprefix(self._prefix)))
 
     def demanded_within(self, folder: str) -> Iterator[str]:
-        """Only a glob that spells the way into an ignored folder opens it; `*.pem` does not."""
+        """Yield the files in an ignored folder that the `always` globs cover.
+
+        The folder is searched only if a glob spells out the way into it, which `*.pem` does not.
+        """
         if any(globs.leads_into(glob, folder.removeprefix(self._prefix)) for glob in self._globs):
             for parent, _, names in os.walk(self._top / folder):
                 paths = (os.path.relpath(f"{parent}/{name}", self._top) for name in names)
                 yield from (path for path in paths if self.demanded(path) and "/.git/" not in path)
 
-    def _litter(self, path: str) -> bool:
+    def _is_excluded(self, path: str) -> bool:
         if self._never and lies_in(path, self._never):
             return True
         if any(globs.matches(glob, path) for glob in self._never_globs):
             return True
         path = "/" + path.removeprefix(self._prefix)
-        return path.endswith(_LITTER_FILES) or any(part in path for part in _LITTER_PARTS)
+        return path.endswith(_GENERATED_FILES) or any(part in path for part in _GENERATED_PARTS)
 
 
 def lies_in(path: str, places: set[str]) -> bool:
-    """Whether `places` names this path or a folder above it."""
+    """Return whether `places` holds this path or a folder above it."""
     while path and path not in places:
         path = path[: path.rfind("/", 0, -1) + 1]
     return bool(path)

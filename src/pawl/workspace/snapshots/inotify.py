@@ -29,11 +29,13 @@ _LOCAL_FILE_SYSTEMS = {
     0x01021994: "tmpfs",
     0x794C7630: "overlay",
 }
-OVERFLOW = -1
-"""The watch of the event which says that others were lost."""
+_OVERFLOW = -1
+"""The watch number of the event that reports that other events were lost."""
 
 
-class Event(NamedTuple):
+class InotifyEvent(NamedTuple):
+    """A change to one entry of a watched folder."""
+
     watch: int
     name: str
     """Empty if the event concerns the watched folder itself."""
@@ -46,49 +48,51 @@ class Inotify:
     def __init__(self) -> None:
         if not hasattr(_libc, "inotify_init1"):
             raise OSError(errno.ENOSYS, "This system has no inotify.")
-        self._descriptor = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._descriptor = _check_result(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
         weakref.finalize(self, _close_in_background, self._descriptor).atexit = False
 
     def add(self, folder: str) -> int:
         """Watch a folder. The same folder always gives the same number, even after a rename."""
         path, status = os.fsencode(folder), (ctypes.c_ulong * 32)()
-        _checked(_libc.statfs(path, status))
+        _check_result(_libc.statfs(path, status))
         if status[0] not in _LOCAL_FILE_SYSTEMS:
             raise OSError(errno.ENOTSUP, "The file system is not known to be local.", folder)
         mask = _CHANGES | _ONLYDIR | _DONT_FOLLOW
-        return _checked(_libc.inotify_add_watch(self._descriptor, path, mask))
+        return _check_result(_libc.inotify_add_watch(self._descriptor, path, mask))
 
     def remove(self, watch: int) -> None:
+        """Stop watching the folder that has this watch number."""
         _libc.inotify_rm_watch(self._descriptor, watch)  # It fails if the folder is gone.
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[InotifyEvent]:
         """Yield the events that are queued now, and none that arrive meanwhile."""
         queued = ctypes.c_int()
-        _checked(_libc.ioctl(self._descriptor, ctypes.c_ulong(FIONREAD), ctypes.byref(queued)))
+        _check_result(_libc.ioctl(self._descriptor, ctypes.c_ulong(FIONREAD), ctypes.byref(queued)))
         data = os.read(self._descriptor, queued.value) if queued.value else b""
         end = 0
         while end < len(data):
             watch, mask, _, length = _HEADER.unpack_from(data, end)
             end += _HEADER.size + length
             name = os.fsdecode(data[end - length : end].rstrip(b"\0"))
-            yield Event(watch, name, bool(mask & _ISDIR))
+            yield InotifyEvent(watch, name, bool(mask & _ISDIR))
 
 
-def _checked(result: int) -> int:
+def _check_result(result: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
 
 
 def _close_in_background(descriptor: int) -> None:
-    """The kernel takes some 10 ms to free the watches."""
+    """Close the descriptor in a thread, as the kernel takes some 10 ms to free the watches."""
     threading.Thread(target=os.close, args=(descriptor,), daemon=True).start()
 
 
 class FolderWatch:
-    """Paths are relative to the root. A folder's ends in a slash, and the root's is empty.
+    """Watches folders under a root, and reports which paths have changed.
 
-    An `OSError` from any method means that changes may be missed from then on.
+    Paths are relative to the root. A folder's path ends in a slash, and the root's is empty. An
+    `OSError` from any method means that changes may be missed from then on.
     """
 
     def __init__(self, root: str) -> None:
@@ -103,7 +107,7 @@ class FolderWatch:
                 self._folders[self._add(folder)] = folder
 
     def cover(self, is_wanted: Callable[[str], bool]) -> list[str]:
-        """Watch just the root and the wanted folders in it. Return those that are newly watched."""
+        """Watch only the root and the wanted folders in it. Return the newly watched ones."""
         folders: dict[int, str] = {}
         queue = [""]
         for folder in queue:
@@ -120,7 +124,7 @@ class FolderWatch:
         """Return the paths that changed since the last call. After an overflow that is the root."""
         paths = set()
         for watch, name, is_folder in self._inotify.events():
-            if watch == OVERFLOW:
+            if watch == _OVERFLOW:
                 paths.add("")
             elif (folder := self._folders.get(watch)) is not None:
                 paths.add(folder + name + ("/" if name and is_folder else ""))

@@ -1,4 +1,8 @@
-"""A private repository over the user's files, which reads theirs and obeys none of its config."""
+"""The user's git repository, and the private one that holds snapshots of its files.
+
+The private repository borrows the user's objects. Of the user's config it takes only a few
+settings, such as which files to ignore.
+"""
 
 import os
 import zlib
@@ -24,30 +28,31 @@ bigFileThreshold = 16m
 [extensions]
 objectFormat = {}
 """
-# These outrank every .gitattributes, so files are stored and given back byte for byte.
-_VERBATIM = b"* -text -ident !eol !filter !diff !working-tree-encoding\n"
-_SETTINGS = r"^core\.(autocrlf|attributesfile|excludesfile|ignorecase|precomposeunicode)$"
+# These override every .gitattributes, so files are stored and restored byte for byte.
+_VERBATIM_ATTRIBUTES = b"* -text -ident !eol !filter !diff !working-tree-encoding\n"
+_USER_SETTINGS = r"^core\.(autocrlf|attributesfile|excludesfile|ignorecase|precomposeunicode)$"
 
 
 class Repository(Struct, frozen=True):
-    """The user's repository."""
+    """The locations of the user's git repository, and the commit that it has checked out."""
 
     top: Path
     folder: Path
-    """Holds the index. In a linked worktree it differs from `common`."""
+    """The git folder that holds the index. In a linked worktree it differs from `common`."""
     common: Path
     object_format: str
     commit: str | None
     tree: str | None
-    """The workspace as that commit has it."""
+    """The id of the workspace's tree in that commit."""
 
     @classmethod
     def around(cls, root: Path) -> "Repository | None":
+        """Return the repository that contains `root`, or None if there is none or it ignores it."""
         git = Git(root, {"GIT_ALLOW_PROTOCOL": ""})
-        places = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
-        found = git.attempt("rev-parse", *places, "--revs-only", "HEAD", "HEAD:./")
+        queries = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+        found = git.attempt("rev-parse", *queries, "--revs-only", "HEAD", "HEAD:./")
         lines = os.fsdecode(found.stdout).split("\n")[:-1]
-        if len(lines) < len(places) or not root.is_relative_to(lines[0]):
+        if len(lines) < len(queries) or not root.is_relative_to(lines[0]):
             return None
         top, folder, common, object_format, *head = lines
         if root != Path(top) and git.attempt("check-ignore", "-q", str(root)).returncode == 0:
@@ -57,34 +62,36 @@ class Repository(Struct, frozen=True):
 
 
 class Shadow:
-    """One root's git folder within a store. All roots share the store's objects."""
+    """The private git folder of one root within a store. All roots share the store's objects."""
 
     def __init__(self, root: Path, store: Path) -> None:
-        settings = in_background(lambda: _settings(root))
+        settings = in_background(lambda: _read_user_settings(root))
         self.user = Repository.around(root)
         self.settings = settings()
         self.top = self.user.top if self.user else root
         self.prefix = "" if root == self.top else f"{root.relative_to(self.top)}/"
         self.store = store
         self.objects = store / "objects"
-        place = os.fsencode(f"{self.top}\0{self.prefix}")
-        self.folder = store / "roots" / f"{zlib.crc32(place):08x}{zlib.adler32(place):08x}"
+        self.folder = store / "roots" / short_hash(f"{self.top}\0{self.prefix}")
         self.git = Git(self.top, self._environment())
-        # This one stores even borrowed content, and large files as loose objects: a pack could be
-        # shared only with a run that has the very same set of large files.
-        self.writer = Git(self.top, self._environment(("core.bigFileThreshold", "128m"))).with_env(
-            GIT_ALTERNATE_OBJECT_DIRECTORIES=""
-        )
+        # This git stores even borrowed content, and large files as loose objects: a pack could be
+        # shared only with a run that has the same set of large files.
+        self.writing_git = Git(
+            self.top, self._environment(("core.bigFileThreshold", "128m"))
+        ).with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES="")
         algorithm = self.user.object_format if self.user else "sha1"
         if _read(self.folder / "config") == _CONFIG.format("sha256").encode():
             algorithm = "sha256"  # The user's repository may have been deleted since.
-        self.contents = Contents.of(store, algorithm)
+        self.store_writer = Contents.of(store, algorithm)
         self.written_index = ""
-        """The index that a scan last wrote here. No power cut can have damaged it since."""
+        """The name of the index that a scan last wrote here, which no power cut can have hit."""
         self._write_missing_files(algorithm)
 
     def own(self, tree: str, since: str | None) -> None:
-        """Copy what `tree` borrows beyond `since`: the user's `git gc` may prune it."""
+        """Copy into the store the borrowed objects that `tree` has and `since` does not.
+
+        The user's `git gc` may prune them.
+        """
         if not self.user or tree == since:
             return
         since = since or self.git.line("hash-object", "-t", "tree", "--stdin")
@@ -111,7 +118,7 @@ class Shadow:
         for number, (key, value) in enumerate(kept):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         if self.user:
-            # Never written down, so that the store can move to another clone.
+            # Never written to a file, so that the store can move to another clone.
             objects = str(self.user.common / "objects").replace("\\", "\\\\").replace('"', '\\"')
             env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{objects}"'
         return env
@@ -119,12 +126,12 @@ class Shadow:
     def _write_missing_files(self, algorithm: str) -> None:
         """Create the git folder, or replace what a power cut left incomplete in it."""
         user, config = self.user, _CONFIG.format(algorithm).encode()
-        litter = "".join(f"\n**/{name}/" for name in LITTER_FOLDERS).encode()
+        generated = "".join(f"\n**/{name}/" for name in LITTER_FOLDERS).encode()
         head = user.commit if user and user.commit else "ref: refs/heads/none"
-        theirs = _read(user.common / "info" / "exclude") if user else b""
-        files = {  # Each has its content, and the ending that shows it to be whole.
-            "info/exclude": (theirs + litter, litter),
-            "info/attributes": (_VERBATIM, _VERBATIM),
+        user_excludes = _read(user.common / "info" / "exclude") if user else b""
+        files = {  # Each has its content, and the ending that shows it to be complete.
+            "info/exclude": (user_excludes + generated, generated),
+            "info/attributes": (_VERBATIM_ATTRIBUTES, _VERBATIM_ATTRIBUTES),
             "config": (config, config),
             "HEAD": (f"{head}\n".encode(), b"\n"),
         }
@@ -146,10 +153,17 @@ def _read(file: Path) -> bytes:
 
 
 def unique_name(stem: str) -> str:
+    """Return `stem` with a random suffix."""
     return f"{stem}-{os.urandom(6).hex()}"
 
 
-def _settings(root: Path) -> dict[str, str]:
-    found = Git(root).attempt("config", "-z", "--get-regexp", _SETTINGS)
+def short_hash(text: str | Path) -> str:
+    """Return 16 hex digits that identify a path, for use as a folder's name."""
+    data = os.fsencode(text)
+    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
+
+
+def _read_user_settings(root: Path) -> dict[str, str]:
+    found = Git(root).attempt("config", "-z", "--get-regexp", _USER_SETTINGS)
     entries = (entry.partition("\n") for entry in split_names(found.stdout))
     return {key: value if has_value else "true" for key, has_value, value in entries}

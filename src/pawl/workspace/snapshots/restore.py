@@ -1,4 +1,4 @@
-"""Put single files back, never through a link and never half written."""
+"""Restore or remove single files, never through a link and never half written."""
 
 import os
 import shutil
@@ -9,13 +9,14 @@ from pawl.workspace.snapshots.repository import unique_name
 
 
 def is_reachable(root: Path, path: str) -> bool:
-    """Whether the path stays in the workspace, out of git's folder, with no link on the way."""
+    """Return whether the path is in the workspace, outside `.git`, and has no link on the way."""
     file = root / path
     inside = root in file.parents and {"..", ".git"}.isdisjoint(Path(path).parts)
     return inside and os.path.realpath(file.parent) == str(file.parent)
 
 
 def remove(root: Path, path: str) -> None:
+    """Delete a file, and the folders above it that this leaves empty."""
     file = root / path
     if os.path.lexists(file):
         file.unlink()
@@ -26,23 +27,29 @@ def remove(root: Path, path: str) -> None:
 
 
 def put(source: Path, file: Path) -> None:
+    """Atomically replace `file`, or empty folders in its place, with a copy of `source`."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(unique_name(".pawl"))
+    temporary = file.with_name(unique_name(".pawl"))
     try:
-        shutil.copy(source, draft, follow_symlinks=False)
+        shutil.copy(source, temporary, follow_symlinks=False)
         if not file.is_symlink():
             if file.is_dir():
                 for folder, _, _ in os.walk(file, topdown=False):
                     os.rmdir(folder)
-            elif file.is_file() and not draft.is_symlink():
-                draft.chmod(_mode(file, executable=bool(draft.stat().st_mode & stat.S_IXUSR)))
-        draft.replace(file)
+            elif file.is_file() and not temporary.is_symlink():
+                temporary.chmod(
+                    _restored_mode(file, executable=bool(temporary.stat().st_mode & stat.S_IXUSR))
+                )
+        temporary.replace(file)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def _mode(file: Path, *, executable: bool) -> int:
-    """Git records only the executable bit; a private file stays private."""
+def _restored_mode(file: Path, *, executable: bool) -> int:
+    """Return the file's mode with this executable bit, the only one that git records.
+
+    A private file stays private.
+    """
     mode = stat.S_IMODE(file.stat().st_mode) | stat.S_IRUSR
     if executable == bool(mode & stat.S_IXUSR):
         return mode

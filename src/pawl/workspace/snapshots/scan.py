@@ -30,74 +30,35 @@ from pawl.workspace.threads import in_background
 _UNUSUAL = re.compile(rb"\0(?!H 1[02])[^\t]+\t([^\0]+)")
 _SIZED = re.compile(rb"\d+ (\w+) \d\t([^\0]+)\0(?:.*\n){4}  size: (\d+).*\n")
 _FILTERED = ":(exclude,attr:!filter !ident !working-tree-encoding)"
-
-
-def copy_index(shadow: Shadow, index: Path) -> None:
-    if shadow.user and (theirs := shadow.user.folder / "index").exists():
-        shutil.copy2(theirs, index)  # By its time, git knows which entries are too new to trust.
-        for shared in shadow.user.folder.glob("sharedindex.*"):
-            shutil.copy2(shared, shadow.folder)
-
-
-def doubtful_paths(shadow: Shadow, git: Git) -> list[str]:
-    """Entries that may pass for unchanged though their blob is not what is on disk."""
-    listing = b"\0" + git.run("ls-files", "-svz")
-    paths = {os.fsdecode(path) for path in _UNUSUAL.findall(listing)}
-    if shadow.user and (b".gitattributes\0" in listing or _may_convert(shadow, shadow.user)):
-        theirs = Git(shadow.top, {"GIT_ALLOW_PROTOCOL": ""})
-        filtered = in_background(lambda: theirs.run("ls-files", "-z", "--", ".", _FILTERED))
-        paths.update(_resized(git), split_names(filtered()))
-    return sorted(paths)
-
-
-def _may_convert(shadow: Shadow, user: Repository) -> bool:
-    home = config_home()
-    files = (user.top / ".gitattributes", user.common / "info/attributes", home / "git/attributes")
-    return (
-        shadow.settings.get("core.autocrlf", "false") != "false"
-        or "core.attributesfile" in shadow.settings
-        or any(map(os.path.exists, files))
-    )
-
-
-def _resized(git: Git) -> list[str]:
-    """Converting line ends always changes the size, so no file has to be read."""
-    entries = _SIZED.findall(git.run("ls-files", "-sz", "--debug"))
-    names = b"".join(name + b"\n" for name, _, _ in entries)
-    sizes = git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=names)
-    return [
-        os.fsdecode(path)
-        for (_, path, on_disk), stored in zip(entries, sizes.splitlines(), strict=True)
-        if on_disk != stored
-    ]
-
-
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames")
-_SHUT_FOLDER = re.compile(r"^warning: could not open directory '(.*/)': ", re.MULTILINE)
+_UNREADABLE_FOLDER = re.compile(r"^warning: could not open directory '(.*/)': ", re.MULTILINE)
 _TRIES = 3
 
 
 class State(msgspec.Struct, frozen=True):
-    """What one scan of a root hands to the next, in this process or a later one."""
+    """What one scan of a root saves for the next, in this process or a later one."""
 
     index: str
     tree: str
     left_out_names: bytes
-    """What the first scan saw and did not cover. Covered later, it would look newly created."""
+    """What the first scan saw and excluded. If included later, it would look newly created."""
     ignored_names: bytes
-    """Files that are covered although git ignores them."""
+    """The files that are included although git ignores them."""
 
     @classmethod
-    def of(cls, shadow: Shadow) -> "State | None":
-        """Return None before the first scan. A damaged state gives way to one with no index."""
+    def of(cls, repo: Shadow) -> "State | None":
+        """Read the saved state, or return None before the first scan.
+
+        If the state is damaged, return the backup, which has no index.
+        """
         for name in ("state", "left-out"):
             with suppress(FileNotFoundError, msgspec.DecodeError):
-                return msgspec.msgpack.decode((shadow.folder / name).read_bytes(), type=cls)
+                return msgspec.msgpack.decode((repo.folder / name).read_bytes(), type=cls)
         return None
 
 
 class Scanned(msgspec.Struct, frozen=True):
-    """The result of a scan, with the places that it did not look into."""
+    """The result of a scan, with the folders that it did not look into."""
 
     state: State
     ignored_folders: frozenset[str]
@@ -105,47 +66,50 @@ class Scanned(msgspec.Struct, frozen=True):
     """The `pyvenv.cfg` of each virtual environment."""
 
 
-def scan(shadow: Shadow, coverage: Coverage, index_info: Sequence[str] = ()) -> Scanned:
-    """`index_info` has the entries that changed since the last scan, as `update-index` reads."""
-    with open(shadow.folder / "turn", "w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)  # Unlike git's lock files, this ends with its process.
-        before = State.of(shadow)
-        scanned = _scan_moving_files(lambda: _Scan(shadow, coverage, before).run(index_info))
+def scan(repo: Shadow, file_filter: Coverage, index_info: Sequence[str] = ()) -> Scanned:
+    """Take a snapshot by a full scan, and save the state for the next scan.
+
+    `index_info` has the entries that changed since the last scan, as `update-index` reads them.
+    """
+    with open(repo.folder / "turn", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Unlike git's lock files, this ends with its process.
+        before = State.of(repo)
+        scanned = _retry_scan(lambda: _Scan(repo, file_filter, before).run(index_info))
         state = scanned.state
-        shadow.written_index = state.index
+        repo.written_index = state.index
         if not before and state.left_out_names:  # No later scan could work these out again.
-            lasting = State("", "", state.left_out_names, state.ignored_names)
-            write_atomically(shadow.folder / "left-out", msgspec.msgpack.encode(lasting))
-        write_atomically(shadow.folder / "state", msgspec.msgpack.encode(state))
-        for leftover in shadow.folder.glob("index-*"):
+            backup = State("", "", state.left_out_names, state.ignored_names)
+            write_atomically(repo.folder / "left-out", msgspec.msgpack.encode(backup))
+        write_atomically(repo.folder / "state", msgspec.msgpack.encode(state))
+        for leftover in repo.folder.glob("index-*"):
             if leftover.name != state.index:
                 leftover.unlink(missing_ok=True)
-    shadow.contents.share_and_flush()
+    repo.store_writer.share_and_flush()
     return scanned
 
 
 def admitted(
-    paths: list[str], coverage: Coverage, left_out: set[str], environments: list[str]
+    paths: list[str], file_filter: Coverage, left_out: set[str], environments: list[str]
 ) -> list[str]:
-    """Return the untracked paths that are neither litter nor left out by the first scan."""
-    wanted = set(coverage.without_litter([*environments, *paths]))
+    """Return the untracked paths that neither the filter nor the first scan has excluded."""
+    wanted = set(file_filter.without_litter([*environments, *paths]))
     return [
         path
         for path in paths
         if path in wanted
-        and (path[-1] == "/" or not lies_in(path, left_out) or coverage.demanded(path))
+        and (path[-1] == "/" or not lies_in(path, left_out) or file_filter.demanded(path))
     ]
 
 
-def _is_usable(shadow: Shadow, name: str) -> bool:
-    index, contents = shadow.folder / name, shadow.contents
-    if name == shadow.written_index:
+def _is_usable(repo: Shadow, name: str) -> bool:
+    index, store_writer = repo.folder / name, repo.store_writer
+    if name == repo.written_index:
         return index.is_file()
-    return is_whole_index(index, contents.algorithm, contents.digest_size)
+    return is_whole_index(index, store_writer.algorithm, store_writer.digest_size)
 
 
-def _scan_moving_files(run: Callable[[], Scanned]) -> Scanned:
-    """Git gives up on a file that shrinks or vanishes as it is read."""
+def _retry_scan(run: Callable[[], Scanned]) -> Scanned:
+    """Run a scan, and retry if git fails on a file that shrinks or vanishes as it is read."""
     for _ in range(_TRIES - 1):
         try:
             return run()
@@ -156,65 +120,68 @@ def _scan_moving_files(run: Callable[[], Scanned]) -> Scanned:
 
 
 class _Scan:
-    """Works on an index of its own, so that a kill leaves the last state whole."""
+    """One full scan. It uses its own index, so that a kill leaves the last state intact."""
 
-    def __init__(self, shadow: Shadow, coverage: Coverage, before: State | None) -> None:
-        self.shadow = shadow
-        self.coverage = coverage
+    def __init__(self, repo: Shadow, file_filter: Coverage, before: State | None) -> None:
+        self.repo = repo
+        self.file_filter = file_filter
         self.is_first = not before
-        self.before = before if before and _is_usable(shadow, before.index) else None
-        self.index = shadow.folder / unique_name("index")
-        self.git = shadow.git.with_env(GIT_INDEX_FILE=str(self.index))
+        self.before = before if before and _is_usable(repo, before.index) else None
+        self.index = repo.folder / unique_name("index")
+        self.git = repo.git.with_env(GIT_INDEX_FILE=str(self.index))
         self.left_out = set(split_names(before.left_out_names if before else b""))
         self.ignored = set(split_names(before.ignored_names if before else b""))
-        self.passed_over: set[str] = set()
+        self.skipped: set[str] = set()
         self.environments: list[str] = []
-        self.touched = False
+        self.index_changed = False
 
     def run(self, index_info: Sequence[str]) -> Scanned:
+        """Bring the index up to date with the files on disk, and write its tree."""
         found = self._resume(self.before, index_info) if self.before else self._begin()
         if replaced := [path for path in found["gone"] + found["changed"] if self._is_folder(path)]:
-            self._forget(replaced)  # The entry of a file hides a repository that took its place.
+            self._remove_from_index(
+                replaced
+            )  # The entry of a file hides a repository that took its place.
             found = self._status()
-        found = self._open_nested_repositories(found)
-        self._forget(found["gone"])
+        found = self._add_nested_repositories(found)
+        self._remove_from_index(found["gone"])
         self._store(
-            self._fitting(found["changed"], math.inf)
-            + self._fitting(self._new(found["untracked"]), MAX_UNTRACKED_BYTES)
-            + self._fitting_ignored(self._new(found["ignored"]))
+            self._select_storable(found["changed"], math.inf)
+            + self._select_storable(self._select_new(found["untracked"]), MAX_UNTRACKED_BYTES)
+            + self._select_storable_ignored(self._select_new(found["ignored"]))
         )
-        tree = self.before.tree if self.before and not self.touched else self._write_tree()
-        left_out = self.passed_over.union(found["shut"]) if self.is_first else self.left_out
+        tree = self.before.tree if self.before and not self.index_changed else self._write_tree()
+        left_out = self.skipped.union(found["unreadable"]) if self.is_first else self.left_out
         state = State(self.index.name, tree, join_names(left_out), join_names(self.ignored))
         folders = frozenset(path for path in found["ignored"] if path[-1] == "/")
         return Scanned(state, folders, self.environments)
 
     def _resume(self, before: State, index_info: Sequence[str]) -> dict[str, list[str]]:
-        shutil.copy2(self.shadow.folder / before.index, self.index)
+        shutil.copy2(self.repo.folder / before.index, self.index)
         if index_info:
-            self.touched = True
+            self.index_changed = True
             self.git.run("update-index", "-z", "--index-info", stdin=join_names(index_info))
         return self._status()
 
     def _begin(self) -> dict[str, list[str]]:
-        copy_index(self.shadow, self.index)
+        _copy_user_index(self.repo, self.index)
         status = in_background(self._status)
         try:
-            doubtful = doubtful_paths(self.shadow, self.git)
+            unreliable = _unreliable_paths(self.repo, self.git)
         finally:
             found = status()
-        if not doubtful:
+        if not unreliable:
             return found
-        self._forget(doubtful)
-        inside = [path for path in doubtful if path.startswith(self.shadow.prefix)]
-        self._store(self._fitting(inside, MAX_UNTRACKED_BYTES))
-        self.passed_over.clear()  # The next look finds these again, and tells submodules apart.
+        self._remove_from_index(unreliable)
+        inside = [path for path in unreliable if path.startswith(self.repo.prefix)]
+        self._store(self._select_storable(inside, MAX_UNTRACKED_BYTES))
+        self.skipped.clear()  # The next status finds these again, and tells submodules apart.
         return self._status()
 
     def _status(self) -> dict[str, list[str]]:
-        scope = [f":(literal){self.shadow.prefix}"] if self.shadow.prefix else []
+        scope = [f":(literal){self.repo.prefix}"] if self.repo.prefix else []
         done = self.git.succeed(*_STATUS, "--ignore-submodules=all", "--", *scope)
-        found = defaultdict(list, shut=_SHUT_FOLDER.findall(os.fsdecode(done.stderr)))
+        found = defaultdict(list, unreadable=_UNREADABLE_FOLDER.findall(os.fsdecode(done.stderr)))
         for record in split_names(done.stdout):
             kind = {" ": "same", "?": "untracked", "!": "ignored", "D": "gone"}.get(record[1])
             found[kind or "changed"].append(record[3:])
@@ -223,66 +190,114 @@ class _Scan:
         return found
 
     def _is_folder(self, path: str) -> bool:
-        file = self.shadow.top / path
+        file = self.repo.top / path
         return os.path.isdir(file) and not os.path.islink(file)
 
-    def _open_nested_repositories(self, found: dict[str, list[str]]) -> dict[str, list[str]]:
-        """Git looks into a nested repository only once the index has an entry inside it."""
+    def _add_nested_repositories(self, found: dict[str, list[str]]) -> dict[str, list[str]]:
+        """Add the files of nested repositories, and return the new status.
+
+        Git looks into a nested repository only once the index has an entry inside it.
+        """
         opened: set[str] = set()
         while (
-            nested := {path for path in self._new(found["untracked"]) if path[-1] == "/"} - opened
+            nested := {path for path in self._select_new(found["untracked"]) if path[-1] == "/"}
+            - opened
         ):
             opened |= nested
             empty = self.git.line("hash-object", "--stdin")
-            wedges = (f"100644 {empty}\t{folder}{unique_name('.wedge')}" for folder in nested)
-            self.git.run("update-index", "-z", "--index-info", stdin=join_names(wedges))
+            placeholders = (f"100644 {empty}\t{folder}{unique_name('.wedge')}" for folder in nested)
+            self.git.run("update-index", "-z", "--index-info", stdin=join_names(placeholders))
             for folder in nested:
-                tracked = _tracked_in(self.shadow.top / folder)
-                self._store(self._fitting([folder + path for path in tracked], math.inf))
-            self.passed_over.clear()
+                tracked = _tracked_in(self.repo.top / folder)
+                self._store(self._select_storable([folder + path for path in tracked], math.inf))
+            self.skipped.clear()
             found = self._status()
         return found
 
-    def _new(self, paths: list[str]) -> list[str]:
-        return admitted(paths, self.coverage, self.left_out, self.environments)
+    def _select_new(self, paths: list[str]) -> list[str]:
+        return admitted(paths, self.file_filter, self.left_out, self.environments)
 
-    def _fitting(self, paths: list[str], limit: float) -> list[str]:
-        fitting = [path for path in paths if self.coverage.fits(path, limit)]
-        self.passed_over.update(set(paths).difference(fitting))
-        return fitting
+    def _select_storable(self, paths: list[str], limit: float) -> list[str]:
+        storable = [path for path in paths if self.file_filter.fits(path, limit)]
+        self.skipped.update(set(paths).difference(storable))
+        return storable
 
-    def _fitting_ignored(self, paths: list[str]) -> list[str]:
+    def _select_storable_ignored(self, paths: list[str]) -> list[str]:
         folders = [path for path in paths if path[-1] == "/"]
-        self.passed_over.update(folders)
+        self.skipped.update(folders)
         files = [path for path in paths if path[-1] != "/"]
-        files += (path for folder in folders for path in self.coverage.demanded_within(folder))
-        fitting = self._fitting(files, MAX_IGNORED_BYTES)
-        self.ignored.update(fitting)
-        return fitting
+        files += (path for folder in folders for path in self.file_filter.demanded_within(folder))
+        storable = self._select_storable(files, MAX_IGNORED_BYTES)
+        self.ignored.update(storable)
+        return storable
 
-    def _forget(self, paths: list[str]) -> None:
+    def _remove_from_index(self, paths: list[str]) -> None:
         if paths:
-            self.touched = True
+            self.index_changed = True
             self.git.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_names(paths))
 
     def _store(self, paths: list[str]) -> None:
         if paths:
-            self.touched = True
-            self.shadow.contents.link_from_pool(self.shadow.top / path for path in paths)
-            writer = self.shadow.writer.with_env(GIT_INDEX_FILE=str(self.index))
+            self.index_changed = True
+            self.repo.store_writer.link_from_pool(self.repo.top / path for path in paths)
+            writer = self.repo.writing_git.with_env(GIT_INDEX_FILE=str(self.index))
             update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
             writer.run(*update, stdin=join_names(paths))
 
     def _write_tree(self) -> str:
         tree = self.git.line("write-tree", "--missing-ok")
-        if self.shadow.prefix:
-            found = self.git.line("rev-parse", "--revs-only", f"{tree}:{self.shadow.prefix}")
+        if self.repo.prefix:
+            found = self.git.line("rev-parse", "--revs-only", f"{tree}:{self.repo.prefix}")
             tree = found or self.git.line("mktree")
-        committed = self.shadow.user.tree if self.shadow.user else None
-        self.shadow.own(tree, since=self.before.tree if self.before else committed)
+        committed = self.repo.user.tree if self.repo.user else None
+        self.repo.own(tree, since=self.before.tree if self.before else committed)
         return tree
 
 
 def _tracked_in(repository: Path) -> list[str]:
-    """Nothing, if git cannot read that repository: its files then count as untracked."""
+    """Return the files that a repository tracks. If git cannot read it, all count as untracked."""
     return split_names(Git(repository, {"GIT_ALLOW_PROTOCOL": ""}).attempt("ls-files", "-z").stdout)
+
+
+def _copy_user_index(repo: Shadow, index: Path) -> None:
+    """Copy the user's index, if there is one, as the starting point of a scan."""
+    if repo.user and (user_index := repo.user.folder / "index").exists():
+        shutil.copy2(user_index, index)  # Its mtime tells git which entries are too new to trust.
+        for shared in repo.user.folder.glob("sharedindex.*"):
+            shutil.copy2(shared, repo.folder)
+
+
+def _unreliable_paths(repo: Shadow, git: Git) -> list[str]:
+    """Return the entries that git may call unchanged though their blob is not what is on disk."""
+    listing = b"\0" + git.run("ls-files", "-svz")
+    paths = {os.fsdecode(path) for path in _UNUSUAL.findall(listing)}
+    if repo.user and (b".gitattributes\0" in listing or _may_convert(repo, repo.user)):
+        user_git = Git(repo.top, {"GIT_ALLOW_PROTOCOL": ""})
+        filtered = in_background(lambda: user_git.run("ls-files", "-z", "--", ".", _FILTERED))
+        paths.update(_resized_paths(git), split_names(filtered()))
+    return sorted(paths)
+
+
+def _may_convert(repo: Shadow, user: Repository) -> bool:
+    home = config_home()
+    files = (user.top / ".gitattributes", user.common / "info/attributes", home / "git/attributes")
+    return (
+        repo.settings.get("core.autocrlf", "false") != "false"
+        or "core.attributesfile" in repo.settings
+        or any(map(os.path.exists, files))
+    )
+
+
+def _resized_paths(git: Git) -> list[str]:
+    """Return the files whose size differs from that of their blob.
+
+    Converting line ends always changes the size, so no file has to be read.
+    """
+    entries = _SIZED.findall(git.run("ls-files", "-sz", "--debug"))
+    names = b"".join(name + b"\n" for name, _, _ in entries)
+    sizes = git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=names)
+    return [
+        os.fsdecode(path)
+        for (_, path, on_disk), stored in zip(entries, sizes.splitlines(), strict=True)
+        if on_disk != stored
+    ]

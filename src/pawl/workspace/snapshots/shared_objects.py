@@ -1,6 +1,6 @@
-"""One folder of hard links, through which the stores of all runs share equal files.
+"""The pool: a folder of hard links through which the stores of all runs share equal files.
 
-Every store keeps a link of its own to each file, so it stays whole without the pool. A file in the
+Every store keeps its own link to each file, so it stays complete without the pool. A file in the
 pool is checked before each use, and failing to share one only costs space.
 """
 
@@ -13,27 +13,28 @@ from pawl.workspace.git.objects import CHUNK
 
 
 def folder() -> Path:
+    """Return the path of the pool."""
     return state_dir().resolve() / "pool"
 
 
 def share(file: Path, pooled: Path) -> None:
-    """Make the two names one file. If their bytes differ, the pool's gives way."""
+    """Make the two paths hard links to one file. If their bytes differ, replace the pool's."""
     with suppress(OSError):
         pooled.parent.mkdir(mode=0o700, exist_ok=True)
         if not pooled.exists():
             os.link(file, pooled)
         elif not pooled.samefile(file):
             source, target = (pooled, file) if _are_equal(file, pooled) else (file, pooled)
-            draft = pooled.with_name(f"draft-{os.urandom(6).hex()}")
+            temporary = pooled.with_name(f"draft-{os.urandom(6).hex()}")
             try:
-                os.link(source, draft)
-                draft.replace(target)
+                os.link(source, temporary)
+                temporary.replace(target)
             finally:
-                draft.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
 
 
 def prune() -> None:
-    """Delete the files that no store links to."""
+    """Delete the pool's files that no store links to."""
     with suppress(FileNotFoundError), os.scandir(folder()) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The files of a store that an undo depends on: writing, sharing and flushing them."""
+"""Write the files of a snapshot store, share them with other runs and flush them to disk."""
 
 import os
 import threading
@@ -18,10 +18,112 @@ from pawl.workspace.snapshots import shared_objects
 
 # Each flush commits the file system's journal, which can stall other writers.
 _SECONDS_BETWEEN_BATCHES = 1
+# The files that an undo depends on.
+_DURABLE_FILES = (
+    "objects/??/[0-9a-f]*",
+    "objects/pack/pack-*",
+    "index-*",
+    "refs-*",
+    "roots/*/left-out",
+)
+# Smaller files are many, and sharing one would save at most a block of the disk.
+_MIN_SHARED_BYTES = 4096
+# A smaller file is compressed about as fast as it is looked up.
+_MIN_LOOKED_UP_BYTES = 1 << 16
 
 
-class DiskSync:
-    """Flushes at once if it is idle, and otherwise with the next batch."""
+class Contents:
+    """Writes objects and other files to one snapshot store.
+
+    All roots of a store use the same instance, so the store is checked for damage once.
+    """
+
+    _instances: ClassVar[WeakValueDictionary[Path, "Contents"]] = WeakValueDictionary()
+    _instances_lock = threading.Lock()
+
+    @classmethod
+    def of(cls, store: Path, algorithm: str) -> "Contents":
+        """Return the writer of this store, creating it if there is none yet."""
+        with cls._instances_lock:
+            writers = cls._instances
+            return writers.get(store) or writers.setdefault(store, cls(store, algorithm))
+
+    def __init__(self, store: Path, algorithm: str) -> None:
+        self.algorithm = algorithm
+        self.digest_size = 20 if algorithm == "sha1" else 32
+        self._store = store
+        self._pool = (
+            shared_objects.folder()
+            if store.is_relative_to(shared_objects.folder().parent)
+            else None
+        )
+        self._sync = _DiskSync(str(store.parent))
+        self._seen: set[str] = set()
+        remove_damaged_objects(store, self.digest_size)
+
+    def write(self, kind: str, body: bytes, stored: bytes | None = None) -> bytes:
+        """Store a loose object unless its digest is `stored`, and return its digest."""
+        data = objects.header(kind, len(body)) + body
+        digest = objects.new_hash(self.algorithm, data).digest()
+        folder = f"{self._store}/objects/{digest[:1].hex()}"
+        file, temporary = f"{folder}/{digest[1:].hex()}", f"{folder}/tmp_obj_{os.urandom(6).hex()}"
+        if digest != stored and not os.path.exists(file):
+            with suppress(FileExistsError):
+                os.mkdir(folder)
+            with open(temporary, "xb") as output:
+                # A tree is mostly hashes, which do not compress.
+                output.write(zlib.compress(data, 0 if kind == "tree" else 1))
+            os.replace(temporary, file)
+            self._sync.add([file])
+        return digest
+
+    def write_file(self, file: Path, data: bytes) -> None:
+        """Store a small file that is not an object."""
+        write_atomically(file, data)
+        self._sync.add([str(file)])
+
+    def link_from_pool(self, files: Iterable[Path]) -> None:
+        """Hard-link these files' blobs from other runs, so that git need not compress them."""
+        if not (self._pool and self._pool.exists()):
+            return
+        for file in files:
+            with suppress(OSError):
+                if file.lstat().st_size >= _MIN_LOOKED_UP_BYTES:
+                    name = objects.blob_name(file, self.algorithm)
+                    target = self._store / "objects" / name[:2] / name[2:]
+                    if not target.exists() and objects.is_intact(self._pool / name, name):
+                        target.parent.mkdir(exist_ok=True)
+                        os.link(self._pool / name, target)
+
+    def share_and_flush(self) -> None:
+        """Share the files that are new in the store, and start to flush them."""
+        new = {name for pattern in _DURABLE_FILES for name in glob(pattern, root_dir=self._store)}
+        new -= self._seen
+        self._seen |= new
+        for name in new if self._pool else ():
+            if not name.startswith("roots/"):
+                self._share(self._store / name, name.removeprefix("objects/").replace("/", ""))
+        self._sync.add(f"{self._store}/{name}" for name in new)
+
+    def share_index(self, index: Path) -> None:
+        """Share with other runs the index that a root's last scan left."""
+        with suppress(OSError), index.open("rb") as file:
+            file.seek(-self.digest_size, os.SEEK_END)
+            key = f"scanned-{file.read().hex()}"
+            # Git trusts the entries that are older than the index, so it must not get younger.
+            with suppress(FileNotFoundError):
+                if self._pool and (self._pool / key).stat().st_mtime_ns > index.stat().st_mtime_ns:
+                    return
+            self._share(index, key)
+
+    def _share(self, file: Path, key: str) -> None:
+        with suppress(FileNotFoundError):
+            if self._pool and file.stat().st_size > _MIN_SHARED_BYTES:
+                shared_objects.share(file, self._pool / key)
+
+
+class _DiskSync:
+    """Flushes files to disk in a thread: at once if idle, and otherwise with the next batch."""
 
     def __init__(self, top: str) -> None:
         self._top = top
@@ -62,95 +164,3 @@ def _flush(path: str) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-_KEPT = ("objects/??/[0-9a-f]*", "objects/pack/pack-*", "index-*", "refs-*", "roots/*/left-out")
-# Smaller files are many, and sharing one would save at most a block of the disk.
-_MIN_SHARED_BYTES = 4096
-# A smaller file is compressed about as fast as it is looked up.
-_MIN_LOOKED_UP_BYTES = 1 << 16
-
-
-class Contents:
-    """All roots of a store use the same instance, so the store is checked for damage once."""
-
-    _open: ClassVar[WeakValueDictionary[Path, "Contents"]] = WeakValueDictionary()
-    _opening = threading.Lock()
-
-    @classmethod
-    def of(cls, store: Path, algorithm: str) -> "Contents":
-        with cls._opening:
-            return cls._open.get(store) or cls._open.setdefault(store, cls(store, algorithm))
-
-    def __init__(self, store: Path, algorithm: str) -> None:
-        self.algorithm = algorithm
-        self.digest_size = 20 if algorithm == "sha1" else 32
-        self._store = store
-        self._pool = (
-            shared_objects.folder()
-            if store.is_relative_to(shared_objects.folder().parent)
-            else None
-        )
-        self._sync = DiskSync(str(store.parent))
-        self._seen: set[str] = set()
-        remove_damaged_objects(store, self.digest_size)
-
-    def write(self, kind: str, body: bytes, stored: bytes | None = None) -> bytes:
-        """Store a loose object unless its digest is `stored`, and return its digest."""
-        data = objects.header(kind, len(body)) + body
-        digest = objects.new_hash(self.algorithm, data).digest()
-        folder = f"{self._store}/objects/{digest[:1].hex()}"
-        file, draft = f"{folder}/{digest[1:].hex()}", f"{folder}/tmp_obj_{os.urandom(6).hex()}"
-        if digest != stored and not os.path.exists(file):
-            with suppress(FileExistsError):
-                os.mkdir(folder)
-            with open(draft, "xb") as target:
-                # A tree is mostly hashes, which do not compress.
-                target.write(zlib.compress(data, 0 if kind == "tree" else 1))
-            os.replace(draft, file)
-            self._sync.add([file])
-        return digest
-
-    def write_file(self, file: Path, data: bytes) -> None:
-        """Store a small file that is not an object."""
-        write_atomically(file, data)
-        self._sync.add([str(file)])
-
-    def link_from_pool(self, files: Iterable[Path]) -> None:
-        """Take the blobs of these files from other runs, so that git need not compress them."""
-        if not (self._pool and self._pool.exists()):
-            return
-        for file in files:
-            with suppress(OSError):
-                if file.lstat().st_size >= _MIN_LOOKED_UP_BYTES:
-                    name = objects.blob_name(file, self.algorithm)
-                    ours = self._store / "objects" / name[:2] / name[2:]
-                    if not ours.exists() and objects.is_intact(self._pool / name, name):
-                        ours.parent.mkdir(exist_ok=True)
-                        os.link(self._pool / name, ours)
-
-    def share_and_flush(self) -> None:
-        """Share the files that are new in the store, and start to flush them."""
-        new = {name for pattern in _KEPT for name in glob(pattern, root_dir=self._store)}
-        new -= self._seen
-        self._seen |= new
-        for name in new if self._pool else ():
-            if not name.startswith("roots/"):
-                self._share(self._store / name, name.removeprefix("objects/").replace("/", ""))
-        self._sync.add(f"{self._store}/{name}" for name in new)
-
-    def share_index(self, index: Path) -> None:
-        """Share the index that a root's last scan left."""
-        with suppress(OSError), index.open("rb") as file:
-            file.seek(-self.digest_size, os.SEEK_END)
-            key = f"scanned-{file.read().hex()}"
-            # Git trusts the entries that are older than the index, so it must not get younger.
-            with suppress(FileNotFoundError):
-                if self._pool and (self._pool / key).stat().st_mtime_ns > index.stat().st_mtime_ns:
-                    return
-            self._share(index, key)
-
-    def _share(self, file: Path, key: str) -> None:
-        with suppress(FileNotFoundError):
-            if self._pool and file.stat().st_size > _MIN_SHARED_BYTES:
-                shared_objects.share(file, self._pool / key)

@@ -1,12 +1,12 @@
-"""Putting other files in the workspace for a while, in a way that survives `kill -9`.
+"""Temporarily replace files in the workspace, in a way that can be undone after `kill -9`.
 
 Both versions of each file are saved in the state folder, then the list of paths, and only then is
-the workspace touched. So whenever the list exists, the swap can be undone.
+the workspace touched. So whenever the list exists, the swap can be undone. The originals are saved
+in `kept`, and their substitutes in `laid`.
 """
 
 import os
 import shutil
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,9 +15,12 @@ from pawl.settings.paths import state_dir
 from pawl.workspace.files import write_atomically
 from pawl.workspace.git.command import Git, join_names, split_names
 from pawl.workspace.snapshots.bytecode import forget_bytecode_of
+from pawl.workspace.snapshots.repository import short_hash
 from pawl.workspace.snapshots.restore import is_reachable, put, remove
+from pawl.workspace.snapshots.versions import merge_files
 
-IsAPersons = Callable[[str, bytes | None, bytes], bool]
+IsUserEdit = Callable[[str, bytes | None, bytes], bool]
+"""Tells from a path and its old and new bytes whether the user made the edit."""
 
 
 @contextmanager
@@ -26,13 +29,14 @@ def swapped(
     paths: Sequence[str],
     stage: Callable[[Path], None],
     aside: Path,
-    is_a_persons: IsAPersons = lambda *_: True,
+    is_user_edit: IsUserEdit = lambda *_: True,
 ) -> Iterator[None]:
-    """`stage` fills a folder with the stand-ins. A path that it leaves out is taken away.
+    """Replace these paths with substitutes for the duration of the block.
 
-    An edit to a stand-in is merged into the real file. If they overlap, one of the two is saved
-    in `aside`: the real file if, by the path and the stand-in's old and new bytes, the edit
-    `is_a_persons`, and otherwise the edit.
+    `stage` fills a folder with the substitutes. A path that it does not write is removed.
+
+    An edit to a substitute is merged into the original. If they overlap, one of the two is saved in
+    `aside`: the original if `is_user_edit` says that the user made the edit, otherwise the edit.
     """
     folder = _folder_for(root)
     undo_swap(root)
@@ -40,53 +44,58 @@ def swapped(
     try:
         stage(folder / "laid")
         for path in paths:
-            if _content(root, path) is not None:
+            if _read_entry(root, path) is not None:
                 _copy(root / path, folder / "kept" / path)
         write_atomically(folder / "paths", join_names(paths))
-        _lay(root, folder / "laid", paths, folder / "kept")
+        _install(root, folder / "laid", paths, folder / "kept")
         yield
     finally:
         if (folder / "paths").exists():
-            for path in _lay(root, folder / "kept", paths, folder / "laid"):
-                if _content(root, path) is not None:
-                    _keep_both(root, folder, path, aside, is_a_persons)
-                _lay(root, folder / "kept", [path])
+            for path in _install(root, folder / "kept", paths, folder / "laid"):
+                if _read_entry(root, path) is not None:
+                    _preserve_edit(root, folder, path, aside, is_user_edit)
+                _install(root, folder / "kept", [path])
         _discard(folder)
 
 
 def undo_swap(root: Path) -> None:
-    """Finish with a swap that was killed. Call it with the workspace locked."""
+    """Restore the originals after a swap that was killed. Call it with the workspace locked."""
     root = root.resolve()
     folder = _folder_for(root)
     if not folder.exists():
         return
     if (folder / "paths").exists():
         paths = split_names((folder / "paths").read_bytes())
-        as_laid = {p for p in paths if _content(root, p) == _content(folder / "laid", p)}
-        for path in set(paths) - as_laid:
-            if _content(folder / "kept", path) not in (None, _content(root, path)):
-                _join_edits(root, folder, path)
-        _lay(root, folder / "kept", sorted(as_laid))
+        unedited = {p for p in paths if _read_entry(root, p) == _read_entry(folder / "laid", p)}
+        for path in set(paths) - unedited:
+            if _read_entry(folder / "kept", path) not in (None, _read_entry(root, path)):
+                _merge_original(root, folder, path)
+        _install(root, folder / "kept", sorted(unedited))
     _discard(folder)
 
 
 def forget_swap(root: Path) -> None:
-    """For a folder that is being deleted, or the next one of its name would get these files."""
+    """Discard the saved swap of a root that is being deleted.
+
+    Otherwise the next folder of the same name would get these files.
+    """
     if (folder := _folder_for(root.resolve())).exists():
         _discard(folder)
 
 
-def _lay(root: Path, source: Path, paths: Sequence[str], expected: Path | None = None) -> list[str]:
+def _install(
+    root: Path, source: Path, paths: Sequence[str], expected: Path | None = None
+) -> list[str]:
     """Make these paths as they are in `source`, and return those that were not as `expected`.
 
-    Those are left alone. Files get the present time, so that make and its kind rebuild from them.
+    Those are left alone. Files get the present time, so that build tools rebuild from them.
     """
     edited = []
     # Removals come first, since a file may take the place of a folder.
-    for is_present, path in sorted((_content(source, path) is not None, path) for path in paths):
-        if expected and _content(expected, path) != _content(root, path):
+    for is_present, path in sorted((_read_entry(source, path) is not None, path) for path in paths):
+        if expected and _read_entry(expected, path) != _read_entry(root, path):
             edited.append(path)
-        elif not is_present and _content(root, path) is not None:
+        elif not is_present and _read_entry(root, path) is not None:
             remove(root, path)
         elif is_present and is_reachable(root, path):
             put(source / path, root / path)
@@ -94,47 +103,51 @@ def _lay(root: Path, source: Path, paths: Sequence[str], expected: Path | None =
     return edited
 
 
-def _keep_both(root: Path, folder: Path, path: str, aside: Path, is_a_persons: IsAPersons) -> None:
-    kept, laid, edited = (
+def _preserve_edit(
+    root: Path, folder: Path, path: str, aside: Path, is_user_edit: IsUserEdit
+) -> None:
+    """Merge an edit of a substitute into the saved original, or save one of them in `aside`."""
+    original, substitute, edited = (
         folder / "kept" / path,
-        _content(folder / "laid", path),
-        _content(root, path),
+        _read_entry(folder / "laid", path),
+        _read_entry(root, path),
     )
-    if (merged := _merged(root, folder, path)) is not None:
-        write_atomically(kept, merged)
+    if (merged := _merge_edit(root, folder, path)) is not None:
+        write_atomically(original, merged)
     elif (
-        isinstance(edited, bytes) and not isinstance(laid, str) and is_a_persons(path, laid, edited)
+        isinstance(edited, bytes)
+        and not isinstance(substitute, str)
+        and is_user_edit(path, substitute, edited)
     ):
-        if os.path.lexists(kept):
-            _copy(kept, aside / path)
-            kept.unlink()
-        _copy(root / path, kept)
+        if os.path.lexists(original):
+            _copy(original, aside / path)
+            original.unlink()
+        _copy(root / path, original)
     else:
         _copy(root / path, aside / path)
 
 
-def _join_edits(root: Path, folder: Path, path: str) -> None:
-    """Someone has edited a stand-in. Merge the real file in, or else leave it alongside."""
-    file, kept = root / path, folder / "kept" / path
+def _merge_original(root: Path, folder: Path, path: str) -> None:
+    """Merge the original into an edited substitute, or else save it next to that file."""
+    file, original = root / path, folder / "kept" / path
     if not is_reachable(root, path):
         return
-    if (merged := _merged(root, folder, path)) is None:
-        put(kept, file.with_name(f"{file.name}.pawl-kept"))
+    if (merged := _merge_edit(root, folder, path)) is None:
+        put(original, file.with_name(f"{file.name}.pawl-kept"))
     else:
         write_atomically(file, merged)
 
 
-def _merged(root: Path, folder: Path, path: str) -> bytes | None:
-    """The real file with the edit that was made to its stand-in, unless the two overlap."""
+def _merge_edit(root: Path, folder: Path, path: str) -> bytes | None:
+    """Return the original with the edit of its substitute merged in, or None if they overlap."""
     files = root / path, folder / "laid" / path, folder / "kept" / path
     if any(file.is_symlink() for file in files):
         return None
-    merge = Git(folder).attempt("merge-file", "-p", *map(str, files))
-    return None if merge.returncode else merge.stdout
+    return merge_files(Git(folder), files)
 
 
-def _content(top: Path, path: str) -> bytes | str | None:
-    """A file's bytes, or a link's target."""
+def _read_entry(top: Path, path: str) -> bytes | str | None:
+    """Return a file's bytes or a link's target, or None if the path is neither."""
     file = top / path
     if not is_reachable(top, path):
         return None
@@ -149,10 +162,9 @@ def _copy(file: Path, to: Path) -> None:
 
 
 def _discard(folder: Path) -> None:
-    (folder / "paths").unlink(missing_ok=True)  # First, or half a record would pass for a whole.
+    (folder / "paths").unlink(missing_ok=True)  # First, so a half-deleted swap is not undone.
     shutil.rmtree(folder)
 
 
 def _folder_for(root: Path) -> Path:
-    name = os.fsencode(root)
-    return state_dir().resolve() / "swaps" / f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}"
+    return state_dir().resolve() / "swaps" / short_hash(root)

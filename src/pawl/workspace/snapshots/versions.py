@@ -1,9 +1,10 @@
-"""Single files within snapshots: comparing, reading, merging and recombining their versions."""
+"""Compare, read, merge and recombine the versions of single files in snapshots."""
 
 import os
 import shutil
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from pawl.failures import catalog
@@ -12,7 +13,7 @@ from pawl.workspace.git.command import Git, join_names, split_names
 from pawl.workspace.snapshots.repository import unique_name
 from pawl.workspace.snapshots.store import Snapshots
 
-_PLAIN_FILE = "100"
+_REGULAR_FILE_MODE = "100"
 
 
 class Blob(NamedTuple):
@@ -23,8 +24,9 @@ class Blob(NamedTuple):
 
 
 Version = Blob | None
-"""None means that there is no such file."""
+"""One version of a file. None means that the file does not exist."""
 Difference = dict[str, tuple[Version, Version]]
+"""The old and the new version of each file that differs between two snapshots."""
 
 
 class Conflict(Exception):
@@ -32,7 +34,7 @@ class Conflict(Exception):
 
 
 class Versions:
-    """Works on the versions of files in one root's snapshots."""
+    """Reads, compares and merges the versions of files in one root's snapshots."""
 
     def __init__(self, snapshots: Snapshots) -> None:
         self.snapshots = snapshots
@@ -48,12 +50,12 @@ class Versions:
                 "diff-tree", "--stdin", "-r", "-z", stdin="".join(lines).encode()
             )
             rest = os.fsdecode(listing)
-            # Git heads each answer with its question, so they are cut off from the end.
+            # Git repeats each input line before its records, so split the output from the end.
             for pair, line in zip(reversed(new), reversed(lines), strict=True):
                 rest, found, records = rest.rpartition(line)
                 if not found:  # Git skips a tree that it cannot read, and still succeeds.
                     raise Fault(catalog.SNAPSHOT_FAILED, f"A snapshot is missing: {line.strip()}")
-                known[pair] = _parsed(records)
+                known[pair] = _parse_difference(records)
         return [known[pair] for pair in pairs]
 
     def in_tree(self, tree: str, paths: Iterable[str]) -> dict[str, Version]:
@@ -67,12 +69,13 @@ class Versions:
 
     def in_commit(self, commit: str | None, paths: Iterable[str]) -> dict[str, Version]:
         """Return the version that one of the user's commits has of each path in the workspace."""
-        with self.snapshots.opened() as shadow:
-            name = f"{commit}:{shadow.prefix}"
+        with self.snapshots.opened() as repo:
+            name = f"{commit}:{repo.prefix}"
             tree = commit and self._git.attempt("rev-parse", "-q", "--verify", name).stdout.decode()
         return self.in_tree(tree.strip(), paths) if tree else dict.fromkeys(paths)
 
     def read(self, version: Version) -> bytes | None:
+        """Return the content of a version, or None if the file does not exist."""
         return self._blob(version.id) if version else None
 
     def apply(self, onto: Version, old: Version, new: Version) -> Version:
@@ -81,7 +84,9 @@ class Versions:
             return new
         if old == new:
             return onto
-        if not (onto and old and new) or any(v.mode[:3] != _PLAIN_FILE for v in (onto, old, new)):
+        if not (onto and old and new) or any(
+            v.mode[:3] != _REGULAR_FILE_MODE for v in (onto, old, new)
+        ):
             raise Conflict
         merged = merge_lines(self._git, *(self.read(each) or b"" for each in (onto, old, new)))
         if merged is None:
@@ -96,9 +101,9 @@ class Versions:
         absent = Blob("0", "0" * len(snapshot))
         # Removals come first, since a file may take the place of a folder.
         entries = sorted((*(version or absent), path) for path, version in files.items())
-        with self.snapshots.opened() as shadow:
-            index = shadow.folder / unique_name("scratch")
-            git = shadow.git.with_env(GIT_INDEX_FILE=str(index))
+        with self.snapshots.opened() as repo:
+            index = repo.folder / unique_name("scratch")
+            git = repo.git.with_env(GIT_INDEX_FILE=str(index))
             try:
                 git.run("read-tree", snapshot)
                 lines = join_names(f"{mode} {blob}\t{path}" for mode, blob, path in entries)
@@ -109,12 +114,12 @@ class Versions:
 
     @property
     def _git(self) -> Git:
-        with self.snapshots.opened() as shadow:
-            return shadow.git
+        with self.snapshots.opened() as repo:
+            return repo.git
 
 
 def merge_lines(git: Git, onto: bytes, old: bytes, new: bytes) -> bytes | None:
-    """Make the change from `old` to `new` in `onto`. Returns None if the two overlap."""
+    """Return `onto` with the change from `old` to `new` merged in, or None if the two overlap."""
     import tempfile
 
     folder = tempfile.mkdtemp()
@@ -123,13 +128,18 @@ def merge_lines(git: Git, onto: bytes, old: bytes, new: bytes) -> bytes | None:
         for name, content in zip(files, (onto, old, new), strict=True):
             with open(name, "wb") as file:
                 file.write(content)
-        merge = git.attempt("merge-file", "-p", *files)
+        return merge_files(git, files)
     finally:
         shutil.rmtree(folder)
+
+
+def merge_files(git: Git, files: Iterable[str | Path]) -> bytes | None:
+    """Do what `merge_lines` does, given the paths of its three versions in the same order."""
+    merge = git.attempt("merge-file", "-p", *map(str, files))
     return None if merge.returncode else merge.stdout
 
 
-def _parsed(records: str) -> Difference:
+def _parse_difference(records: str) -> Difference:
     fields, found = records.split("\0")[:-1], Difference()
     for details, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, _ = details.removeprefix(":").split()
