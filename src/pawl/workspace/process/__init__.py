@@ -1,0 +1,1 @@
+"""Run commands, capture their output, and make sure that no process outlives the run."""

@@ -1,4 +1,4 @@
-"""Whether anything that a command started is still running."""
+"""Detect processes that a command has left running."""
 
 import os
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from contextlib import suppress
 
 
 def may_be_running(guess: bool) -> bool:
-    """Where the system cannot tell, the answer is `guess`.
+    """Return whether a process that a command started is still running, or `guess` if unknown.
 
-    A supervisor adopts every orphan, and gives each command a session of its own. So a stray is a
-    process below one of our children, in another session than that child.
+    A supervisor adopts every orphan, and gives each command a session of its own. So such a process
+    is a descendant of one of our children, in another session than that child.
     """
     if not os.path.exists("/proc/thread-self/children"):
         return guess

@@ -1,4 +1,4 @@
-"""Running commands, so that none blocks a call and none outlives the run."""
+"""Run commands through a supervisor, so that none blocks a call and none outlives the run."""
 
 import marshal
 import os
@@ -19,50 +19,56 @@ from msgspec import Struct
 from pawl.failures.halt import Halt
 from pawl.workspace.process import supervisor
 
-
-class Link:
-    """One supervisor. It boots in the background; orders wait for it in the socket."""
-
-    def __init__(self, *program: str) -> None:
-        self.socket, theirs = socket.socketpair()
-        # Some builds of Python cannot start without this variable.
-        env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", *program],
-                env=env,
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-
-    def send(self, order: bytes, fds: list[int]) -> None:
-        if self.socket.fileno() < 0:
-            raise BrokenPipeError("the shell is closed")
-        socket.send_fds(self.socket, [order], fds)
-
-    def close(self) -> None:
-        """Returns once the supervisor has killed all that it started."""
-        self.socket.close()
-        self._process.wait()
-
-
 Sink = Callable[[bytes], object]
+"""A function that receives a command's output as it arrives."""
 
-_LONGEST_ARGUMENT = 100_000  # Linux allows 128 KiB.
+_MAX_ARGUMENT_BYTES = 100_000  # Linux allows 128 KiB.
 _SCRIPT_FROM_FD_3 = 'eval "$(command -p cat <&3)" 3<&-'
-_LARGEST_PIPE = 1 << 20
-_LONGEST_POLL_SECONDS = 86_400
-_KEEPER_LOST = (
+_MAX_PIPE_BYTES = 1 << 20
+_MAX_POLL_SECONDS = 86_400
+_SUPERVISOR_LOST = (
     b"\npawl: the process that runs commands was killed, and with it this command "
     b"and all that ran in the background.\n"
 )
 
 
+class Link:
+    """A supervisor's process and the socket to it.
+
+    It starts in the background, and messages wait for it in the socket.
+    """
+
+    def __init__(self, *program: str) -> None:
+        self.socket, child_end = socket.socketpair()
+        # Some builds of Python cannot start without this variable.
+        env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        with child_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", *program],
+                env=env,
+                stdin=child_end.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def send(self, message: bytes, fds: list[int]) -> None:
+        """Send a message with these descriptors attached."""
+        if self.socket.fileno() < 0:
+            raise BrokenPipeError("the shell is closed")
+        socket.send_fds(self.socket, [message], fds)
+
+    def close(self) -> None:
+        """Close the socket, and wait until the supervisor has killed all that it started."""
+        self.socket.close()
+        self._process.wait()
+
+
 class Exit(Struct, frozen=True):
+    """How a command ended."""
+
     status: int
-    """Death by signal N is 128 + N."""
+    """The exit status. Death by signal N is 128 + N."""
     timed_out: bool
 
 
@@ -70,11 +76,11 @@ class Shell:
     """Runs commands, several at once if need be. Closing it kills whatever they left running."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        self._env = _encoded(env)
+        self._env = _encode_env(env)
         self._program = _find_shell(env)
         self._lock = threading.Lock()
         self._closed = False
-        self._link = self._start_supervisor()
+        self._supervisor = self._start_supervisor()
 
     def __enter__(self) -> Self:
         return self
@@ -83,13 +89,14 @@ class Shell:
         self.close()
 
     def close(self) -> None:
+        """Kill whatever the commands have left running, and stop the supervisor."""
         with self._lock:
             if not self._closed:
                 self._closed = True
-                self._link.close()
+                self._supervisor.close()
 
     def prepare(self) -> None:
-        """Do ahead of time whatever the first command would have to."""
+        """Do ahead of time the setup that would otherwise delay the first command."""
 
     def run(
         self,
@@ -105,19 +112,19 @@ class Shell:
     ) -> Exit:
         """Run shell text or an argv until its own process exits. `env` adds to the base."""
         argv, inputs = self._invocation(command, stdin)
-        request = marshal.dumps((argv, self._env | _encoded(env), bytes(cwd.absolute())))
+        request = marshal.dumps((argv, self._env | _encode_env(env), bytes(cwd.absolute())))
         with _Call() as call, halt.waking(call.stop):
-            with ExitStack() as lent:
-                fds = call.connect(lent, inputs, stdout, stderr)
-                link = self._send(supervisor.RUN, fds)
+            with ExitStack() as sent:
+                fds = call.connect(sent, inputs, stdout, stderr)
+                process = self._send(supervisor.RUN, fds)
             status = call.finish(request, timeout)
             for pipe in call.pipes:
                 with suppress(ConnectionError), self._lock:  # No supervisor, no writer to wait for.
-                    link.send(supervisor.DRAIN, [pipe])
+                    process.send(supervisor.DRAIN, [pipe])
         if status is None:
             with self._lock:
-                self._replace(link)
-            (stderr or stdout)(_KEEPER_LOST)
+                self._replace_supervisor(process)
+            (stderr or stdout)(_SUPERVISOR_LOST)
             status = 128 + signal.SIGKILL
         halt.check()
         return Exit(status, call.timed_out)
@@ -125,55 +132,56 @@ class Shell:
     def _invocation(
         self, command: str | Sequence[str], stdin: bytes
     ) -> tuple[list[bytes], dict[int, bytes]]:
-        """The argv, and what the command finds on its input descriptors."""
+        """Return the argv, and the data for each of the command's input descriptors."""
         inputs = {0: stdin}
         if isinstance(command, str):
-            if len(script := os.fsencode(command)) > _LONGEST_ARGUMENT:
+            if len(script := os.fsencode(command)) > _MAX_ARGUMENT_BYTES:
                 command, inputs[3] = _SCRIPT_FROM_FD_3, script
             command = (self._program, "-c", "--", command)
         return [os.fsencode(word) for word in command], inputs
 
-    def _send(self, order: bytes, fds: list[int]) -> "Link":
+    def _send(self, message: bytes, fds: list[int]) -> Link:
         with self._lock:
             try:
-                self._ready_link().send(order, fds)
+                self._ready_supervisor().send(message, fds)
             except ConnectionError:
-                self._replace(self._link)
-                self._ready_link().send(order, fds)
-            return self._link
+                self._replace_supervisor(self._supervisor)
+                self._ready_supervisor().send(message, fds)
+            return self._supervisor
 
-    def _start_supervisor(self) -> "Link":
+    def _start_supervisor(self) -> Link:
         return Link(supervisor.__file__)
 
-    def _ready_link(self) -> "Link":
-        return self._link
+    def _ready_supervisor(self) -> Link:
+        return self._supervisor
 
-    def _replace(self, lost: "Link") -> None:
-        if lost is self._link and not self._closed:
+    def _replace_supervisor(self, lost: Link) -> None:
+        if lost is self._supervisor and not self._closed:
             lost.close()
-            self._link = self._start_supervisor()
+            self._supervisor = self._start_supervisor()
 
 
 class _Call(ExitStack):
-    """Our ends of one command's channel and pipes."""
+    """pawl's ends of one command's channel and pipes."""
 
     def __init__(self) -> None:
         super().__init__()
         self._channel, self._far_end = map(self.enter_context, socket.socketpair())
         self.pipes: dict[int, Sink] = {}
-        """Those that something may still write to."""
+        """The sink of each pipe that something may still write to."""
         self.timed_out = False
 
     def connect(
-        self, lent: ExitStack, inputs: dict[int, bytes], stdout: Sink, stderr: Sink | None
+        self, sent: ExitStack, inputs: dict[int, bytes], stdout: Sink, stderr: Sink | None
     ) -> list[int]:
-        """The descriptors for the supervisor. Our copies close with `lent`."""
-        fds = {number: _descriptor_with(data, lent) for number, data in inputs.items()}
-        fds[1] = self._pipe_to(stdout, lent)
-        fds[2] = fds[1] if stderr is None else self._pipe_to(stderr, lent)
-        return [lent.enter_context(self._far_end).fileno(), *map(fds.__getitem__, sorted(fds))]
+        """Return the descriptors to send to the supervisor. Our copies close with `sent`."""
+        fds = {number: _descriptor_with(data, sent) for number, data in inputs.items()}
+        fds[1] = self._pipe_to(stdout, sent)
+        fds[2] = fds[1] if stderr is None else self._pipe_to(stderr, sent)
+        return [sent.enter_context(self._far_end).fileno(), *map(fds.__getitem__, sorted(fds))]
 
     def stop(self) -> None:
+        """Ask the supervisor to stop the command."""
         with suppress(OSError):  # It is over already.
             self._channel.shutdown(socket.SHUT_WR)
 
@@ -184,8 +192,8 @@ class _Call(ExitStack):
         self._relay(timeout)
         for pipe in list(self.pipes):
             # One read empties it and one finds its end. A background child may never pause.
-            if self._pump(pipe, _LARGEST_PIPE):
-                self._pump(pipe, _LARGEST_PIPE)
+            if self._pump(pipe, _MAX_PIPE_BYTES):
+                self._pump(pipe, _MAX_PIPE_BYTES)
         try:
             return next(iter(self._channel.recv(1)), None)
         except ConnectionError:
@@ -197,7 +205,7 @@ class _Call(ExitStack):
         for fd in (self._channel.fileno(), *self.pipes):
             watched.register(fd, select.POLLIN)
         while True:
-            left = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL_SECONDS)
+            left = min(max(deadline - time.monotonic(), 0), _MAX_POLL_SECONDS)
             for fd, _ in watched.poll(left * 1000):
                 if fd not in self.pipes:
                     return
@@ -208,7 +216,7 @@ class _Call(ExitStack):
                 self.stop()
 
     def _pump(self, pipe: int, size: int) -> bool:
-        """Pass on what is there. False at the end of the pipe."""
+        """Pass what the pipe holds to its sink. Return False at the end of the pipe."""
         try:
             data = os.read(pipe, size)
         except BlockingIOError:
@@ -219,28 +227,28 @@ class _Call(ExitStack):
             del self.pipes[pipe]
         return bool(data)
 
-    def _pipe_to(self, sink: Sink, lent: ExitStack) -> int:
-        ours, theirs = os.pipe()
-        self.callback(os.close, ours)
-        lent.callback(os.close, theirs)
-        os.set_blocking(ours, False)
-        self.pipes[ours] = sink
-        return theirs
+    def _pipe_to(self, sink: Sink, sent: ExitStack) -> int:
+        read_end, write_end = os.pipe()
+        self.callback(os.close, read_end)
+        sent.callback(os.close, write_end)
+        os.set_blocking(read_end, False)
+        self.pipes[read_end] = sink
+        return write_end
 
 
-def _descriptor_with(data: bytes, lent: ExitStack) -> int:
-    """A descriptor to read `data` from. Unlike a pipe, it needs no feeding."""
+def _descriptor_with(data: bytes, sent: ExitStack) -> int:
+    """Return a descriptor to read `data` from. Unlike a pipe, it needs no writer."""
     if not data:
-        return lent.enter_context(open(os.devnull, "rb", buffering=0)).fileno()
+        return sent.enter_context(open(os.devnull, "rb", buffering=0)).fileno()
     import tempfile
 
-    file = lent.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file = sent.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     file.write(data)
     file.seek(0)
     return file.fileno()
 
 
-def _encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
+def _encode_env(env: Mapping[str, str]) -> dict[bytes, bytes]:
     return {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
 
 

@@ -1,4 +1,4 @@
-"""Runs a program that talks to pawl over its standard streams, for no longer than pawl listens.
+"""Run a program that talks to pawl over its standard streams, and kill it when pawl is gone.
 
 However pawl ends, the pipe on our standard input hangs up, and every descendant is then killed.
 """

@@ -1,4 +1,4 @@
-"""The process that starts a `Shell`'s commands and sees to it that none outlives the shell.
+"""The process that starts a `Shell`'s commands and makes sure that none outlives the shell.
 
 It runs as a script under `python -I -S`, with a socket to pawl as its standard input. A message
 there is one byte with descriptors attached:
@@ -28,36 +28,41 @@ _RECHECK_MILLISECONDS = 20
 _RESETTABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
-class Job:
+class _Command:
+    """A command that has been started, and the channel that its exit status goes back on."""
+
     def __init__(self, pid: int, channel: int) -> None:
         self.pid = pid
         self.channel = channel
         self.status: int | None = None
         self.kill_at: float | None = None
-        self.doomed: set[int] = set()
+        self.stopping_pids: set[int] = set()
 
     def stop(self) -> None:
+        """Send SIGTERM to the command and its descendants, and set the time for SIGKILL."""
         self.kill_at = time.monotonic() + _GRACE_SECONDS
-        self.doomed = _family(self.pid, set())
-        _send(signal.SIGTERM, self.doomed)
+        self.stopping_pids = _process_tree(self.pid, set())
+        _send_signal(signal.SIGTERM, self.stopping_pids)
 
-    def settle(self) -> int | None:
-        """Press on with a stop that has begun. Return the exit status once the job is over."""
+    def poll(self) -> int | None:
+        """Continue any stop that has begun. Return the exit status once the command is over."""
         if self.kill_at is None:
             return self.status
         overdue = time.monotonic() - self.kill_at
-        self.doomed = _family(self.pid, self.doomed)
+        self.stopping_pids = _process_tree(self.pid, self.stopping_pids)
         if overdue > 0:
-            _send(signal.SIGKILL, self.doomed)
+            _send_signal(signal.SIGKILL, self.stopping_pids)
         if overdue > _GRACE_SECONDS:  # Stuck in the kernel, or not ours to kill.
             return 128 + signal.SIGKILL
-        return None if self.doomed else self.status
+        return None if self.stopping_pids else self.status
 
 
 class Supervisor:
+    """Starts and stops commands as pawl asks, and reports their exit status."""
+
     def __init__(self) -> None:
         self.control = _socket.socket(fileno=0)
-        self.jobs: dict[int, Job] = {}
+        self.commands: dict[int, _Command] = {}
         self.groups: set[int] = set()
         self.watched = select.poll()
         self.watched.register(0, select.POLLIN)
@@ -69,29 +74,31 @@ class Supervisor:
         self.watched.register(woken, select.POLLIN)
 
     def serve(self) -> None:
+        """Handle messages and exits until pawl closes the socket."""
         while True:
-            stopping = any(job.kill_at for job in self.jobs.values())
+            stopping = any(command.kill_at for command in self.commands.values())
             for fd, _ in self.watched.poll(_RECHECK_MILLISECONDS if stopping else None):
-                if fd in self.jobs:
+                if fd in self.commands:
                     self.watched.unregister(fd)
-                    self.jobs[fd].stop()
+                    self.commands[fd].stop()
                 elif fd != 0:
                     self._drain(fd)
-                elif not self._obey():
+                elif not self._handle_message():
                     return
             self._reap()
             self._report()
 
-    def _obey(self) -> bool:
-        order, attached, _, _ = self.control.recvmsg(1, _socket.CMSG_SPACE(64))
+    def _handle_message(self) -> bool:
+        """Handle one message from pawl. Return False if the socket has closed."""
+        message, attached, _, _ = self.control.recvmsg(1, _socket.CMSG_SPACE(64))
         fds = [fd for _, _, data in attached for fd in memoryview(data).cast("i")]
         for fd in fds:
             os.set_inheritable(fd, False)
-        if order == RUN:
+        if message == RUN:
             self._start(fds[0], fds[1:])
-        elif order == DRAIN:
+        elif message == DRAIN:
             self.watched.register(fds[0], select.POLLIN)
-        return bool(order)
+        return bool(message)
 
     def _drain(self, fd: int) -> None:
         if not os.read(fd, 1 << 16):
@@ -105,11 +112,11 @@ class Supervisor:
                 argv, env, cwd = marshal.loads(request.read(size))
             pid = _spawn(argv, env, cwd, fds)
         except EOFError:  # The caller was halted before it had said what to run.
-            _answer(channel, 128 + signal.SIGTERM)
+            _send_status(channel, 128 + signal.SIGTERM)
         except (OSError, ValueError) as error:
-            _answer(channel, _complain(fds[2], error))
+            _send_status(channel, _report_start_error(fds[2], error))
         else:
-            self.jobs[channel] = Job(pid, channel)
+            self.commands[channel] = _Command(pid, channel)
             self.groups.add(-pid)
             self.watched.register(channel, select.POLLIN)
         for fd in fds:
@@ -120,19 +127,19 @@ class Supervisor:
             pid, status = ended
             if not pid:
                 break
-            for job in self.jobs.values():
-                if job.pid == pid:
+            for command in self.commands.values():
+                if command.pid == pid:
                     code = os.waitstatus_to_exitcode(status)
-                    job.status = code if code >= 0 else 128 - code
-        self.groups = _send(0, self.groups)
+                    command.status = code if code >= 0 else 128 - code
+        self.groups = _send_signal(0, self.groups)
 
     def _report(self) -> None:
-        for job in list(self.jobs.values()):
-            if (status := job.settle()) is not None:
-                if job.kill_at is None:
-                    self.watched.unregister(job.channel)
-                del self.jobs[job.channel]
-                _answer(job.channel, status)
+        for command in list(self.commands.values()):
+            if (status := command.poll()) is not None:
+                if command.kill_at is None:
+                    self.watched.unregister(command.channel)
+                del self.commands[command.channel]
+                _send_status(command.channel, status)
 
 
 def _spawn(argv: list[bytes], env: dict[bytes, bytes], cwd: bytes, fds: list[int]) -> int:
@@ -167,7 +174,7 @@ def _fork_and_exec(argv: list[bytes], env: dict[bytes, bytes], fds: list[int]) -
                     os.set_inheritable(os.dup2(fd, number), True)
                 _exec(argv, env)
             except (OSError, ValueError) as error:
-                status = _complain(fds[2], error)
+                status = _report_start_error(fds[2], error)
             finally:
                 os._exit(status)
     finally:
@@ -192,13 +199,13 @@ def _exec(argv: list[bytes], env: dict[bytes, bytes]) -> None:
     raise next(refusals, errors[0])
 
 
-def _complain(stderr: int, error: Exception) -> int:
+def _report_start_error(stderr: int, error: Exception) -> int:
     """Say why a command cannot start, and return the exit status that a shell would give."""
     os.write(stderr, f"pawl: cannot run the command: {error!s:.500}\n".encode())
     return 127 if isinstance(error, FileNotFoundError) else 126
 
 
-def _answer(channel: int, status: int) -> None:
+def _send_status(channel: int, status: int) -> None:
     try:
         os.write(channel, bytes([status]))
     except ConnectionError:  # The caller has left.
@@ -208,14 +215,14 @@ def _answer(channel: int, status: int) -> None:
 
 
 def _wait(options: int) -> tuple[int, int] | None:
-    """None when there is no child left."""
+    """Wait for any child, and return its pid and status, or None if no child is left."""
     try:
         return os.waitpid(-1, options)
     except ChildProcessError:
         return None
 
 
-def _send(number: int, targets: set[int]) -> set[int]:
+def _send_signal(number: int, targets: set[int]) -> set[int]:
     """Signal processes, or groups if negative. Return those that were reached."""
     reached = set()
     for target in targets:
@@ -227,10 +234,10 @@ def _send(number: int, targets: set[int]) -> set[int]:
     return reached
 
 
-def _family(leader: int, known: set[int]) -> set[int]:
-    """The leader's session, those `known` that still exist, and all that descend from either."""
+def _process_tree(leader: int, known: set[int]) -> set[int]:
+    """Return the leader's session, those `known` that still exist, and all their descendants."""
     if not _LINUX:
-        return _send(0, {-leader})
+        return _send_signal(0, {-leader})
     children: dict[int, list[int]] = {}
     found = []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
@@ -248,16 +255,20 @@ def _family(leader: int, known: set[int]) -> set[int]:
 
 
 def kill_descendants() -> None:
-    """Orphans become our children, so while we have none, nothing is left."""
+    """Kill every descendant of this process.
+
+    Orphans become our children, so once we have no child, nothing is left.
+    """
     me = os.getpid()
     while ended := _wait(os.WNOHANG):
         if not ended[0]:
-            if not _send(signal.SIGKILL, _family(me, set()) - {me}):
+            if not _send_signal(signal.SIGKILL, _process_tree(me, set()) - {me}):
                 return
             _wait(0)
 
 
 def adopt_orphans() -> None:
+    """Become the parent of any descendant whose own parent exits. This works only on Linux."""
     if _LINUX:
         import ctypes
 
@@ -265,19 +276,20 @@ def adopt_orphans() -> None:
 
 
 def detach() -> None:
+    """Close inherited descriptors, ignore the signals that stop pawl, and reset SIGCHLD."""
     os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_IGN)
-    # Whoever started pawl may have ignored or blocked SIGCHLD, which `keep` and `serve` rely on.
+    # Whoever started pawl may have ignored or blocked SIGCHLD, which the supervisor relies on.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def keep(confine: Callable[[], None] | None = None) -> None:
-    """Serve in a child, which calls `confine` first. Returns once no descendant is left."""
+    """Supervise in a child, which calls `confine` first. Return when no descendant is left."""
     adopt_orphans()
     if server := os.fork():
-        # A command can kill or freeze its parent. This half only waits, to clear up after that.
+        # A command can kill or freeze its parent. This process only waits, to clean up after that.
         os.close(0)
         if os.WIFSTOPPED(os.waitpid(server, os.WUNTRACED)[1]):
             os.kill(server, signal.SIGKILL)
@@ -290,7 +302,7 @@ def keep(confine: Callable[[], None] | None = None) -> None:
     try:
         supervisor.serve()
     finally:
-        _send(signal.SIGKILL, supervisor.groups)
+        _send_signal(signal.SIGKILL, supervisor.groups)
     kill_descendants()
     os._exit(0)
 

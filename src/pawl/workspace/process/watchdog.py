@@ -15,7 +15,7 @@ _CLOCK_TICK = 0.02
 
 
 class Watchdog:
-    """Owns a temporary folder that sandboxed commands can write, and saves it after a kill."""
+    """Records when pawl is killed, and then saves a temporary folder that commands can write."""
 
     def __init__(self, run_folder: Path) -> None:
         self.folder = Path(os.environ.get("TMPDIR") or "/tmp", unique_name("pawl")).resolve()

@@ -1,4 +1,4 @@
-"""What may be done where: a map of real paths, in which the deepest match decides."""
+"""Look up what commands may do with a path, in a map of real paths whose deepest match wins."""
 
 import os
 import stat
@@ -6,26 +6,29 @@ from collections.abc import Iterator
 
 READ, WRITE, HIDE = "read", "write", "hide"
 Paths = dict[str, str]
+"""The access, `READ`, `WRITE` or `HIDE`, to each real path and all that is beneath it."""
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "dri", "kfd", "dxg")
 
 
 def access_to(path: str, paths: Paths) -> str:
+    """Return the access that the deepest matching entry gives to `path`. The default is `READ`."""
     return next((paths[place] for place in (path, *parents(path)) if place in paths), READ)
 
 
 def parents(path: str) -> Iterator[str]:
-    """Nearest first."""
+    """Yield the folders above `path`, nearest first."""
     while path != (path := os.path.dirname(path)):
         yield path
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Return whether `path` is `folder` or lies beneath it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def boundaries(paths: Paths) -> Paths:
-    """The paths that exist and differ from their surroundings, outermost first."""
+    """Return the entries that exist and differ in access from their parent, outermost first."""
     return {
         path: access
         for path, access in sorted(paths.items())
@@ -34,11 +37,15 @@ def boundaries(paths: Paths) -> Paths:
 
 
 def sockets(paths: Paths, access: str) -> list[str]:
+    """Return the Unix sockets among the entries that have this access."""
     existing = (path for path, given in paths.items() if given == access and os.path.exists(path))
     return [path for path in existing if stat.S_ISSOCK(os.stat(path).st_mode)]
 
 
 def harmless_devices() -> list[str]:
-    """Those that ordinary programs need, and graphics cards. No disk, and nobody's terminal."""
+    """Return the devices that ordinary programs need, and graphics cards.
+
+    Disks and other sessions' terminals are not among them.
+    """
     names = os.listdir("/dev")
     return [f"/dev/{name}" for name in names if name in _DEVICES or name.startswith("nvidia")]

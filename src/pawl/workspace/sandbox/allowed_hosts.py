@@ -26,7 +26,7 @@ _VARIABLES = re.compile(
     r"|CARGO_REGISTRIES_\w+_INDEX|GOPROXY|GOSUMDB",
     re.IGNORECASE,
 )
-# The user's and the machine's. A project's own files could name any host at all.
+# Only the user's and the machine's settings are read: a project's own could name any host.
 _FILES = """
     /etc/pip.conf /etc/xdg/pip/pip.conf ~/.pip/pip.conf $XDG_CONFIG_HOME/pip/pip.conf
     $PIP_CONFIG_FILE /etc/uv/uv.toml $XDG_CONFIG_HOME/uv/uv.toml $UV_CONFIG_FILE
@@ -40,29 +40,36 @@ _PROXY = re.compile(r"(?im)^\s*(?:https?-?)?proxy\W+(http://[^\s\"']+)")
 
 
 class Route(Struct, frozen=True):
+    """A host and port that commands may reach, and whether they may upload to it."""
+
     host: str
-    """May hold `*`."""
+    """The host's name, which may contain `*`."""
     port: int | None
-    """None is any."""
+    """The port, or None for any."""
     uploads: bool = False
 
 
 class Network(Struct, frozen=True):
+    """The part of the network that sandboxed commands may reach."""
+
     routes: tuple[Route, ...]
     tools_proxy: str | None = None
     """The proxy in the package managers' own settings."""
 
     def route_to(self, host: str, port: int) -> Route | None:
+        """Return the first entry that allows this host and port, or None if none does."""
         names = LOOPBACK if host in LOOPBACK else (host,)
-        fitting = (route for route in self.routes if route.port in (None, port))
-        return next((r for r in fitting if any(fnmatchcase(n, r.host) for n in names)), None)
+        on_port = (route for route in self.routes if route.port in (None, port))
+        return next((r for r in on_port if any(fnmatchcase(n, r.host) for n in names)), None)
 
     @property
     def local_ports(self) -> list[int]:
+        """The allowed ports on the host's loopback."""
         return sorted({r.port for r in self.routes if r.host in LOOPBACK and r.port})
 
 
 def network_for(allowed: Iterable[str], env: Mapping[str, str]) -> Network:
+    """Return a policy that allows these hosts, the public registries and the user's own."""
     settings = _COMMENT.sub("", "\n".join(map(text_of, _settings_files(env))))
     variables = [value for name, value in env.items() if _VARIABLES.fullmatch(name)]
     urls = _URL.findall(" ".join([_PROXY.sub("", settings), *variables]))
@@ -73,6 +80,7 @@ def network_for(allowed: Iterable[str], env: Mapping[str, str]) -> Network:
 
 
 def allowed_route(text: str) -> Route:
+    """Parse an entry of `sandbox.allow_hosts`. Raise a `Fault` if it is not valid."""
     host, port = address_of(text if "://" in text else f"//{text}") or ("", None)
     if not re.fullmatch(r"[\w.*:-]+", host) or (host in LOOPBACK and not port):
         wanted = "Give HOST, HOST:PORT or *.DOMAIN; localhost needs its port."
@@ -81,6 +89,7 @@ def allowed_route(text: str) -> Route:
 
 
 def address_of(url: str) -> tuple[str, int | None] | None:
+    """Return the host and port of a URL, or None if it is malformed or has no host."""
     try:
         parts = urlsplit(url)
         return (parts.hostname, parts.port or PORTS.get(parts.scheme)) if parts.hostname else None

@@ -1,4 +1,4 @@
-"""A shell inside the sandbox."""
+"""A shell whose commands run inside the sandbox."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -21,18 +21,21 @@ _TAIL_BYTES = 16_000
 
 
 class ConfinedShell(Shell):
-    """Its supervisor boots at once, but the policy is only worked out for the first command."""
+    """A shell whose commands run inside the sandbox.
+
+    Its supervisor starts at once, but the policy is not computed until the first command.
+    """
 
     def __init__(
         self,
         env: Mapping[str, str],
         tier: str,
         policy: Callable[[], "Policy"],
-        on_wall: Callable[[Fault], object],
+        on_denial: Callable[[Fault], object],
     ) -> None:
-        self._tier, self._policy, self._on_wall, self._outer_env = tier, policy, on_wall, env
+        self._tier, self._policy, self._on_denial, self._outer_env = tier, policy, on_denial, env
         self._confinement: Confinement | None = None
-        self._confined_link: Link | None = None
+        self._confined_supervisor: Link | None = None
         super().__init__(env)
 
     def close(self) -> None:
@@ -41,9 +44,9 @@ class ConfinedShell(Shell):
             self._confinement.close()
 
     def prepare(self) -> None:
-        self._prepared()
+        self._ensure_confinement()
         with self._lock, suppress(ConnectionError):  # The command will find a lost supervisor too.
-            self._ready_link()
+            self._ready_supervisor()
 
     def run(
         self,
@@ -55,8 +58,8 @@ class ConfinedShell(Shell):
         env: Mapping[str, str] = {},
         **options: Any,
     ) -> Exit:
-        """Each wall that the command ran into is reported, and explained on its stderr."""
-        confinement, tail = self._prepared(), bytearray()
+        """Run a command. Report each denial by the sandbox, and explain it on the stderr."""
+        confinement, tail = self._ensure_confinement(), bytearray()
         ended = super().run(
             command,
             cwd=cwd,
@@ -68,18 +71,18 @@ class ConfinedShell(Shell):
         with self._lock:
             faults = confinement.review(os.fsdecode(bytes(tail)), cwd, failed=ended.status != 0)
         for fault in faults:
-            self._on_wall(fault)
+            self._on_denial(fault)
             (stderr or stdout)(os.fsencode(f"\npawl: {fault.evidence}\n"))
         return ended
 
-    def _prepared(self) -> "Confinement":
+    def _ensure_confinement(self) -> "Confinement":
         from pawl.workspace.sandbox.confinement import Confinement
 
         with self._lock:
             if not self._confinement:
                 self._confinement = Confinement(self._tier, self._policy(), self._outer_env)
             elif self._confinement.has_lost_a_mount():
-                self._replace(self._link)
+                self._replace_supervisor(self._supervisor)
             return self._confinement
 
     def _start_supervisor(self) -> Link:
@@ -87,11 +90,15 @@ class ConfinedShell(Shell):
             return super()._start_supervisor()
         return Link("-c", _ENTRY, str(PAWL.parent))
 
-    def _ready_link(self) -> Link:
-        if self._confinement and self._link is not self._confined_link and not self._closed:
-            self._confinement.apply(self._link)
-            self._confined_link = self._link
-        return self._link
+    def _ready_supervisor(self) -> Link:
+        if (
+            self._confinement
+            and self._supervisor is not self._confined_supervisor
+            and not self._closed
+        ):
+            self._confinement.apply(self._supervisor)
+            self._confined_supervisor = self._supervisor
+        return self._supervisor
 
     def _invocation(
         self, command: str | Sequence[str], stdin: bytes

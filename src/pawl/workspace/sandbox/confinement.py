@@ -1,4 +1,4 @@
-"""One policy, enforced by one tier, for as long as a shell lives."""
+"""Enforce one sandbox policy with one tier, for as long as a shell lives."""
 
 import marshal
 import os
@@ -28,24 +28,26 @@ from pawl.workspace.sandbox.protected_files import Watch
 from pawl.workspace.sandbox.proxy_ports import PRIVATE_PORT, Doors
 from pawl.workspace.sandbox.tiers import SANDBOX_EXEC, forget
 
-_MOST_DOORS = 250
+_MAX_LISTENERS = 250
 
 
 class Confinement(ExitStack):
+    """pawl's side of a shell's sandbox: its proxy, its protected files and its mounts."""
+
     def __init__(self, tier: str, policy: Policy, env: Mapping[str, str]) -> None:
         super().__init__()
         self._tier, self._policy = tier, policy
         self._paths = _for_landlock(policy) if tier == "landlock" else policy.paths
         self._ports: list[int] | None = None
-        self._doors = self.enter_context(Doors(policy.network or Network(())))
+        self._proxy_ports = self.enter_context(Doors(policy.network or Network(())))
         self.env: dict[str, str] = {}
-        """What commands need in order to work here."""
+        """The environment variables that commands need in order to work in the sandbox."""
         self.wrapper: list[str] = []
-        """What goes before each command."""
+        """The arguments to put before each command."""
         if network := policy.network:
-            port = PRIVATE_PORT if tier == "namespaces" else self._doors.open_on_host()
+            port = PRIVATE_PORT if tier == "namespaces" else self._proxy_ports.open_on_host()
             self._ports = [port, *network.local_ports]
-            self.env |= self._doors.variables(port, env)
+            self.env |= self._proxy_ports.variables(port, env)
         if tier == "landlock":
             self._add_temporary_folder()
         elif tier == "sandbox-exec":
@@ -53,31 +55,38 @@ class Confinement(ExitStack):
 
             self.wrapper = [SANDBOX_EXEC, "-p", profile(self._paths, self._ports)]
         mounted = boundaries(self._paths) if tier == "namespaces" else {}
-        self._watched = [path for path in policy.guarded if not _is_sealed(path, mounted)]
-        self._watch = Watch(self._watched)
-        self._mounted = {path: _identity(path) for path in mounted}
+        self._restored_paths = [
+            path for path in policy.protected if not _is_read_only(path, mounted)
+        ]
+        self._restorer = Watch(self._restored_paths)
+        self._mounted = {path: _inode(path) for path in mounted}
 
-    def apply(self, link: Link) -> None:
+    def apply(self, process: Link) -> None:
         """Have a new supervisor confine itself."""
         if self.wrapper:
             return
-        link.socket.sendall(marshal.dumps((self._tier, self._paths, self._ports, self._watched)))
-        answer, doors, _, _ = socket.recv_fds(link.socket, 4096, _MOST_DOORS)
+        process.socket.sendall(
+            marshal.dumps((self._tier, self._paths, self._ports, self._restored_paths))
+        )
+        answer, listeners, _, _ = socket.recv_fds(process.socket, 4096, _MAX_LISTENERS)
         if answer != supervisor.READY:
             forget()
             raise _unavailable(os.fsdecode(answer) or "its supervisor died")
-        for door in doors:
-            os.set_inheritable(door, False)
-            self._doors.attend(socket.socket(fileno=door))
+        for listener in listeners:
+            os.set_inheritable(listener, False)
+            self._proxy_ports.attend(socket.socket(fileno=listener))
 
     def has_lost_a_mount(self) -> bool:
-        """A mount falls off when its file is replaced from outside, as by `git config`."""
-        before, self._mounted = self._mounted, {path: _identity(path) for path in self._mounted}
+        """Return whether a mounted file was replaced since the last call, which detaches its mount.
+
+        That happens from outside the sandbox, for instance by `git config`.
+        """
+        before, self._mounted = self._mounted, {path: _inode(path) for path in self._mounted}
         return any(now and now != before[path] for path, now in self._mounted.items())
 
     def review(self, output: str, cwd: Path, *, failed: bool) -> list[Fault]:
-        """After a command: undo what it planted, and say which walls it met."""
-        refused, undone = self._doors.take_refusals(), self._watch.restore()
+        """Undo a command's changes to protected files, and return faults for those and denials."""
+        refused, undone = self._proxy_ports.take_refusals(), self._restorer.restore()
         faults = [denials.undone(undone)] if undone else []
         if failed:
             faults += map(denials.refused_host, refused[:3])
@@ -85,7 +94,10 @@ class Confinement(ExitStack):
         return faults
 
     def _add_temporary_folder(self) -> None:
-        """Landlock allows no new file directly in a folder that holds an exception, as /tmp may."""
+        """Give commands a temporary folder of their own.
+
+        Landlock allows no new file directly in a folder that holds an exception, as /tmp may.
+        """
         import tempfile
 
         folder = self.enter_context(
@@ -96,8 +108,11 @@ class Confinement(ExitStack):
 
 
 def _for_landlock(policy: Policy) -> Paths:
-    """It can make no exception in the workspace. Guarded files are watched instead."""
-    exempt = {*policy.guarded, *sockets(policy.paths, HIDE)}  # Sockets are barred by other means.
+    """Return the policy's paths in a form that Landlock can enforce.
+
+    Landlock can make no exception inside the workspace, so protected files are restored instead.
+    """
+    exempt = {*policy.protected, *sockets(policy.paths, HIDE)}  # Sockets are barred by other means.
     paths = boundaries({path: given for path, given in policy.paths.items() if path not in exempt})
     inside = [path for path in paths if is_within(path, policy.root) and paths[path] != WRITE]
     if inside and access_to(policy.root, paths) == WRITE:
@@ -105,11 +120,11 @@ def _for_landlock(policy: Policy) -> Paths:
     return paths | dict.fromkeys(sockets(policy.paths, WRITE), WRITE)
 
 
-def _is_sealed(path: str, mounted: Paths) -> bool:
+def _is_read_only(path: str, mounted: Paths) -> bool:
     return bool(mounted) and access_to(path, mounted) in (READ, HIDE)
 
 
-def _identity(path: str) -> int | None:
+def _inode(path: str) -> int | None:
     try:
         return os.lstat(path).st_ino
     except OSError:

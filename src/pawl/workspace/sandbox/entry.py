@@ -1,7 +1,7 @@
-"""A supervisor that confines itself before it serves.
+"""The program of a sandboxed supervisor, which confines itself before it runs commands.
 
-pawl first sends the arguments of `_keep_confined`. The answer is READY with the sandbox's listening
-sockets attached, or else what went wrong.
+pawl first sends the arguments of `_supervise_confined`. The answer is READY with the sandbox's
+listening sockets attached, or else an error message.
 """
 
 import _socket
@@ -16,34 +16,37 @@ from pawl.workspace.sandbox.protected_files import Watch
 
 
 def main() -> None:
+    """Read the sandbox's rules from pawl, then run commands under them until pawl disconnects."""
     supervisor.detach()
     with open(0, "rb", closefd=False) as control:
-        plan = marshal.load(control)
+        arguments = marshal.load(control)
     try:
-        _keep_confined(*plan)
+        _supervise_confined(*arguments)
     except OSError as error:
         os.write(0, os.fsencode(str(error)))
     finally:
         os._exit(0)
 
 
-def _keep_confined(tier: str, paths: Paths, ports: list[int] | None, watched: list[str]) -> None:
-    watch = Watch(watched)
+def _supervise_confined(
+    tier: str, paths: Paths, ports: list[int] | None, protected: list[str]
+) -> None:
+    restorer = Watch(protected)
     if tier == "namespaces":
         namespaces.prepare()
         supervisor.keep(lambda: _enter_namespaces(paths, ports))
     else:
         supervisor.keep(lambda: _enter_landlock(paths, ports))
-    watch.restore()  # This half is outside the walls, and gets here even if pawl was killed.
+    restorer.restore()  # This process is not confined, and gets here even if pawl was killed.
 
 
 def _enter_namespaces(paths: Paths, ports: list[int] | None) -> None:
     namespaces.enter(paths)
-    doors = [] if ports is None else namespaces.leave_network(ports)
+    listeners = [] if ports is None else namespaces.leave_network(ports)
     syscalls.drop_privileges()
     landlock.shut_out_sockets(paths)
     seccomp.restrict()
-    _report_ready(doors)
+    _report_ready(listeners)
 
 
 def _enter_landlock(paths: Paths, ports: list[int] | None) -> None:
@@ -55,9 +58,9 @@ def _enter_landlock(paths: Paths, ports: list[int] | None) -> None:
     _report_ready([])
 
 
-def _report_ready(doors: list[_socket.socket]) -> None:
+def _report_ready(listeners: list[_socket.socket]) -> None:
     control = _socket.socket(fileno=os.dup(0))
-    attached = b"".join(struct.pack("i", door.fileno()) for door in doors)
+    attached = b"".join(struct.pack("i", listener.fileno()) for listener in listeners)
     control.sendmsg([supervisor.READY], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, attached)])
-    for handle in (control, *doors):
+    for handle in (control, *listeners):
         handle.close()

@@ -1,4 +1,4 @@
-"""The parts of a repository that make git run programs."""
+"""Find a repository's git folders, and the files in it that can make git run programs."""
 
 import os
 from collections.abc import Iterator
@@ -7,13 +7,16 @@ from pathlib import Path
 from pawl.workspace.git.command import Git, split_names
 
 PRIVATE_REPOSITORIES = "pawl-worktrees"
-"""The folder, in the user's git folder, that holds those of pawl's worktrees."""
-_CONTROLS = ("config", "config.worktree", "commondir", "hooks")
+"""The folder, in the user's git folder, that holds the git folders of pawl's worktrees."""
+_CONTROL_NAMES = ("config", "config.worktree", "commondir", "hooks")
 
 
 def git_folders(root: Path) -> list[Path]:
-    """Where a commit writes. Those of a linked worktree or a submodule lie outside it."""
-    return _with_common(_pointed_at(root / ".git", "gitdir: "))
+    """Return the git folders that a commit in `root` writes to.
+
+    Those of a linked worktree or a submodule lie outside `root`.
+    """
+    return _with_common(_follow_pointer(root / ".git", "gitdir: "))
 
 
 def borrowed_from(root: Path) -> list[Path]:
@@ -25,11 +28,14 @@ def borrowed_from(root: Path) -> list[Path]:
 
 
 def controls(root: Path) -> set[Path]:
-    """Hooks and config, whether or not they exist yet. A link comes with its target."""
+    """Return the paths of git's hooks and config, whether or not they exist yet.
+
+    For a link, both the link and its target are returned.
+    """
     found = {root / ".git"} if (root / ".git").is_file() or (root / ".git").is_symlink() else set()
     for folder in _with_nested(git_folders(root) or [root / ".git"] * (not found)):
-        found |= {folder / name for name in _CONTROLS}
-    found |= {*_named_by_config(root), *_submodule_links(root)}
+        found |= {folder / name for name in _CONTROL_NAMES}
+    found |= {*_paths_in_config(root), *_submodule_control_paths(root)}
     found |= {hook for folder in found for hook in _entries(folder) if hook.is_symlink()}
     links = {Path(os.path.realpath(path.parent), path.name) for path in found}
     found = links | {Path(os.path.realpath(path)) for path in found}
@@ -37,19 +43,21 @@ def controls(root: Path) -> set[Path]:
 
 
 def _with_common(own: Path) -> list[Path]:
+    """Return this git folder and its common folder, or nothing if it is not a git folder."""
     if not (own / "HEAD").is_file():
         return []
-    return [own, _pointed_at(own / "commondir")] if (own / "commondir").is_file() else [own]
+    return [own, _follow_pointer(own / "commondir")] if (own / "commondir").is_file() else [own]
 
 
-def _pointed_at(path: Path, prefix: str = "") -> Path:
+def _follow_pointer(path: Path, prefix: str = "") -> Path:
+    """Return the real path that a pointer file names, or that of `path` if it is no file."""
     if path.is_file():
         path = path.parent / os.fsdecode(path.read_bytes()).strip().removeprefix(prefix)
     return Path(os.path.realpath(path))
 
 
 def _with_nested(folders: list[Path]) -> Iterator[Path]:
-    """These git folders, and those of their submodules and worktrees."""
+    """Yield these git folders, and those of their submodules and worktrees."""
     for folder in folders:
         yield folder
         kinds = ("modules", "worktrees", PRIVATE_REPOSITORIES)
@@ -61,7 +69,8 @@ def _with_nested(folders: list[Path]) -> Iterator[Path]:
                 nested += _entries(entry)
 
 
-def _named_by_config(root: Path) -> Iterator[Path]:
+def _paths_in_config(root: Path) -> Iterator[Path]:
+    """Yield git's config files, the files that they include, and the hooks folder they set."""
     listing = split_names(_config(root, "--list", "--show-origin"))
     for origin, setting in zip(listing[::2], listing[1::2], strict=True):
         source = root / origin.removeprefix("file:")
@@ -76,7 +85,7 @@ def _named_by_config(root: Path) -> Iterator[Path]:
             yield hooks.parent if hooks.name == "_" else hooks  # Husky's stubs run those above.
 
 
-def _submodule_links(root: Path) -> Iterator[Path]:
+def _submodule_control_paths(root: Path) -> Iterator[Path]:
     if (root / ".gitmodules").is_file():
         for setting in split_names(_config(root, "-f", ".gitmodules", "--get-regexp", r"\.path$")):
             module = root / setting.partition("\n")[2]

@@ -1,4 +1,4 @@
-"""Where a machine keeps its credentials, its package caches and its services' sockets."""
+"""The places where a machine keeps credentials, package caches and the sockets of services."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 PAWL = Path(__file__).parents[2]
+"""The folder of the `pawl` package."""
 
 _CREDENTIALS = """
     .ssh .gnupg .aws .azure .kube .docker .oci .netrc .git-credentials .git-credential-cache
@@ -59,6 +60,7 @@ _CACHES = (
 
 
 def credentials(env: Mapping[str, str]) -> Iterator[Path]:
+    """Yield the files and folders that may hold credentials, whether or not they exist."""
     for home in {Path.home(), Path(os.path.expanduser(f"~{env.get('USER', '')}"))}:
         yield from (home / name for name in _CREDENTIALS.split())
     if moved := env.get("XDG_CONFIG_HOME"):
@@ -74,7 +76,7 @@ def credentials(env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def sockets(env: Mapping[str, str]) -> Iterator[Path]:
-    """Through these, a service would act for a command outside the sandbox."""
+    """Yield the sockets through which a service could act for a command outside the sandbox."""
     yield from map(Path, _SERVICES.split())
     yield Path(env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
     bound = map(Path, set(re.findall(r"(?m) (/.*)$", text_of(Path("/proc/net/unix")))))
@@ -82,11 +84,15 @@ def sockets(env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def temporary_folders(env: Mapping[str, str]) -> list[Path]:
+    """Return the system's temporary folders, and the one that `TMPDIR` names."""
     return [Path(path) for path in ("/tmp", "/var/tmp", "/dev/shm", env.get("TMPDIR")) if path]
 
 
 def package_caches(env: Mapping[str, str]) -> Iterator[Path]:
-    """Those of the tools that are installed. They are made now, since a command could not."""
+    """Create and yield the cache folders of the installed package managers.
+
+    They are created now because a sandboxed command could not create them.
+    """
     xdg = env.get("XDG_CACHE_HOME") or "~/.cache"
     cache = "~/Library/Caches" if sys.platform == "darwin" else xdg
     programs = {program for program, *_ in _CACHES}
@@ -102,7 +108,7 @@ def package_caches(env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def text_of(path: Path) -> str:
-    """Empty if there is no such file for this user."""
+    """Return a file's text, or an empty string if it is missing or unreadable."""
     try:
         return path.read_text("utf-8-sig", "replace")
     except OSError:

@@ -1,4 +1,4 @@
-"""The tier for containers, where namespaces are denied. Linux 5.19 or later."""
+"""The Landlock tier, for containers that deny namespaces. It needs Linux 5.19 or later."""
 
 import os
 import struct
@@ -16,7 +16,7 @@ from pawl.workspace.sandbox.access import (
 )
 from pawl.workspace.sandbox.syscalls import call
 
-# The versions that brought each ability.
+# The ABI version that introduced each feature.
 MOVES, TRUNCATION, PORTS, SCOPES, SOCKET_FILES = 2, 3, 4, 6, 9
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _LIST = 1, 2, 4, 8
@@ -28,7 +28,7 @@ _RULE_PATH, _RULE_PORT = 1, 2
 
 
 def version() -> int:
-    """0 where there is no Landlock."""
+    """Return the kernel's Landlock ABI version, or 0 if it has no Landlock."""
     try:
         return call("landlock_create_ruleset", None, 0, 1)
     except OSError:
@@ -36,7 +36,7 @@ def version() -> int:
 
 
 def enter(paths: Paths, ports: list[int] | None) -> None:
-    """`ports` are the only ones to connect to; None leaves the network alone."""
+    """Restrict this process to these paths and TCP ports. If `ports` is None, allow all ports."""
     abi = version()
     writing = _FIRST_RIGHTS | _REFER * (abi >= MOVES) | _TRUNCATE * (abi >= TRUNCATION)
     rights = {WRITE: writing, READ: _EXECUTE | _READ_FILE}
@@ -46,7 +46,7 @@ def enter(paths: Paths, ports: list[int] | None) -> None:
     paths = {"/dev": HIDE} | dict.fromkeys([*harmless_devices(), *terminals], WRITE) | paths
     _allow(ruleset, "/", _LIST)
     for path, access in _grants("/", READ, paths):
-        with suppress(FileNotFoundError, PermissionError):  # Out of reach as it is.
+        with suppress(FileNotFoundError, PermissionError):  # It is inaccessible anyway.
             _allow(ruleset, path, rights[access])
     _allow_sockets(ruleset, paths)
     for port in ports if ports and network else ():
@@ -55,7 +55,7 @@ def enter(paths: Paths, ports: list[int] | None) -> None:
 
 
 def shut_out_sockets(paths: Paths) -> None:
-    """Where the kernel can, bar the Unix sockets of all processes outside, present and future."""
+    """Block the Unix sockets of all outside processes, present and future, if the kernel can."""
     if (abi := version()) >= SOCKET_FILES:
         ruleset = _ruleset(_REFER | _RESOLVE_UNIX, 0)
         _allow(ruleset, "/", _REFER)  # Any ruleset for files forbids moves unless it says this.
@@ -66,7 +66,10 @@ def shut_out_sockets(paths: Paths) -> None:
 
 
 def _grants(path: str, access: str, paths: Paths) -> Iterator[tuple[str, str]]:
-    """A right covers all beneath it, so a folder that holds an exception goes entry by entry."""
+    """Yield the paths to allow at and beneath `path`, each with its access.
+
+    A right covers all beneath it, so a folder that holds an exception is granted entry by entry.
+    """
     access = paths.get(path, access)
     inside = {other: given for other, given in paths.items() if path in parents(other)}
     if access != HIDE and all(given in (access, WRITE) for given in inside.values()):
@@ -97,7 +100,7 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
 
 
 def _allow_sockets(ruleset: int, paths: Paths) -> None:
-    """Those that the user has named as writable."""
+    """Allow the Unix sockets that the user has named as writable."""
     for path in sockets(paths, WRITE) if version() >= SOCKET_FILES else ():
         _allow(ruleset, path, _RESOLVE_UNIX)
 

@@ -1,4 +1,4 @@
-"""The strongest tier: mounts, processes and a network of the sandbox's own. Linux 5.12 or later."""
+"""The strongest tier, with private mounts, processes and network. It needs Linux 5.12 or later."""
 
 import _socket
 import os
@@ -19,16 +19,16 @@ from pawl.workspace.sandbox.syscalls import call
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER = 0x20000, 0x8000000, 0x10000000
 _NEW_PIDS, _NEW_NETWORK = 0x20000000, 0x40000000
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _NO_PROGRAMS = 1, 2, 4, 8
-_SEALED = _READ_ONLY | _NO_SETUID | _NO_DEVICES
+_RESTRICTED = _READ_ONLY | _NO_SETUID | _NO_DEVICES
 _BIND, _WITH_SUBMOUNTS, _PRIVATE = 0x1000, 0x4000, 0x40000
 _AT_CWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE, _MOVE_FROM_DESCRIPTOR = 1, 4
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
-_ATTRIBUTES = {READ: _SEALED, HIDE: _SEALED, WRITE: _NO_SETUID | _NO_DEVICES}
+_ATTRIBUTES = {READ: _RESTRICTED, HIDE: _RESTRICTED, WRITE: _NO_SETUID | _NO_DEVICES}
 
 
 def prepare() -> None:
-    """The next child of this process will be the first in a namespace, and may `enter`."""
+    """Create a PID namespace. This process's next child is the first in it, and may `enter`."""
     user, group = os.geteuid(), os.getegid()
     try:
         call("unshare", _NEW_PIDS)  # Root needs no user namespace, and so still sees every owner.
@@ -41,16 +41,17 @@ def prepare() -> None:
 
 
 def enter(paths: Paths) -> None:
+    """Move into new mount and IPC namespaces, whose mounts give the access that `paths` says."""
     call("unshare", _NEW_MOUNTS | _NEW_IPC)
     call("mount", None, "/", None, _WITH_SUBMOUNTS | _PRIVATE, None)
     places = boundaries(paths)
-    trees = {path: _view(path, access) for path, access in places.items() if path != "/"}
-    trees |= {path: _copy(path, _READ_ONLY) for path in harmless_devices()}
+    trees = {path: _mount_for(path, access) for path, access in places.items() if path != "/"}
+    trees |= {path: _clone_mount(path, _READ_ONLY) for path in harmless_devices()}
     _pin_parents(paths)
     _restrict(_AT_CWD, "/", _ATTRIBUTES[access_to("/", paths)])
     for path, tree in trees.items():
         if tree is None:
-            _cover(path, trees)
+            _hide_folder(path, trees)
         else:
             call("move_mount", tree, "", _AT_CWD, path, _MOVE_FROM_DESCRIPTOR)
             os.close(tree)
@@ -58,26 +59,29 @@ def enter(paths: Paths) -> None:
 
 
 def leave_network(ports: list[int]) -> list[_socket.socket]:
-    """Keep only a private loopback. What is returned listens on its `ports`, for pawl to serve."""
+    """Move into a network with only a private loopback, and return listeners on its `ports`.
+
+    pawl serves those sockets from outside the sandbox.
+    """
     call("unshare", _NEW_NETWORK)
     handle = _socket.socket()
     call("ioctl", handle.fileno(), _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
     handle.close()
-    doors = [_socket.socket() for _ in ports]
-    for door, port in zip(doors, ports, strict=True):
-        door.bind(("127.0.0.1", port))
-        door.listen()
-    return doors
+    listeners = [_socket.socket() for _ in ports]
+    for listener, port in zip(listeners, ports, strict=True):
+        listener.bind(("127.0.0.1", port))
+        listener.listen()
+    return listeners
 
 
-def _view(path: str, access: str) -> int | None:
-    """What to mount at `path`. None stands for an empty folder."""
+def _mount_for(path: str, access: str) -> int | None:
+    """Return the mount to attach at `path`. None stands for an empty folder."""
     if access != HIDE:
-        return _copy(path, _ATTRIBUTES[access])
-    return None if os.path.isdir(path) else _copy(os.devnull, _SEALED)
+        return _clone_mount(path, _ATTRIBUTES[access])
+    return None if os.path.isdir(path) else _clone_mount(os.devnull, _RESTRICTED)
 
 
-def _copy(path: str, attributes: int) -> int:
+def _clone_mount(path: str, attributes: int) -> int:
     tree = call("open_tree", _AT_CWD, path, _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC)
     _restrict(tree, "", attributes)
     return tree
@@ -89,9 +93,10 @@ def _restrict(folder: int, path: str, attributes: int) -> None:
 
 
 def _pin_parents(paths: Paths) -> None:
-    """A guarded path could be swapped by renaming a folder above it, unless that is a mount point.
+    """Make mount points of the folders above protected paths, so that they cannot be renamed.
 
-    These mounts end up beneath the writable copies, so they put no border in the way of a move.
+    Otherwise a rename could replace a protected path. These mounts end up beneath the writable
+    copies, so no move of a file has to cross them.
     """
     above = {folder for path in boundaries(paths) for folder in parents(path)} - {"/"}
     for folder in sorted(above, reverse=True):
@@ -99,8 +104,8 @@ def _pin_parents(paths: Paths) -> None:
             call("mount", folder, folder, None, _BIND | _WITH_SUBMOUNTS, None)
 
 
-def _cover(folder: str, trees: dict[str, int | None]) -> None:
-    """Show an empty folder, but for the mount points of what stays visible inside it."""
+def _hide_folder(folder: str, trees: dict[str, int | None]) -> None:
+    """Mount an empty folder over this one, with mount points for what stays visible inside it."""
     call("mount", "tmpfs", folder, "tmpfs", 0, "mode=755")
     for path in (path for path in trees if folder in parents(path)):
         if (tree := trees[path]) is None or os.path.isdir(tree):
@@ -108,10 +113,10 @@ def _cover(folder: str, trees: dict[str, int | None]) -> None:
         else:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.mknod(path)
-    _restrict(_AT_CWD, folder, _SEALED)
+    _restrict(_AT_CWD, folder, _RESTRICTED)
 
 
 def _mount_own_filesystems() -> None:
-    call("mount", "proc", "/proc", "proc", _SEALED | _NO_PROGRAMS, None)
+    call("mount", "proc", "/proc", "proc", _RESTRICTED | _NO_PROGRAMS, None)
     call("mount", "devpts", "/dev/pts", "devpts", _NO_SETUID, "newinstance,ptmxmode=0666")
     call("mount", "/dev/pts/ptmx", "/dev/ptmx", None, _BIND, None)

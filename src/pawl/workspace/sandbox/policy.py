@@ -1,4 +1,4 @@
-"""What a sandbox allows, as plain data."""
+"""Compute what a sandbox allows, as plain data."""
 
 import os
 import sys
@@ -17,50 +17,60 @@ from pawl.workspace.sandbox.allowed_hosts import Network, network_for
 
 
 class Policy(Struct, frozen=True):
+    """The paths and hosts that a sandboxed command may use."""
+
     root: str
     paths: Paths
-    """What it does not cover can be read and not written."""
-    guarded: tuple[str, ...]
+    """The access to each path. Any other path can be read but not written."""
+    protected: tuple[str, ...]
     """Files in writable places that are acted on outside the sandbox. Some do not exist yet."""
     network: Network | None
-    """None is the whole network."""
+    """The hosts that may be reached. None allows the whole network."""
 
 
 def policy_for(root: Path, sandbox: Sandbox, env: Mapping[str, str], *, read_only: bool) -> Policy:
-    with suppress(OSError):  # It must exist to be guarded, unless nobody can make it.
+    """Return the policy for commands that work in `root`."""
+    with suppress(OSError):  # It must exist to be protected, unless nobody can make it.
         cache_dir().mkdir(parents=True, exist_ok=True)
     project = [root, *git_paths.git_folders(root)]
-    paths = _all(READ, [Path.home()])  # Even where it lies in a temporary folder.
-    paths |= _all(WRITE, [*known_paths.temporary_folders(env), *known_paths.package_caches(env)])
-    paths |= _all(HIDE, [*known_paths.credentials(env), *known_paths.sockets(env)])
-    paths |= _all(READ, _toolchains(root, env, paths))
-    paths |= _all(READ, git_paths.borrowed_from(root))  # Even in a temporary folder.
-    paths |= _all(READ if read_only else WRITE, project)
-    paths |= _all(READ, [cache_dir()]) | _all(HIDE, [state_dir()])
+    paths = _with_access(READ, [Path.home()])  # Even where it lies in a temporary folder.
+    paths |= _with_access(
+        WRITE, [*known_paths.temporary_folders(env), *known_paths.package_caches(env)]
+    )
+    paths |= _with_access(HIDE, [*known_paths.credentials(env), *known_paths.sockets(env)])
+    paths |= _with_access(READ, _toolchains(root, env, paths))
+    paths |= _with_access(READ, git_paths.borrowed_from(root))  # Even in a temporary folder.
+    paths |= _with_access(READ if read_only else WRITE, project)
+    paths |= _with_access(READ, [cache_dir()]) | _with_access(HIDE, [state_dir()])
     key_files = (folder / KEYS_FILE for folder in (root, *root.parents))  # A worktree lies deeper.
-    paths |= _all(HIDE, filter(os.path.isfile, key_files))
-    paths |= _all(READ, sandbox.readable) | (granted := _all(WRITE, sandbox.writable))
-    guarded = tuple(
+    paths |= _with_access(HIDE, filter(os.path.isfile, key_files))
+    paths |= _with_access(READ, sandbox.readable) | (
+        granted := _with_access(WRITE, sandbox.writable)
+    )
+    protected = tuple(
         path
-        for path in sorted(map(str, {*git_paths.controls(root), *_own_files(root)}))
+        for path in sorted(map(str, {*git_paths.controls(root), *_settings_files(root)}))
         if access_to(path, paths) == WRITE and path not in granted
     )
-    paths |= {path: READ for path in guarded if not os.path.islink(path)}
+    paths |= {path: READ for path in protected if not os.path.islink(path)}
     network = None if sandbox.network else network_for(sandbox.allow_hosts, env)
-    return Policy(str(root), paths, guarded, network)
+    return Policy(str(root), paths, protected, network)
 
 
 def _toolchains(root: Path, env: Mapping[str, str], paths: Paths) -> list[str]:
-    """Programs from outside the workspace: the user runs them too, so they stay as they are."""
+    """Return the folders of programs outside the workspace.
+
+    The user runs those programs too, so commands must not change them.
+    """
     pythons = [sys.prefix, sys.base_prefix, str(known_paths.PAWL), env.get("VIRTUAL_ENV", "")]
     folders = map(os.path.realpath, filter(os.path.isabs, [*os.get_exec_path(env), *pythons]))
     return [path for path in folders if path not in paths and not is_within(path, str(root))]
 
 
-def _own_files(root: Path) -> list[Path]:
+def _settings_files(root: Path) -> list[Path]:
     found = [root / name for name in (*FILE_NAMES, FORGE_FILE) if (root / name).is_file()]
     return [path.resolve() for path in (*found, user_file())]
 
 
-def _all(access: str, paths: Iterable[Path | str]) -> Paths:
+def _with_access(access: str, paths: Iterable[Path | str]) -> Paths:
     return {os.path.realpath(path): access for path in paths}

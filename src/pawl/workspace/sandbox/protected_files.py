@@ -1,4 +1,4 @@
-"""Putting back the guarded files that a tier cannot make read-only."""
+"""Restore the protected files that a sandbox tier cannot make read-only."""
 
 import os
 import stat
@@ -16,23 +16,27 @@ _WRITTEN_BY_GIT_INIT = (
 
 
 class Watch:
+    """Records the content of some files and folders, so that changes to them can be undone."""
+
     def __init__(self, paths: Iterable[str]) -> None:
-        self._before = {path: _files(path) for path in paths}
+        self._before = {path: _read_files(path) for path in paths}
 
     def restore(self) -> list[str]:
-        """Returns the files that had changed."""
+        """Undo every change to the recorded paths, and return the files that had changed."""
         changed = []
         for path, before in self._before.items():
-            changed += _clear_way_to(path)
-            now = _files(path)
+            changed += _remove_redirect(path)
+            now = _read_files(path)
             for name in sorted(before.keys() | now.keys()):
-                if before.get(name) != now.get(name) and (name in before or not _inert(name, now)):
-                    _put_back(name, before.get(name))
+                if before.get(name) != now.get(name) and (
+                    name in before or not _is_initial_config(name, now)
+                ):
+                    _restore_file(name, before.get(name))
                     changed.append(name)
         return changed
 
 
-def _files(path: str) -> Files:
+def _read_files(path: str) -> Files:
     try:
         mode = os.lstat(path).st_mode
     except (FileNotFoundError, NotADirectoryError):
@@ -41,21 +45,24 @@ def _files(path: str) -> Files:
         return {path: (mode, os.fsencode(os.readlink(path)))}
     if stat.S_ISDIR(mode):
         names = [name for name in os.listdir(path) if not name.endswith(".sample")]
-        return {k: v for name in names for k, v in _files(os.path.join(path, name)).items()}
+        return {k: v for name in names for k, v in _read_files(os.path.join(path, name)).items()}
     if not (stat.S_ISREG(mode) and os.access(path, os.R_OK)):
         return {path: (mode, b"")}
     with open(path, "rb") as file:
         return {path: (mode, file.read())}
 
 
-def _inert(path: str, files: Files) -> bool:
-    """Whether this is only the config of a repository that has just been made."""
+def _is_initial_config(path: str, files: Files) -> bool:
+    """Return whether this file is only the config of a repository that has just been created."""
     keys = [line.partition(b"=")[0].strip() for line in files[path][1].splitlines()]
     return path.endswith("/.git/config") and set() < set(keys) <= set(_WRITTEN_BY_GIT_INIT)
 
 
-def _clear_way_to(path: str) -> list[str]:
-    """Remove a link or a `.git` file that stands in for a folder: either would lead elsewhere."""
+def _remove_redirect(path: str) -> list[str]:
+    """Remove a link or a `.git` file that has replaced a folder above `path`, and return it.
+
+    Either would lead elsewhere.
+    """
     for folder in reversed([*parents(path)]):
         if os.path.islink(folder) or (folder.endswith("/.git") and os.path.isfile(folder)):
             os.unlink(folder)
@@ -63,7 +70,7 @@ def _clear_way_to(path: str) -> list[str]:
     return []
 
 
-def _put_back(path: str, original: tuple[int, bytes] | None) -> None:
+def _restore_file(path: str, original: tuple[int, bytes] | None) -> None:
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)
     if not os.access(folder, os.W_OK):

@@ -1,4 +1,4 @@
-"""One connection out of the sandbox: an HTTP proxy that serves only the allowed hosts."""
+"""The HTTP proxy through which sandboxed commands reach the allowed hosts, and no others."""
 
 import base64
 import os
@@ -14,17 +14,19 @@ from msgspec import Struct
 
 from pawl.workspace.sandbox.allowed_hosts import LOOPBACK, Network, address_of
 
-_LONGEST_LINE, _MOST_HEADERS, _CONNECT_SECONDS = 65_536, 200, 30
+_MAX_LINE_BYTES, _MAX_HEADERS, _CONNECT_SECONDS = 65_536, 200, 30
 _TLS_HANDSHAKE = b"\x16"
 _NPM_AUDIT = "/-/npm/v1/security/"  # A query, though it is posted.
-_OURS_TO_SET = ("connection", "proxy-connection", "proxy-authorization", "keep-alive")
+_HOP_BY_HOP_HEADERS = ("connection", "proxy-connection", "proxy-authorization", "keep-alive")
 
 
 class _Refused(Exception):
-    """Holds the host as `--allow-host` would take it."""
+    """A request is not allowed. The message is the host, as `--allow-host` would take it."""
 
 
 class _Head(Struct, frozen=True):
+    """The request line and the headers of an HTTP request."""
+
     method: str
     target: str
     headers: list[tuple[str, str]]
@@ -44,24 +46,33 @@ class _Head(Struct, frozen=True):
         return self.method not in ("GET", "HEAD") or self.length > 0
 
     def encode(self, target: str, extra: str) -> bytes:
-        kept = "".join(f"{k}:{v}\r\n" for k, v in self.headers if k.lower() not in _OURS_TO_SET)
+        """Return the head to send to the server, with this target and these extra headers."""
+        kept = "".join(
+            f"{k}:{v}\r\n" for k, v in self.headers if k.lower() not in _HOP_BY_HOP_HEADERS
+        )
         text = f"{self.method} {target} HTTP/1.1\r\n{kept}{extra}Connection: close\r\n\r\n"
         return text.encode("latin-1")
 
 
 def serve(client: socket.socket, network: Network, on_refusal: Callable[[str], object]) -> None:
-    """Serve a client of the proxy, or one that has dialled a port of the host's loopback."""
+    """Serve one client of the proxy, or one that connected to a forwarded loopback port."""
     with client, client.makefile("rb") as incoming, suppress(OSError):  # The client has left.
         try:
             _Connection(client, incoming, network).serve()
         except _Refused as refusal:
             on_refusal(str(refusal))
-            _answer(client, "403 Forbidden", f"pawl's sandbox refused this request to {refusal}")
+            _send_error(
+                client, "403 Forbidden", f"pawl's sandbox refused this request to {refusal}"
+            )
         except (OSError, ValueError) as error:
-            _answer(client, "502 Bad Gateway", f"pawl's sandbox could not pass this on: {error}")
+            _send_error(
+                client, "502 Bad Gateway", f"pawl's sandbox could not pass this on: {error}"
+            )
 
 
 class _Connection(Struct):
+    """One client's connection to the proxy, and the host that it asks for."""
+
     client: socket.socket
     incoming: BufferedReader
     network: Network
@@ -69,10 +80,11 @@ class _Connection(Struct):
     port: int = 0
 
     def serve(self) -> None:
+        """Check the destination, then tunnel the connection or forward its request."""
         self.port, head = self.client.getsockname()[1], None
         if self.port not in self.network.local_ports:
             head = _read_head(self.incoming)
-            self._aim(f"//{head.target}" if head.method == "CONNECT" else head.target)
+            self._set_destination(f"//{head.target}" if head.method == "CONNECT" else head.target)
         if not (route := self.network.route_to(self.host, self.port)):
             raise self._refusal()
         if head and head.method == "CONNECT":
@@ -83,7 +95,7 @@ class _Connection(Struct):
         else:
             self._forward(head or _read_head(self.incoming), route.uploads)
 
-    def _aim(self, url: str) -> None:
+    def _set_destination(self, url: str) -> None:
         host, port = address_of(url) or ("", None)
         if not port:
             raise ValueError("it names no host and port")
@@ -98,7 +110,7 @@ class _Connection(Struct):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def _tunnel(self) -> None:
-        server, login = self._dial("https")
+        server, login = self._connect("https")
         with server, server.makefile("rb") as replies:
             if login is not None:
                 request = f"CONNECT {self._authority} HTTP/1.1\r\nHost: {self._authority}\r\n"
@@ -110,15 +122,15 @@ class _Connection(Struct):
     def _forward(self, head: _Head, may_upload: bool) -> None:
         if head.uploads and not may_upload:
             raise self._refusal()
-        server, login = self._dial("http")
+        server, login = self._connect("http")
         target = head.path if login is None else f"http://{self._authority}{head.path}"
         with server, server.makefile("rb") as replies:
             server.sendall(head.encode(target, login or ""))
             if may_upload:
                 self._relay(server, replies)
-            else:  # One request only: whatever follows it has not been judged.
+            else:  # One request only: whatever follows it has not been checked.
                 server.sendall(self.incoming.read(head.length))
-                self.client.sendall(_closing(replies))
+                self.client.sendall(_read_response_head(replies))
                 _copy(replies, self.client)
 
     def _relay(self, server: socket.socket, replies: BufferedReader) -> None:
@@ -127,8 +139,11 @@ class _Connection(Struct):
         _copy(replies, self.client)
         sending.join()
 
-    def _dial(self, scheme: str) -> tuple[socket.socket, str | None]:
-        """Connect. If that is to the user's own proxy, also give the header that logs in to it."""
+    def _connect(self, scheme: str) -> tuple[socket.socket, str | None]:
+        """Connect to the host or to the user's own proxy, and return the socket and a header.
+
+        The header logs in to that proxy. It is None for a direct connection.
+        """
         proxies = getproxies_environment()
         proxy = proxies.get(scheme) or proxies.get("all") or self.network.tools_proxy
         address, login = (self.host, self.port), None
@@ -152,16 +167,18 @@ def _read_head(stream: BufferedReader) -> _Head:
 
 def _head_lines(stream: BufferedReader) -> list[str]:
     lines: list[str] = []
-    while line := stream.readline(_LONGEST_LINE).decode("latin-1").rstrip("\r\n"):
+    while line := stream.readline(_MAX_LINE_BYTES).decode("latin-1").rstrip("\r\n"):
         lines.append(line)
-        if len(lines) > _MOST_HEADERS:
+        if len(lines) > _MAX_HEADERS:
             raise ValueError("too many headers")
     return lines
 
 
-def _closing(replies: BufferedReader) -> bytes:
-    """The head of a response, telling the client not to send another request."""
-    kept = [line for line in _head_lines(replies) if not line.lower().startswith(_OURS_TO_SET)]
+def _read_response_head(replies: BufferedReader) -> bytes:
+    """Read the head of a response, and return it with `Connection: close`."""
+    kept = [
+        line for line in _head_lines(replies) if not line.lower().startswith(_HOP_BY_HOP_HEADERS)
+    ]
     return "\r\n".join([*kept, "Connection: close", "", ""]).encode("latin-1")
 
 
@@ -173,8 +190,8 @@ def _copy(source: BufferedReader, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def _answer(client: socket.socket, status: str, text: str) -> None:
+def _send_error(client: socket.socket, status: str, text: str) -> None:
     client.sendall(f"HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{text}\n".encode())
     client.shutdown(socket.SHUT_WR)
-    while client.recv(_LONGEST_LINE):  # Closing on unread data would reset the connection.
+    while client.recv(_MAX_LINE_BYTES):  # Closing on unread data would reset the connection.
         continue

@@ -12,25 +12,29 @@ PRIVATE_PORT = 61_080
 
 
 class Doors(ExitStack):
+    """The listening sockets of one sandbox's proxy, and the hosts that it has refused."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
         self._network = network
         self._refused: list[str] = []
 
     def open_on_host(self) -> int:
-        """For a tier with no loopback of its own. Returns the port."""
-        self.attend(door := socket.create_server(("127.0.0.1", 0)))
-        return int(door.getsockname()[1])
+        """Listen on the host's loopback and return the port, for a tier with no loopback itself."""
+        self.attend(listener := socket.create_server(("127.0.0.1", 0)))
+        return int(listener.getsockname()[1])
 
     def take_refusals(self) -> list[str]:
-        """The hosts that were refused since the last call."""
+        """Return the hosts that were refused since the last call."""
         return list(dict.fromkeys(self._refused.pop(0) for _ in range(len(self._refused))))
 
-    def attend(self, door: socket.socket) -> None:
-        self.callback(_shut, door)
-        threading.Thread(target=self._accept, args=(door,), daemon=True).start()
+    def attend(self, listener: socket.socket) -> None:
+        """Serve the clients of a listening socket in the background, until this is closed."""
+        self.callback(_close_listener, listener)
+        threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
 
     def variables(self, port: int, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment variables that point programs to the proxy on this port."""
         url = f"http://127.0.0.1:{port}"
         added = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)
         added["no_proxy"] = ",".join(LOOPBACK)
@@ -45,16 +49,16 @@ class Doors(ExitStack):
             added[name] = " ".join([env.get(name, ""), *java]).strip()
         return added
 
-    def _accept(self, door: socket.socket) -> None:
-        with suppress(OSError):  # The door was shut.
+    def _accept(self, listener: socket.socket) -> None:
+        with suppress(OSError):  # The listener was closed.
             while True:
-                client, _ = door.accept()
+                client, _ = listener.accept()
                 from pawl.workspace.sandbox.proxy import serve  # Most runs never get here.
 
                 arguments = (client, self._network, self._refused.append)
                 threading.Thread(target=serve, args=arguments, daemon=True).start()
 
 
-def _shut(door: socket.socket) -> None:
-    with door, suppress(OSError):  # Linux needs this to end an `accept`; macOS refuses it.
-        door.shutdown(socket.SHUT_RDWR)
+def _close_listener(listener: socket.socket) -> None:
+    with listener, suppress(OSError):  # Linux needs this to end an `accept`; macOS refuses it.
+        listener.shutdown(socket.SHUT_RDWR)

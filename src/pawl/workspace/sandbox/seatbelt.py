@@ -1,4 +1,4 @@
-"""The tier for macOS: a profile for `sandbox-exec`, in which the last rule that matches decides."""
+"""The tier for macOS, which runs each command under `sandbox-exec`."""
 
 import json
 
@@ -22,14 +22,15 @@ _WHOLE_NETWORK = """\
 
 
 def profile(paths: Paths, ports: list[int] | None) -> str:
-    rules = [_RULES[paths[path]].format(f"(subpath {_quoted(path)})") for path in sorted(paths)]
+    """Return the `sandbox-exec` profile for these paths and ports. Its last matching rule wins."""
+    rules = [_RULES[paths[path]].format(f"(subpath {_quote(path)})") for path in sorted(paths)]
     above = sorted({folder for path in paths for folder in parents(path)})
-    rules += [f"(deny file-write-unlink (literal {_quoted(folder)}))" for folder in above]
+    rules += [f"(deny file-write-unlink (literal {_quote(folder)}))" for folder in above]
     if ports is None:
         rules.append(_WHOLE_NETWORK)
     rules += [f'(allow network-outbound (remote ip "localhost:{port}"))' for port in ports or ()]
     return "\n".join([_BASE, *rules])
 
 
-def _quoted(path: str) -> str:
+def _quote(path: str) -> str:
     return json.dumps(path, ensure_ascii=False)

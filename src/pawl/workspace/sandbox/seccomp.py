@@ -1,4 +1,4 @@
-"""A filter for the system calls that would lead around the other walls."""
+"""A seccomp filter for the system calls that would bypass the rest of the sandbox."""
 
 import ctypes
 import errno
@@ -38,7 +38,7 @@ _ABSENT = _op(_RETURN, 0x50000 | errno.ENOSYS)
 
 
 def restrict(*, unix: bool = True, tcp: bool = True, udp: bool = True) -> None:
-    """Allow these kinds of socket only, and neither the user's keyrings nor io_uring."""
+    """Install a filter that allows only these kinds of socket, and no keyrings or io_uring."""
     internet = _ALLOW if udp else _only_tcp() if tcp else _DENY
     families = {AF_UNIX: _ALLOW if unix else _DENY, _AF_NETLINK: _ALLOW}
     families |= {AF_INET: internet, AF_INET6: internet}

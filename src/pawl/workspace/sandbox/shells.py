@@ -1,4 +1,4 @@
-"""The shells of one attempt, each confined as its use calls for."""
+"""The shells of one attempt, each with the sandbox that suits its use."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Shells(ExitStack):
+    """The shells of one attempt: for the model's commands, gates, hooks and external workers."""
+
     def __init__(
         self,
         root: Path,
@@ -37,32 +39,37 @@ class Shells(ExitStack):
         self._root, self._sandbox, self._journal = root, settings.sandbox, journal
         self._env = with_ceiling(env, root)
         self._read_only = read_only
-        self._last_wall: Fault | None = None
-        _check(settings.sandbox)
+        self._last_denial: Fault | None = None
+        _validate(settings.sandbox)
         self._tier = tier_for(settings.sandbox.mode)
         journal.emit(Confined(self._tier.name, self._tier.detail))
-        self._working = self.enter_context(ExitStack())
-        self.commands = self._shell(self._sandbox, read_only)
-        """For the model's commands."""
+        self._work_shells = self.enter_context(ExitStack())
+        self.commands = self._open_shell(self._sandbox, read_only)
+        """The shell for the model's commands."""
 
     @cached_property
     def gates(self) -> Shell:
-        """They run the model's code, but as the user's own commands they keep the network."""
-        return self._shell(replace(self._sandbox, network=True), read_only=False)
+        """The shell for gates. They run the model's code, but keep the network as user commands."""
+        return self._open_shell(replace(self._sandbox, network=True), read_only=False)
 
     @cached_property
     def host(self) -> Shell:
-        """Outside the sandbox: for what the user has trusted, such as hooks."""
+        """The shell outside the sandbox, for what the user has trusted, such as hooks."""
         return self.enter_context(Shell(self._env))
 
-    def for_another_agent(self, own_places: Iterable[str]) -> Shell:
-        """It has to reach its provider, and to keep its login fresh."""
-        writable = (*self._sandbox.writable, *own_places)
-        return self._shell(replace(self._sandbox, network=True, writable=writable), self._read_only)
+    def for_another_agent(self, own_paths: Iterable[str]) -> Shell:
+        """Return a shell for an external worker, with the network and its own paths writable.
+
+        The worker has to reach its provider, and to refresh its login.
+        """
+        writable = (*self._sandbox.writable, *own_paths)
+        return self._open_shell(
+            replace(self._sandbox, network=True, writable=writable), self._read_only
+        )
 
     @cached_property
     def git_controls(self) -> set[Path]:
-        """What the file tools, which run outside the sandbox, have to keep off by themselves."""
+        """Git's hooks and config, which the file tools must avoid, as they are not sandboxed."""
         from pawl.workspace.sandbox.git_paths import controls
 
         granted = map(Path, self._sandbox.writable)
@@ -80,7 +87,7 @@ class Shells(ExitStack):
 
     @property
     def rules(self) -> str:
-        """What the model is told of the sandbox."""
+        """The description of the sandbox for the model's prompt."""
         if self._tier.name == "none":
             return ""
         writable = ["the workspace"] * (not self._read_only) + [
@@ -98,40 +105,44 @@ class Shells(ExitStack):
 
     def stop_the_work(self) -> None:
         """Kill whatever commands and gates have left running."""
-        self._working.close()
+        self._work_shells.close()
 
     def with_advice(self, verdict: Verdict) -> Verdict:
-        """If it is a failure, its remedy also names the flag for the last wall that was met."""
-        if not verdict.failure or not self._last_wall:
+        """Return the verdict, adding to a failure's remedy the flag that lifts the last denial."""
+        if not verdict.failure or not self._last_denial:
             return verdict
-        remedy = f"{verdict.failure.remedy} {self._last_wall.failure().remedy}"
+        remedy = f"{verdict.failure.remedy} {self._last_denial.failure().remedy}"
         return replace(verdict, failure=replace(verdict.failure, remedy=remedy))
 
-    def _shell(self, sandbox: Sandbox, read_only: bool) -> Shell:
+    def _open_shell(self, sandbox: Sandbox, read_only: bool) -> Shell:
         if self._tier.name == "none":
-            return self._working.enter_context(Shell(self._env))
+            return self._work_shells.enter_context(Shell(self._env))
 
         def policy() -> "Policy":
             from pawl.workspace.sandbox.policy import policy_for
 
             return policy_for(self._root, sandbox, self._env, read_only=read_only)
 
-        return self._working.enter_context(
-            ConfinedShell(self._env, self._tier.name, policy, self._notice)
+        return self._work_shells.enter_context(
+            ConfinedShell(self._env, self._tier.name, policy, self._record_fault)
         )
 
-    def _notice(self, wall: Fault) -> None:
-        if wall.row is catalog.SANDBOX_DENIED:
-            self._last_wall = wall
-        self._journal.emit(Noticed(wall.row.code, wall.evidence, wall.facts))
+    def _record_fault(self, fault: Fault) -> None:
+        if fault.row is catalog.SANDBOX_DENIED:
+            self._last_denial = fault
+        self._journal.emit(Noticed(fault.row.code, fault.evidence, fault.facts))
 
 
 def is_sandboxed(settings: Settings) -> bool:
+    """Return whether commands run in a sandbox with these settings on this machine."""
     return tier_for(settings.sandbox.mode).name != "none"
 
 
-def _check(sandbox: Sandbox) -> None:
-    """The policy is worked out late, but a mistake in it must show before anything is spent."""
+def _validate(sandbox: Sandbox) -> None:
+    """Validate the sandbox's settings.
+
+    The policy is computed late, but a mistake in it must show before anything is spent.
+    """
     for host in sandbox.allow_hosts:
         from pawl.workspace.sandbox.allowed_hosts import allowed_route
 

@@ -1,4 +1,4 @@
-"""Linux calls that Python does not wrap, and the giving up of privilege."""
+"""Make Linux system calls that Python does not wrap, and drop privileges."""
 
 import ctypes
 import os
@@ -25,6 +25,7 @@ Argument = int | str | bytes | ctypes.Array[ctypes.c_char] | None
 
 
 def call(name: str, *arguments: Argument) -> int:
+    """Make a system call by name and return its result. Raise `OSError` if it fails."""
     given = [_for_c(argument) for argument in arguments]
     if name in _NUMBERS:
         result: int = _libc.syscall(_for_c(_NUMBERS[name]), *given)
@@ -38,7 +39,10 @@ def call(name: str, *arguments: Argument) -> int:
 
 
 def drop_privileges() -> None:
-    """For good: with no new privileges, running a program gives none back, even to root."""
+    """Drop this process's capabilities, except a few that root keeps.
+
+    This is permanent: with no new privileges, running a program gives none back, even to root.
+    """
     header, held = struct.pack("Ii", _CAPABILITIES_V3, 0), ctypes.create_string_buffer(24)
     call("capget", header, held)
     kept = struct.unpack("6I", held)[1] & _KEPT_BY_ROOT if os.geteuid() == 0 else 0

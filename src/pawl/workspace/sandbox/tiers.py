@@ -1,4 +1,4 @@
-"""Finding the strongest sandbox that works on this machine."""
+"""Find the strongest kind of sandbox that works on this machine."""
 
 import os
 import sys
@@ -20,13 +20,16 @@ _WORKS = "works"
 
 
 class Tier(Struct, frozen=True):
+    """A kind of sandbox: `namespaces`, `landlock`, `sandbox-exec` or `none`."""
+
     name: str
     detail: str = ""
-    """Why it is not a stronger one."""
+    """The reason why no stronger tier is used."""
 
 
 @cache
 def tier_for(mode: str) -> Tier:
+    """Return the tier for a `sandbox.mode`. Raise a `Fault` if it names one that does not work."""
     if mode == "none":
         return Tier("none", "turned off")
     native = ("sandbox-exec",) if sys.platform == "darwin" else ("namespaces", "landlock")
@@ -42,28 +45,31 @@ def tier_for(mode: str) -> Tier:
 
 
 def forget() -> None:
-    """What was remembered has turned out wrong, so the next run must probe again."""
-    _record().unlink(missing_ok=True)
+    """Delete the cached result of the namespace probe, so that the next run probes again."""
+    _cache_file().unlink(missing_ok=True)
 
 
 def _probe_namespaces() -> str | None:
-    """A trial takes 10 ms, so a success is remembered. If that goes stale, no command runs."""
-    circumstances = _circumstances()
-    if text_of(_record()) == circumstances:
+    """Return why namespaces do not work, or None if they do.
+
+    A trial takes 10 ms, so a success is cached. If the cache goes stale, no command runs.
+    """
+    key = _cache_key()
+    if text_of(_cache_file()) == key:
         return None
     if not (obstacle := _try_namespaces()):
         with suppress(OSError):  # Then it is tried each time.
-            _record().parent.mkdir(parents=True, exist_ok=True)
-            _record().write_text(circumstances)
+            _cache_file().parent.mkdir(parents=True, exist_ok=True)
+            _cache_file().write_text(key)
     return obstacle
 
 
-def _record() -> Path:
+def _cache_file() -> Path:
     return cache_dir() / "namespaces-work"
 
 
-def _circumstances() -> str:
-    """What decides whether a process may have namespaces."""
+def _cache_key() -> str:
+    """Return the facts that decide whether this process may create namespaces."""
     status = text_of(Path("/proc/self/status")).splitlines()
     facts = [line for line in status if line.startswith(("Uid", "CapEff", "NoNewP", "Seccomp"))]
     facts += [
@@ -74,7 +80,10 @@ def _circumstances() -> str:
 
 
 def _try_namespaces() -> str | None:
-    """Try it in a child: a container or a security module may deny any one of the steps."""
+    """Create namespaces in a child process, and return the error if there is one.
+
+    A container or a security module may deny any one of the steps.
+    """
     from pawl.workspace.sandbox import namespaces
 
     reading, writing = os.pipe()
