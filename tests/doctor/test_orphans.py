@@ -13,8 +13,8 @@ from rig.project import wait_for
 STRANDING = """
 import sys
 from pawl.workspace.process import supervisor
-from pawl.workspace.process.shell import Link
-link = Link(supervisor.__file__)
+from pawl.workspace.process.shell import SupervisorProcess
+link = SupervisorProcess(supervisor.__file__)
 print(link._process.pid, flush=True)
 sys.stdin.read()
 """

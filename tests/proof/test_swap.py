@@ -9,7 +9,7 @@ from pawl.workspace.snapshots.swap import swapped, undo_swap
 KILLED = """
 import os, sys
 from pathlib import Path
-from pawl.workspace.snapshots.swap import swapped
+from pawl.workspace.snapshots.swap import swap_files
 
 def stage(folder):
     folder.mkdir()
@@ -17,7 +17,8 @@ def stage(folder):
         (folder / name).write_text("old\\n1\\n2\\n3\\n")
 
 root = Path(sys.argv[1])
-with swapped(root, ["plain", "merged", "clashing", "deleted", "a/created"], stage, root / "aside"):
+paths = ["plain", "merged", "clashing", "deleted", "a/created"]
+with swap_files(root, paths, stage, root / "aside"):
     os.kill(os.getpid(), 9)
 """
 NEW = "new\n1\n2\n3\n"

@@ -120,7 +120,7 @@ def test_what_a_power_cut_damaged_is_rebuilt(root, tmp_path, damaged, kept):
         cut(file, kept)
     snapshots = Snapshots(root, store)
     assert snapshots.take() == old
-    assert (snapshots.began_at(), snapshots.left_out()) == (began_at, ["big.db"])
+    assert (snapshots.began_at(), snapshots.list_left_out()) == (began_at, ["big.db"])
     for name in (".env", "notes", "staged"):
         (root / name).write_text("KEY=2" if name == ".env" else "changed")
     assert "KEY" not in snapshots.diff(old, snapshots.take())

@@ -1,4 +1,4 @@
-"""Reaching Temporal. Its SDK is an extra, so this is the module that may be asked about it."""
+"""Connect to Temporal. This module can be imported without its SDK, which is an optional extra."""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -11,13 +11,17 @@ if TYPE_CHECKING:
 
 
 def require_sdk() -> None:
+    """Raise a `Fault` if the Temporal SDK is not installed."""
     if not find_spec("temporalio"):
         evidence = "A fleet needs the Temporal SDK. Install pawl with its extra: pawl[fleet]"
         raise Fault(catalog.CONFIG_INVALID, evidence)
 
 
 async def connect(address: str) -> "Client":
-    """The namespace, TLS and the API key come from the SDK's own variables and profiles."""
+    """Return a client of the Temporal server at `address`.
+
+    The namespace, TLS and the API key come from the SDK's own variables and profiles.
+    """
     from temporalio.client import Client
     from temporalio.envconfig import ClientConfig
 

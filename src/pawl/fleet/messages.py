@@ -1,4 +1,7 @@
-"""All that Temporal gets to see: numbers, commits and short reasons."""
+"""The messages that pass through Temporal, which hold only numbers, commits and short reasons.
+
+Their field names are part of the wire format.
+"""
 
 from dataclasses import dataclass, field
 
@@ -8,7 +11,7 @@ ACTIVITY = "pawl-turn"
 
 @dataclass(frozen=True)
 class Setback:
-    """Why a task is not finished."""
+    """The reason why a turn ended before its task was finished."""
 
     code: str
     evidence: str
@@ -16,45 +19,52 @@ class Setback:
 
 @dataclass
 class Ledger:
+    """The totals of a job so far, which are also the result of its Temporal workflow."""
+
     charged: float = 0
-    """Dollars that were spent, or that a lost worker may have spent."""
+    """The dollars that were spent, or that a lost node may have spent."""
     turns: int = 0
     setback: Setback | None = None
-    """The first that a task was given up for."""
+    """The first setback that a task was given up for."""
 
 
 @dataclass
 class Order:
-    """What is left of a job."""
+    """The input of the Temporal workflow: a job's unfinished tasks and its limits."""
 
     job: str
     remote: str
     spec: str
     """The commit that holds the tasks and the settings."""
     waiting: list[int]
+    """The numbers of the tasks that have not been started."""
     at_once: int
     budget: float | None
     lost_after: float
+    """The seconds of silence after which a node counts as lost."""
     chained: bool
-    """Each task starts from the result of the one before, and a failure ends the job."""
+    """Whether each task starts from the result of the one before, and a failure ends the job."""
     ledger: Ledger = field(default_factory=Ledger)
 
 
 @dataclass(frozen=True)
 class Turn:
-    """One worker's go at one task."""
+    """The input of the Temporal activity: one node's turn at one task."""
 
     job: str
     remote: str
     spec: str
     task: int
     number: int
-    """Of two turns at a task, only the higher may push."""
+    """The turn's number in the job. Of two turns at a task, only the higher may push."""
     allowance: float | None
+    """The dollars that the turn may spend, or None if there is no budget."""
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """The result of a turn: what it spent, and whether its task passed or is unfinished."""
+
     spent: float
     passed: bool = False
     setback: Setback | None = None

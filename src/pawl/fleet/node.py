@@ -1,4 +1,4 @@
-"""`pawl worker`: taking turns from a queue, one at a time."""
+"""The node that `pawl worker` starts, which takes turns from a queue, one at a time."""
 
 import asyncio
 import os
@@ -23,43 +23,49 @@ from pawl.fleet.task_runner import KEPT, Perform, Shift
 from pawl.settings.paths import state_dir
 from pawl.settings.schema import Settings
 
-_SECONDS_BETWEEN_BEATS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 _TIME_TO_SAVE = timedelta(minutes=2)
 
 
 class Station:
+    """A process that runs the tasks that Temporal assigns to it."""
+
     def __init__(
-        self, settings: Settings, caller: Caller, perform: Perform, say: Callable[[str], None]
+        self, settings: Settings, caller: Caller, perform: Perform, log: Callable[[str], None]
     ) -> None:
         if settings.worktrees.copy:
-            evidence = "A worker has no worktrees.copy: the files would be saved to the remote."
+            evidence = "A node has no worktrees.copy: the files would be saved to the remote."
             raise Fault(catalog.CONFIG_INVALID, evidence)
-        self._settings, self._caller, self._say = settings, caller, say
+        self._settings, self._caller, self._log = settings, caller, log
         self._perform = perform
         self._turns = state_dir() / "turns"
 
     async def serve(self, address: str, queue: str) -> None:
-        """Until the caller's halt trips. The turn that is under way is saved and handed back."""
+        """Take turns from the queue until the caller's halt trips.
+
+        The turn that is then under way is saved and handed back.
+        """
         client = await connect(address)
         for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
             del os.environ[name]  # No task's command may inherit the fleet's own key.
-        worker = Worker(
+        temporal_worker = Worker(
             client,
             task_queue=queue,
             workflows=[Dispatch],
-            activities=[self.take],
+            activities=[self.run_turn],
             workflow_runner=UnsandboxedWorkflowRunner(),
             max_concurrent_activities=1,
             graceful_shutdown_timeout=_TIME_TO_SAVE,
         )
-        async with worker:
-            self._say(f"Waiting for tasks on the queue {queue} at {address}.")
+        async with temporal_worker:
+            self._log(f"Waiting for tasks on the queue {queue} at {address}.")
             while not self._caller.halt.fault:
-                await asyncio.sleep(_SECONDS_BETWEEN_BEATS)
+                await asyncio.sleep(_HEARTBEAT_SECONDS)
 
     @activity.defn(name=ACTIVITY)
-    async def take(self, turn: Turn) -> Receipt:
-        if fault := self._caller.halt.fault:  # It came just as this worker was told to stop.
+    async def run_turn(self, turn: Turn) -> Receipt:
+        """Run one turn in a thread, sending heartbeats to Temporal until it ends."""
+        if fault := self._caller.halt.fault:  # It came just as this node was told to stop.
             return Receipt(0, setback=Setback(fault.row.code, fault.evidence))
         lost = Fault(catalog.TASK_LOST, "The job no longer waits for this turn.")
         with (
@@ -68,26 +74,28 @@ class Station:
             self._caller.halt.within(None, lost) as halt,
         ):
             folder = Path(scratch).resolve()
-            # The run's home is the remote. A submitter on this machine has its own copy.
+            # The run is stored on the remote. A submitter on this machine has its own copy.
             os.environ["PAWL_STATE_DIR"] = str(state)
-            shift = Shift(
+            runner = Shift(
                 turn, self._settings, replace(self._caller, halt=halt), self._perform, folder
             )
-            working = asyncio.create_task(asyncio.to_thread(shift.work))
+            working = asyncio.create_task(asyncio.to_thread(runner.work))
             while not working.done():
-                activity.heartbeat({"steps": shift.state.tool_steps, "usd": shift.state.spend.usd})
+                activity.heartbeat(
+                    {"steps": runner.state.tool_steps, "usd": runner.state.spend.usd}
+                )
                 try:
-                    await asyncio.wait([working], timeout=_SECONDS_BETWEEN_BEATS)
+                    await asyncio.wait([working], timeout=_HEARTBEAT_SECONDS)
                 except asyncio.CancelledError:  # The thread has to end before its folder goes.
                     halt.trip(lost)
-        receipt = working.result()
-        self._say(f"Job {turn.job}, task {turn.task}: {_ending(receipt)}")
-        return receipt
+        result = working.result()
+        self._log(f"Job {turn.job}, task {turn.task}: {_describe_result(result)}")
+        return result
 
 
 @contextmanager
 def _state_folder(parent: Path) -> Iterator[Path]:
-    """Give a turn a state folder, of which only the copies of uncommitted work outlast it."""
+    """Yield a state folder for a turn. Afterwards, only the copies of uncommitted work remain."""
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = Path(mkdtemp(prefix="turn-", dir=parent)).resolve()
     try:
@@ -108,7 +116,7 @@ def _remove_all_but(path: Path, spared: list[Path]) -> None:
             path.unlink()
 
 
-def _ending(receipt: Receipt) -> str:
-    if setback := receipt.setback:
+def _describe_result(result: Receipt) -> str:
+    if setback := result.setback:
         return f"handed back [{setback.code}] {setback.evidence}"
-    return "passed" if receipt.passed else "failed"
+    return "passed" if result.passed else "failed"

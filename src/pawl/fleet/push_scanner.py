@@ -1,4 +1,4 @@
-"""What may not leave a worker: secrets, and files that git ignores."""
+"""Keep secrets, and files that git ignores, out of what a node pushes."""
 
 import zlib
 from pathlib import Path
@@ -12,35 +12,47 @@ _MAX_OBJECT_BYTES = 16 << 20
 
 
 class Customs:
+    """Scans snapshots and commits for secrets and ignored files before they are pushed."""
+
     def __init__(self, secrets: Secrets, settings: Settings) -> None:
         self.secrets, self._rules = secrets, settings.secrets
-        self._cleared: set[Path] = set()
+        self._clean_objects: set[Path] = set()
 
     def clears(self, store: Path) -> bool:
-        """Every object counts, since a store keeps what the files no longer hold."""
+        """Return whether a snapshot store may be pushed.
+
+        Every object is scanned, since a store keeps what the files no longer hold.
+        """
         if any(store.glob("*.ignored")) or any(store.glob("objects/pack/*.pack")):
             return False
-        for file in set(store.glob("objects/??/[0-9a-f]*")) - self._cleared:
+        for file in set(store.glob("objects/??/[0-9a-f]*")) - self._clean_objects:
             stream = zlib.decompressobj()
             with file.open("rb") as source:
                 data = stream.decompress(source.read(_MAX_OBJECT_BYTES), _MAX_OBJECT_BYTES)
             text = data.partition(b"\0")[2].decode(errors="replace")
-            # An object that is too large to check, or is damaged, stays on the worker.
-            if not stream.eof or self._leaks("@@ -0,0 +1 @@\n+" + text.replace("\n", "\n+")):
+            # An object that is too large to check, or is damaged, stays on the node.
+            if not stream.eof or self._paths_with_secrets(
+                "@@ -0,0 +1 @@\n+" + text.replace("\n", "\n+")
+            ):
                 return False
-            self._cleared.add(file)
+            self._clean_objects.add(file)
         return True
 
     def stopped(self, git: Git, start: str, end: str) -> list[str]:
-        """The paths at fault in any commit between the two, even if a later one mends them."""
+        """Return the paths that are ignored or hold a secret in any commit of `start..end`.
+
+        A path counts even if a later commit fixes it.
+        """
         paths: set[str] = set()
         for commit in git.line("rev-list", f"{start}..{end}").split():
             show = ("diff-tree", "-r", "-m", "--root", "--no-commit-id", commit)
-            paths |= self._leaks(git.run(*show, "-p", "-U0", "--text").decode(errors="replace"))
+            paths |= self._paths_with_secrets(
+                git.run(*show, "-p", "-U0", "--text").decode(errors="replace")
+            )
             added = git.run(*show, "-z", "--name-only", "--diff-filter=A")
             ignored = git.attempt("check-ignore", "--no-index", "-z", "--stdin", stdin=added)
             paths.update(split_names(ignored.stdout))
         return sorted(paths)
 
-    def _leaks(self, diff: str) -> set[str]:
+    def _paths_with_secrets(self, diff: str) -> set[str]:
         return {each.path for each in scan(diff, self.secrets.redactor.placeholders, self._rules)}

@@ -20,10 +20,11 @@ _AUTHOR = {
 
 
 class Saved(Struct, frozen=True):
-    """Where a task stands. It lies beside a copy of the run's folder."""
+    """The state of a task, which is saved on the remote with a copy of its run's folder."""
 
     turn: int
     worker: str
+    """The host name and process id of the node that saved it."""
     start: str
     """The commit that the task began on."""
     run_id: str = ""
@@ -35,22 +36,24 @@ class Saved(Struct, frozen=True):
     verified: bool = False
     failure: Failure | None = None
     commit: str = ""
-    """That of the result branch."""
+    """The commit of the result branch."""
     tests_changed: tuple[str, ...] = ()
     kept: str = ""
-    """The folder on the worker that holds work which is in no commit."""
+    """The folder on the node that holds work which is in no commit."""
 
 
 def branch_of(job: str, task: int) -> str:
+    """Return the name of the branch that holds a task's result."""
     return f"pawl/{job}/{task}"
 
 
 def saved_ref(job: str, task: int | str) -> str:
+    """Return the name of the ref that holds a task's saved state."""
     return f"refs/pawl/{job}/tasks/{task}"
 
 
 class Depot:
-    """A bare repository of our own, out of any model's reach."""
+    """Reads and writes a job's commits in a private bare repository that no model can reach."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -58,10 +61,11 @@ class Depot:
         self.git.run("init", "-q", "--bare", "--template=")
 
     def fetch(self, remote: str, *refs: str) -> None:
+        """Fetch these refs or commits from a remote."""
         self.git.run("fetch", "-q", "--no-tags", "--no-auto-gc", "--", remote, *refs)
 
     def tips(self, remote: str, ref: str) -> dict[str, str]:
-        """Fetch the refs that match, and give their commits."""
+        """Fetch the refs that match `ref`, and return the commit of each."""
         if not self.git.run("ls-remote", "--", remote, ref):
             return {}
         self.fetch(remote, f"+{ref}:{ref}")
@@ -69,34 +73,43 @@ class Depot:
         return dict(line.split() for line in listing.splitlines())
 
     def pack(self, note: Spec | Saved, folder: Path | None = None, *parts: str) -> str:
-        """A commit of the note and those parts of a folder. It has no parent to be fetched too."""
+        """Commit `note` and these parts of a folder, and return the commit.
+
+        It has no parent, so fetching it fetches no history.
+        """
         (self.git.folder / "index").unlink(missing_ok=True)
         if folder:
             paths = (path for part in parts for path in _files(folder / part))
             names = join_names(str(path.relative_to(folder)) for path in paths)
-            self._in(folder).run("update-index", "--add", "--remove", "-z", "--stdin", stdin=names)
+            self._git_in(folder).run(
+                "update-index", "--add", "--remove", "-z", "--stdin", stdin=names
+            )
         blob = self.git.run("hash-object", "-w", "--stdin", stdin=msgspec.json.encode(note))
         self.git.run("update-index", "--add", "--cacheinfo", f"100644,{blob.decode()[:-1]},{_NOTE}")
         return self.git.line("commit-tree", "--no-gpg-sign", "-mpawl", self.git.line("write-tree"))
 
     def unpack(self, commit: str, run_folder: Path) -> None:
+        """Write the files of a commit into a run's folder."""
         run_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._in(run_folder).run("read-tree", commit)
-        self._in(run_folder).run("checkout-index", "--all", "--force")
+        self._git_in(run_folder).run("read-tree", commit)
+        self._git_in(run_folder).run("checkout-index", "--all", "--force")
 
     def spec(self, commit: str) -> Spec:
+        """Return the job's spec that a commit holds."""
         return msgspec.json.decode(self.read(commit, _NOTE), type=Spec)
 
     def saved(self, commit: str) -> Saved:
+        """Return the task's state that a commit holds."""
         saved = msgspec.json.decode(self.read(commit, _NOTE), type=Saved)
         if not re.fullmatch(r"[\w-]*", saved.run_id):
             raise Fault(catalog.REMOTE_FAILED, f"A saved task names no run: {saved.run_id!r}")
         return saved
 
     def read(self, commit: str, name: str) -> bytes:
+        """Return the content of a file in a commit."""
         return self.git.run("cat-file", "blob", f"{commit}:{name}")
 
-    def _in(self, folder: Path) -> Git:
+    def _git_in(self, folder: Path) -> Git:
         verbatim = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
         env = {**self.git.env, **verbatim, "GIT_WORK_TREE": str(folder)}
         return Git(folder, env, self.git.failure)

@@ -1,4 +1,4 @@
-"""Bringing home what the workers have saved: a stage and a journal for each task."""
+"""Fetch what the nodes have saved, and record a stage and a journal for each task."""
 
 from pawl.engine.run import Run
 from pawl.failures import catalog
@@ -11,8 +11,10 @@ from pawl.workspace.files import write_atomically
 
 
 class Collector:
+    """Copies the state of each task from the remote into the submitter's run."""
+
     def __init__(self, run: Run, spec: Spec, remote: str) -> None:
-        self.depot = Depot(run.folder / "depot")
+        self.store = Depot(run.folder / "depot")
         self.finished: dict[int, Saved] = {}
         self.last_turn = 0
         self._run, self._spec, self._remote = run, spec, remote
@@ -23,25 +25,27 @@ class Collector:
 
     @property
     def waiting(self) -> list[int]:
+        """The numbers of the unfinished tasks. It is empty once a slice of a plan has failed."""
         if self._spec.plan and any(saved.failure for saved in self.finished.values()):
             return []
         return [number for number in self._tasks if number not in self.finished]
 
     def collect(self) -> None:
+        """Fetch the saved state of the unfinished tasks, and record what is new."""
         for remote in {self._tasks[number].remote or self._remote for number in self.waiting}:
-            for ref, commit in self.depot.tips(remote, saved_ref(self._run.id, "*")).items():
+            for ref, commit in self.store.tips(remote, saved_ref(self._run.id, "*")).items():
                 if commit not in self._seen:
                     self._seen.add(commit)
-                    self._take_in(int(ref.rpartition("/")[2]), commit)
+                    self._record_task(int(ref.rpartition("/")[2]), commit)
 
     def book(self, name: str, total: float, estimated: bool = False) -> None:
-        """Bring the spend under `name` up to `total`."""
+        """Record enough spend under `name` to bring it up to `total`."""
         more = total - self._run.state.spend.by_attempt[name]
         if more > 1e-9:
             self._run.journal.within(name).emit(SpentElsewhere(more, estimated))
 
-    def _take_in(self, number: int, commit: str) -> None:
-        run, saved, name = self._run, self.depot.saved(commit), f"task-{number}"
+    def _record_task(self, number: int, commit: str) -> None:
+        run, saved, name = self._run, self.store.saved(commit), f"task-{number}"
         title = self._spec.title(self._tasks[number])
         facts: Facts = {"worker": saved.worker, "run_id": saved.run_id, "steps": saved.steps}
         if saved.run_id:
@@ -53,7 +57,7 @@ class Collector:
             facts |= {"branch": branch_of(run.id, number), "commit": saved.commit}
             if saved.kept:
                 facts["kept"] = saved.kept
-                where = f"on the worker {saved.worker}, in {saved.kept}"
+                where = f"on the node {saved.worker}, in {saved.kept}"
                 evidence = f"Task {number} wrote files that are in no commit. They are {where}"
                 run.journal.notice(Fault(catalog.COPY_KEPT, evidence))
             run.report(name, "task", title, Verdict(failure=saved.failure), **facts)
@@ -61,7 +65,10 @@ class Collector:
             run.stage(name, "task", "running", title, **facts)
 
     def _copy_journal(self, run_id: str, commit: str, number: int) -> None:
-        """The remote chose the id, so it may name only a new folder or this task's own."""
+        """Copy a task's journal into the folder of its run on this machine.
+
+        The remote chose the id, so it may name only a new folder or this task's own.
+        """
         folder, mark = runs.folder_of(run_id), runs.fetched_mark(run_id)
         owner = branch_of(self._run.id, number).encode()
         is_mark_lost = mark.exists() and not mark.read_bytes().strip(b"\0")  # By a power cut.
@@ -70,4 +77,4 @@ class Collector:
             write_atomically(mark, owner)
         if not mark.exists() or mark.read_bytes() != owner:
             raise Fault(catalog.REMOTE_FAILED, f"Task {number} names another's run: {run_id}")
-        write_atomically(runs.journal_of(run_id), self.depot.read(commit, "journal.jsonl"))
+        write_atomically(runs.journal_of(run_id), self.store.read(commit, "journal.jsonl"))

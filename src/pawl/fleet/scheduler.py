@@ -1,4 +1,4 @@
-"""The Temporal workflow: it hands out turns, and the one budget with them."""
+"""The Temporal workflow that assigns turns to nodes, each with a share of the job's budget."""
 
 import asyncio
 from datetime import timedelta
@@ -10,104 +10,118 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 from pawl.failures import catalog
 from pawl.fleet.messages import ACTIVITY, WORKFLOW, Ledger, Order, Receipt, Setback, Turn
 
-_SHARES_PER_LANE = 4
-"""A lost worker forfeits its whole allowance, so most of the money is held back."""
+_MAX_SETBACKS = 4
+_TURN_TIMEOUT = timedelta(days=30)
+_SHARES_PER_SLOT = 4
+"""A lost node is charged its whole allowance, so most of the budget is held back."""
 
 
 class Purse:
-    """With no budget, every allowance is None."""
+    """Divides a job's budget into allowances for turns. With no budget, each allowance is None."""
 
-    def __init__(self, budget: float | None, ledger: Ledger) -> None:
-        self._budget, self._ledger = budget, ledger
-        self._out: list[float] = []
+    def __init__(self, budget: float | None, totals: Ledger) -> None:
+        self._budget, self._totals = budget, totals
+        self._reserved: list[float] = []
 
     @property
     def _free(self) -> float:
-        return max((self._budget or 0) - self._ledger.charged - sum(self._out), 0)
+        return max((self._budget or 0) - self._totals.charged - sum(self._reserved), 0)
 
     def can_grant(self, least: float) -> bool:
-        """If not, it is worth waiting for what the others give back."""
-        return not self._out or self._free > least
+        """Return whether to grant now, rather than wait for what other turns give back."""
+        return not self._reserved or self._free > least
 
-    def grant(self, least: float, lanes: int) -> float | None:
+    def grant(self, least: float, slots: int) -> float | None:
+        """Reserve and return an allowance: a share of the free budget, or `least` if that is more.
+
+        It never exceeds what is free. `slots` is the number of tasks that run at once.
+        """
         if self._budget is None:
             return None
-        share = self._free / (_SHARES_PER_LANE * lanes)
-        self._out.append(min(max(share, least), self._free))
-        return self._out[-1]
+        share = self._free / (_SHARES_PER_SLOT * slots)
+        self._reserved.append(min(max(share, least), self._free))
+        return self._reserved[-1]
 
     def is_all(self, allowance: float | None) -> bool:
-        """No later allowance could be larger than this one, which was just granted."""
-        return self._out == [allowance] and self._free < 1e-9
+        """Return whether no later allowance could exceed this one, which was just granted."""
+        return self._reserved == [allowance] and self._free < 1e-9
 
     def settle(self, allowance: float | None, spent: float) -> None:
+        """Release an allowance, and charge what its turn spent."""
         if allowance is not None:
-            self._out.remove(allowance)
-        self._ledger.charged += spent
-
-
-_MOST_SETBACKS = 4
-_LONGEST_TURN = timedelta(days=30)
+            self._reserved.remove(allowance)
+        self._totals.charged += spent
 
 
 @workflow.defn(name=WORKFLOW)
 class Dispatch:
+    """The Temporal workflow that runs a job's tasks, several at once."""
+
     @workflow.init
-    def __init__(self, order: Order) -> None:
-        self._order, self._ledger = order, order.ledger
-        self._purse = Purse(order.budget, order.ledger)
-        self._lanes = min(order.at_once, len(order.waiting))
+    def __init__(self, submission: Order) -> None:
+        self._submission, self._totals = submission, submission.ledger
+        self._allocator = Purse(submission.budget, submission.ledger)
+        self._slots = min(submission.at_once, len(submission.waiting))
 
     @workflow.run
-    async def run(self, order: Order) -> Ledger:
-        await asyncio.gather(*(self._lane() for _ in range(self._lanes)))
-        if order.waiting:
-            workflow.continue_as_new(order)
-        return self._ledger
+    async def run(self, submission: Order) -> Ledger:
+        """Run the waiting tasks and return the totals. Continue as new if the history is long."""
+        await asyncio.gather(*(self._run_slot() for _ in range(self._slots)))
+        if submission.waiting:
+            workflow.continue_as_new(submission)
+        return self._totals
 
-    async def _lane(self) -> None:
-        waiting = self._order.waiting
+    async def _run_slot(self) -> None:
+        """Run waiting tasks, one after another."""
+        waiting = self._submission.waiting
         while waiting:
-            receipt = await self._see_through(waiting.pop(0))
-            self._ledger.setback = self._ledger.setback or receipt.setback
-            if _ran_dry(receipt) or (self._order.chained and not receipt.passed):
+            result = await self._run_task(waiting.pop(0))
+            self._totals.setback = self._totals.setback or result.setback
+            if _is_over_budget(result) or (self._submission.chained and not result.passed):
                 waiting.clear()
             if workflow.info().is_continue_as_new_suggested():
                 break
-        self._lanes -= 1
+        self._slots -= 1
 
-    async def _see_through(self, task: int) -> Receipt:
-        """Turns follow each other until the task has a result, or is given up."""
+    async def _run_task(self, task: int) -> Receipt:
+        """Run turns at a task until it has a result or is given up."""
         setbacks, least = 0, 0.0
         while True:
-            allowance = await self._allowance(least)
-            is_all = self._purse.is_all(allowance)
-            receipt = await self._turn(task, allowance)
-            self._purse.settle(allowance, receipt.spent)
-            if allowance is not None and _ran_dry(receipt):
+            allowance = await self._wait_for_allowance(least)
+            is_all = self._allocator.is_all(allowance)
+            result = await self._run_turn(task, allowance)
+            self._allocator.settle(allowance, result.spent)
+            if allowance is not None and _is_over_budget(result):
                 if is_all:
-                    return receipt
+                    return result
                 least = 2 * allowance
-            elif receipt.setback and (setbacks := setbacks + 1) < _MOST_SETBACKS:
+            elif result.setback and (setbacks := setbacks + 1) < _MAX_SETBACKS:
                 await workflow.sleep(setbacks)
             else:
-                return receipt
+                return result
 
-    async def _allowance(self, least: float) -> float | None:
-        while not self._purse.can_grant(least):  # Another lane may wake first, and take the money.
-            await workflow.wait_condition(lambda: self._purse.can_grant(least))
-        return self._purse.grant(least, self._lanes)
+    async def _wait_for_allowance(self, least: float) -> float | None:
+        while not self._allocator.can_grant(least):  # Another slot may wake first and take it.
+            await workflow.wait_condition(lambda: self._allocator.can_grant(least))
+        return self._allocator.grant(least, self._slots)
 
-    async def _turn(self, task: int, allowance: float | None) -> Receipt:
-        order = self._order
-        self._ledger.turns += 1
+    async def _run_turn(self, task: int, allowance: float | None) -> Receipt:
+        submission = self._submission
+        self._totals.turns += 1
         try:
-            receipt: Receipt = await workflow.execute_activity(
+            result: Receipt = await workflow.execute_activity(
                 ACTIVITY,
-                Turn(order.job, order.remote, order.spec, task, self._ledger.turns, allowance),
+                Turn(
+                    submission.job,
+                    submission.remote,
+                    submission.spec,
+                    task,
+                    self._totals.turns,
+                    allowance,
+                ),
                 result_type=Receipt,
-                start_to_close_timeout=_LONGEST_TURN,
-                heartbeat_timeout=timedelta(seconds=order.lost_after),
+                start_to_close_timeout=_TURN_TIMEOUT,
+                heartbeat_timeout=timedelta(seconds=submission.lost_after),
                 # A retry by the server would spend the same allowance again.
                 retry_policy=RetryPolicy(maximum_attempts=1),
             )
@@ -116,8 +130,8 @@ class Dispatch:
                 raise
             lost = Setback(catalog.TASK_LOST.code, f"Task {task}: {error.cause}")
             return Receipt(allowance or 0, setback=lost)
-        return receipt
+        return result
 
 
-def _ran_dry(receipt: Receipt) -> bool:
-    return bool(receipt.setback and receipt.setback.code == catalog.BUDGET_EXCEEDED.code)
+def _is_over_budget(result: Receipt) -> bool:
+    return bool(result.setback and result.setback.code == catalog.BUDGET_EXCEEDED.code)

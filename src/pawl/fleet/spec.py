@@ -1,4 +1,4 @@
-"""What a job asks of its workers, and which of the submitter's settings go with it."""
+"""What a job asks of its nodes, and which of the submitter's settings are sent with it."""
 
 from collections.abc import Callable, Iterator
 from operator import attrgetter
@@ -18,7 +18,7 @@ from pawl.workflows.plans.run_slice import SliceRun
 from pawl.workflows.plans.workflow import RunPlan
 from pawl.workflows.single import Single
 
-_TRAVELLING = (
+_FORWARDED = (
     *("agents.", "auto_review.", "checkpoints.", "context.", "evaluation.", "guardrails."),
     *("language", "quorum.", "run.gate_rounds", "run.max_steps", "workspace.allow_delete"),
     *("llm.model", "llm.fallback", "llm.max_output_tokens", "llm.reasoning_effort"),
@@ -28,7 +28,7 @@ _TRAVELLING = (
     *("plans.escalation", "plans.gate_timeout", "plans.max_retries", "plans.slice_timeout"),
     *("worktrees.setup", "worktrees.timeout"),
 )
-_ADDING = ("guardrails.", "commands.blocked_patterns")
+_APPENDED = ("guardrails.", "commands.blocked_patterns")
 _STRICTER: dict[str, Callable[..., Any]] = {
     "commands.allowed_only": max,
     "commands.enabled": min,
@@ -40,21 +40,23 @@ _STRICTER: dict[str, Callable[..., Any]] = {
     "guardrails.require_test_after_edit": max,
     "workspace.allow_delete": min,
 }
-_FOR_THE_SUBMITTER = (
+_SUBMITTER_ONLY = (
     *("costs.budget_usd", "logging.", "parallel.", "report.", "sessions.", "workspace.root"),
 )
 
 
 class Task(Struct, frozen=True, forbid_unknown_fields=True):
+    """One task of a job, and the repository and commit that it starts from."""
+
     task: str
     remote: str = ""
-    """Empty for the job's own."""
+    """The task's git remote. Empty means that of the job."""
     commit: str = ""
-    """Or a branch or a tag. Empty for the submitter's commit, or another remote's HEAD."""
+    """A commit, branch or tag. Empty means the submitter's commit, or another remote's HEAD."""
 
 
 class _OneSlice(RunPlan, frozen=True):
-    """A plan of which one slice runs. The job's last task also answers for the earlier gates."""
+    """A plan of which one slice runs. The job's last task also reruns the earlier gates."""
 
     passed: tuple[str, ...] | None = None
     """For the last task, the slices that the job's other tasks have done."""
@@ -70,16 +72,19 @@ class _OneSlice(RunPlan, frozen=True):
 
 
 class Spec(Struct, frozen=True):
+    """The description of a job that nodes read: its tasks, gates and settings."""
+
     tasks: tuple[Task, ...]
     agent: str = "build"
     checks: tuple[str, ...] = ()
     plan: RunPlan | None = None
-    """If there is one, each task is the id of a slice."""
+    """The plan, if the job runs one. Each task is then the id of a slice."""
     folder: str = ""
-    """The workspace's place in the job's own repository."""
+    """The path of the workspace within the job's own repository."""
     settings: dict[str, Any] = {}
 
     def workflow(self, task: Task) -> Workflow:
+        """Return the workflow that a node runs for this task."""
         if not self.plan:
             return Single(task.task, self.agent, self.checks)
         others = (part.id for part in self.plan.plan.slices if part.id != task.task)
@@ -89,57 +94,71 @@ class Spec(Struct, frozen=True):
         return _OneSlice(**msgspec.structs.asdict(plan), passed=passed)
 
     def title(self, task: Task) -> str:
+        """Return the title of a task, for reports and commits."""
         titles = {part.id: part.title for part in self.plan.plan.slices} if self.plan else {}
         return f"Slice {task.task}: {titles[task.task]}" if titles else task.task
 
-    def over(self, own: Settings) -> Settings:
-        """A worker's settings for this job. Its own guardrails can only grow stricter."""
+    def over(self, node_settings: Settings) -> Settings:
+        """Apply the job's settings over a node's, whose guardrails can only grow stricter."""
         given = {
-            key + "+" * (key.startswith(_ADDING) and isinstance(value, list)): value
+            key + "+" * (key.startswith(_APPENDED) and isinstance(value, list)): value
             for key, value in self.settings.items()
-            if _travels(key) and not isinstance(value, dict)  # A table could hold any key.
+            if _is_forwarded(key) and not isinstance(value, dict)  # A table could hold any key.
         }
         for key, stricter in _STRICTER.items():
-            if given.get(key) is not None and (mine := attrgetter(key)(own)) is not None:
-                given[key] = stricter(given[key], mine)
-        return amend(own, given | dict(_narrowed_tools(given, own)))
+            if (
+                given.get(key) is not None
+                and (node_value := attrgetter(key)(node_settings)) is not None
+            ):
+                given[key] = stricter(given[key], node_value)
+        return amend(node_settings, given | dict(_narrow_tools(given, node_settings)))
 
 
-def _narrowed_tools(given: dict[str, Any], own: Settings) -> Iterator[tuple[str, list[str]]]:
-    """An agent that the worker does not know is held to the tools of its `build`."""
+def _narrow_tools(
+    given: dict[str, Any], node_settings: Settings
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield the job's lists of allowed tools, narrowed to those that the node allows.
+
+    An agent that the node does not know is limited to the tools of its `build` agent.
+    """
     for name in {key.split(".")[1] for key in given if key.startswith("agents.")}:
-        mine = own.agents.get(name if name in {*own.agents, *BUILT_IN} else "build")
-        if mine and (allowed := mine.allowed_tools):
+        node_value = node_settings.agents.get(
+            name if name in {*node_settings.agents, *BUILT_IN} else "build"
+        )
+        if node_value and (allowed := node_value.allowed_tools):
             key = f"agents.{name}.allowed_tools"
             if not (tools := [tool for tool in given.get(key) or allowed if tool in allowed]):
-                raise Fault(catalog.CONFIG_INVALID, f"{key}: this worker allows none of them.")
+                raise Fault(catalog.CONFIG_INVALID, f"{key}: this node allows none of them.")
             yield key, tools
 
 
 def travelling(settings: Settings) -> dict[str, Any]:
-    return {key: value for key, value in _chosen(settings) if _travels(key)}
+    """Return the settings that differ from the defaults and are sent to the nodes."""
+    return {key: value for key, value in _changed_settings(settings) if _is_forwarded(key)}
 
 
 def staying(settings: Settings) -> list[str]:
-    """The keys that were set, and that only a worker may set for itself."""
-    keys = (key for key, _ in _chosen(settings))
-    return [key for key in keys if not _travels(key) and not key.startswith(_FOR_THE_SUBMITTER)]
+    """Return the keys that were set, but that only a node may set for itself."""
+    keys = (key for key, _ in _changed_settings(settings))
+    return [key for key in keys if not _is_forwarded(key) and not key.startswith(_SUBMITTER_ONLY)]
 
 
-def _travels(key: str) -> bool:
-    return key.startswith(_TRAVELLING) and not key.endswith(".confirm_mode")
+def _is_forwarded(key: str) -> bool:
+    return key.startswith(_FORWARDED) and not key.endswith(".confirm_mode")
 
 
-def _chosen(settings: Settings) -> Iterator[tuple[str, Any]]:
-    usual = amend(Settings(), {})
-    return _differences(*(msgspec.json.decode(msgspec.json.encode(s)) for s in (settings, usual)))
+def _changed_settings(settings: Settings) -> Iterator[tuple[str, Any]]:
+    defaults = amend(Settings(), {})
+    return _differences(
+        *(msgspec.json.decode(msgspec.json.encode(s)) for s in (settings, defaults))
+    )
 
 
 def _differences(
-    values: dict[str, Any], usual: dict[str, Any], prefix: str = ""
+    values: dict[str, Any], defaults: dict[str, Any], prefix: str = ""
 ) -> Iterator[tuple[str, Any]]:
     for name, value in values.items():
         if isinstance(value, dict):
-            yield from _differences(value, usual.get(name) or {}, f"{prefix}{name}.")
-        elif value != usual.get(name):
+            yield from _differences(value, defaults.get(name) or {}, f"{prefix}{name}.")
+        elif value != defaults.get(name):
             yield prefix + name, value

@@ -1,4 +1,4 @@
-"""Handing an order to Temporal, and waiting for its ledger."""
+"""Submit a job to Temporal, and wait for its totals."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,34 +15,40 @@ from pawl.fleet.client import connect
 from pawl.fleet.messages import Ledger, Order
 from pawl.fleet.scheduler import Dispatch
 
-_SECONDS_BETWEEN_LOOKS = 1
-_FOR_GOOD = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
+_POLL_SECONDS = 1
+_PERMANENT_ERRORS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
 
 
-async def hand_in(address: str, queue: str, name: str, order: Order) -> None:
+async def hand_in(address: str, queue: str, name: str, submission: Order) -> None:
+    """Start the job's Temporal workflow under this name, unless it has been started already."""
     client = await connect(address)
     once = WorkflowIDReusePolicy.REJECT_DUPLICATE
     try:
-        with suppress(WorkflowAlreadyStartedError):  # Just before a kill.
+        with suppress(WorkflowAlreadyStartedError):  # It was started just before a kill.
             await client.start_workflow(
-                Dispatch.run, order, id=name, task_queue=queue, id_reuse_policy=once
+                Dispatch.run, submission, id=name, task_queue=queue, id_reuse_policy=once
             )
     except RPCError as error:
         raise Fault(catalog.FLEET_UNAVAILABLE, f"{address} refused the job: {error}") from error
 
 
-async def follow(address: str, name: str, look: Callable[[], None]) -> Ledger | None:
-    """`look` is called every so often, and may raise to stop the waiting."""
+async def follow(address: str, name: str, poll: Callable[[], None]) -> Ledger | None:
+    """Wait for the job to end, and return its totals, or None if Temporal has forgotten it.
+
+    `poll` is called every second, and may raise to stop the waiting.
+    """
     client = await connect(address)
-    ending = asyncio.create_task(_ledger(client.get_workflow_handle_for(Dispatch.run, name)))
-    while not ending.done():
-        await asyncio.wait([ending], timeout=_SECONDS_BETWEEN_LOOKS)
-        look()
-    return ending.result()
+    totals = asyncio.create_task(
+        _wait_for_totals(client.get_workflow_handle_for(Dispatch.run, name))
+    )
+    while not totals.done():
+        await asyncio.wait([totals], timeout=_POLL_SECONDS)
+        poll()
+    return totals.result()
 
 
-async def _ledger(job: WorkflowHandle[Dispatch, Ledger]) -> Ledger | None:
-    """An outage of the server is ridden out. None if it has forgotten the job."""
+async def _wait_for_totals(job: WorkflowHandle[Dispatch, Ledger]) -> Ledger | None:
+    """Wait for the job's totals, through any outage of the server. None if it is forgotten."""
     while True:
         try:
             return await job.result()
@@ -51,6 +57,6 @@ async def _ledger(job: WorkflowHandle[Dispatch, Ledger]) -> Ledger | None:
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
                 return None
-            if error.status in _FOR_GOOD:
+            if error.status in _PERMANENT_ERRORS:
                 raise Fault(catalog.FLEET_UNAVAILABLE, f"{job.id}: {error}") from error
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(_POLL_SECONDS)

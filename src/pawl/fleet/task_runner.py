@@ -1,4 +1,4 @@
-"""A turn at a task: an ordinary run in a fresh clone, saved to the remote step by step."""
+"""Run one turn at a task: an ordinary run in a fresh clone, saved to the remote step by step."""
 
 import os
 import socket
@@ -45,40 +45,48 @@ from pawl.workspace.git.command import Git
 from pawl.workspace.snapshots.store import Snapshots
 
 KEPT = "kept"
+"""The folder, in a run's folder, for copies of work that is in no commit."""
 _EVIDENCE_CHARACTERS = 500
-_FOR_A_RESUME = ("outputs", "snapshots/objects")
+_RESUME_FOLDERS = ("outputs", "snapshots/objects")
 
 
 Perform = Callable[[Workflow, Settings, Caller, str | None], Result]
-"""Starts a workflow, or resumes the run with the given id."""
+"""A function that starts a workflow, or resumes the run with the given id."""
 
 
 class Shift(Observer):
-    """Every push is on condition that the saved ref is as this turn left it.
+    """Runs one turn at a task on a node, and pushes its progress and its result.
 
-    So once another turn has claimed the task, this one can neither save nor give a result.
+    Every push is on condition that the saved ref is as this turn left it. So once another turn has
+    claimed the task, this one can neither save nor give a result.
     """
 
     def __init__(
-        self, turn: Turn, own: Settings, caller: Caller, perform: Perform, folder: Path
+        self, turn: Turn, node_settings: Settings, caller: Caller, perform: Perform, folder: Path
     ) -> None:
         self._perform_workflow = perform
         self.state = RunState()
-        self._turn, self._own, self._caller, self._folder = turn, own, caller, folder
+        self._turn, self._node_settings, self._caller, self._folder = (
+            turn,
+            node_settings,
+            caller,
+            folder,
+        )
         self._ref = saved_ref(turn.job, turn.task)
         self._saved = Saved(turn.number, "", "")
         self._spent_before = 0.0
         self._is_committed = False
 
     def work(self) -> Receipt:
-        with keeping_secrets(self._own, self._caller.keys) as secrets:
-            return self._receipt(secrets.redactor)
+        """Run the turn, and return its result. An error becomes a setback in that result."""
+        with keeping_secrets(self._node_settings, self._caller.keys) as secrets:
+            return self._run_turn(secrets.redactor)
 
-    def _receipt(self, redactor: Redactor) -> Receipt:
+    def _run_turn(self, redactor: Redactor) -> Receipt:
         try:
-            saved = self._take_up()
+            saved = self._claim()
             failure = saved.failure if saved.finished else self._run()
-        except Exception as error:  # noqa: BLE001 - the job must hear what was spent
+        except Exception as error:  # noqa: BLE001 - the job must be told what was spent
             fault = Fault.of(error)
             evidence = redactor.redact(f"Task {self._turn.task}: {fault.evidence}")
             setback = Setback(fault.row.code, evidence[:_EVIDENCE_CHARACTERS])
@@ -96,7 +104,7 @@ class Shift(Observer):
                 case RunStarted(run_id=run_id):
                     self._saved = replace(self._saved, run_id=run_id)
                 case ToolStarted() | ToolFinished() | GateFinished() as event:
-                    learn_secrets(self._customs.secrets, event)
+                    learn_secrets(self._scanner.secrets, event)
                 case ModelAsked(purpose="agent", step=step) if step > 1:
                     self._save()
         except Fault as fault:
@@ -106,15 +114,16 @@ class Shift(Observer):
     def _spent(self) -> float:
         return self.state.spend.usd - self._spent_before
 
-    def _take_up(self) -> Saved:
+    def _claim(self) -> Saved:
+        """Fetch the task's state and return it. Unless it is finished, clone and claim the task."""
         turn = self._turn
-        self._depot = depot = Depot(self._folder / "depot")
-        depot.fetch(turn.remote, turn.spec)
-        self._spec = depot.spec(turn.spec)
+        self._store = store = Depot(self._folder / "depot")
+        store.fetch(turn.remote, turn.spec)
+        self._spec = store.spec(turn.spec)
         self._task = self._spec.tasks[turn.task - 1]
         self._remote = self._task.remote or turn.remote
-        self._lease = depot.tips(self._remote, self._ref).get(self._ref, "")
-        saved = depot.saved(self._lease) if self._lease else Saved(0, "", self._task.commit)
+        self._lease = store.tips(self._remote, self._ref).get(self._ref, "")
+        saved = store.saved(self._lease) if self._lease else Saved(0, "", self._task.commit)
         if saved.finished:
             return saved
         if saved.turn > turn.number:
@@ -125,7 +134,7 @@ class Shift(Observer):
         start = self._check_out(saved.start or "HEAD")
         self._saved = replace(saved, turn=turn.number, worker=worker, start=start)
         if saved.run_id:
-            depot.unpack(self._lease, runs.folder_of(saved.run_id))
+            store.unpack(self._lease, runs.folder_of(saved.run_id))
         self._push()
         return self._saved
 
@@ -140,15 +149,17 @@ class Shift(Observer):
         return commits.head(git)
 
     def _run(self) -> Failure | None:
-        """Raises whatever leaves the task to another turn."""
+        """Run the task and return its failure, if any. Raise if another turn must continue it."""
         self._settings = settings = self._settings_for_the_task()
         with keeping_secrets(settings, self._caller.keys) as secrets:
-            self._customs = Customs(secrets, settings)
+            self._scanner = Customs(secrets, settings)
             return self._perform(settings)
 
     def _perform(self, settings: Settings) -> Failure | None:
         with self._checkout() as checkout:
-            prepare(self._tree, checkout, Path(self._own.workspace.root), settings.worktrees)
+            prepare(
+                self._tree, checkout, Path(self._node_settings.workspace.root), settings.worktrees
+            )
         if work := self._saved.work:
             snapshots = self._snapshots()
             snapshots.restore(work, [c.path for c in snapshots.changes(snapshots.take(), work)])
@@ -162,38 +173,43 @@ class Shift(Observer):
         return self._saved.failure
 
     def _settings_for_the_task(self) -> Settings:
-        settings = self._spec.over(self._own)
+        settings = self._spec.over(self._node_settings)
         limits, allowance = settings.parallel, self._turn.allowance
-        self._cap = _least(limits.budget_per_worker, settings.costs.budget_usd)
+        self._cap = _lowest_limit(limits.budget_per_worker, settings.costs.budget_usd)
         if allowance is not None:
             if not allowance:
                 raise Fault(catalog.BUDGET_EXCEEDED, "Nothing is left of the budget.")
             allowance += self._saved.cost
         given = {
             "workspace.root": str(self._tree.root),
-            "costs.budget_usd": _least(allowance, self._cap),
+            "costs.budget_usd": _lowest_limit(allowance, self._cap),
             "run.timeout": limits.timeout_per_worker,
             "sessions.auto_save": False,
         }
         return amend(settings, given)
 
     def _is_final(self, failure: Failure) -> bool:
-        """The task's own limits end it. What is wrong with this worker or its share does not."""
+        """Return whether a failure ends the task, and not only this turn.
+
+        The task's own limits end it. A problem with this node or its allowance does not.
+        """
         if failure.row is catalog.BUDGET_EXCEEDED:
             return self._settings.costs.budget_usd == self._cap
         return failure.row is catalog.RUN_TIMEOUT or not failure.row.ends_run
 
     def _finish(self, verdict: Verdict) -> None:
         commit = self._saved.start if _has_leaked(verdict) else commits.head(self._tree.git)
-        if paths := self._customs.stopped(self._tree.git, self._saved.start, commit):
+        if paths := self._scanner.stopped(self._tree.git, self._saved.start, commit):
             evidence = f"The work was not pushed, for secrets or ignored files: {', '.join(paths)}"
             fault = Fault(catalog.SECRET_LEAKED, evidence, paths=paths)
             commit, verdict = self._saved.start, Verdict.failed(fault, self._saved.run_id)
-        self._depot.fetch(str(self._tree.folder), commit)
+        self._store.fetch(str(self._tree.folder), commit)
         kept = runs.folder_of(self._saved.run_id) / KEPT
-        self._note(work="", finished=True, commit=commit, kept=str(kept) if kept.exists() else "")
-        self._note(verified=verdict.verified, failure=verdict.failure)
-        self._note(tests_changed=verdict.tests_changed)
+        self._update_state(
+            work="", finished=True, commit=commit, kept=str(kept) if kept.exists() else ""
+        )
+        self._update_state(verified=verdict.verified, failure=verdict.failure)
+        self._update_state(tests_changed=verdict.tests_changed)
         self._push(f"{commit}:refs/heads/{branch_of(self._turn.job, self._turn.task)}")
 
     def _commit(self, run: Run, verdict: Verdict) -> Verdict:
@@ -210,20 +226,20 @@ class Shift(Observer):
 
     def _save(self) -> None:
         work, store = self._snapshots().take(), runs.folder_of(self._saved.run_id) / "snapshots"
-        self._note(work=work if self._customs.clears(store) else "")
+        self._update_state(work=work if self._scanner.clears(store) else "")
         self._push()
 
-    def _note(self, **news: object) -> None:
+    def _update_state(self, **fields: object) -> None:
         state = self.state
-        self._saved = replace(self._saved, steps=state.tool_steps, cost=state.spend.usd, **news)
+        self._saved = replace(self._saved, steps=state.tool_steps, cost=state.spend.usd, **fields)
 
     def _push(self, *result: str) -> None:
         run_id = self._saved.run_id
-        parts = ("journal.jsonl", *(_FOR_A_RESUME if self._saved.work else ()))
-        commit = self._depot.pack(self._saved, runs.folder_of(run_id) if run_id else None, *parts)
-        terms = ("--atomic", f"--force-with-lease={self._ref}:{self._lease}")
-        self._depot.git.run(
-            "push", "-q", *terms, "--", self._remote, f"{commit}:{self._ref}", *result
+        parts = ("journal.jsonl", *(_RESUME_FOLDERS if self._saved.work else ()))
+        commit = self._store.pack(self._saved, runs.folder_of(run_id) if run_id else None, *parts)
+        conditions = ("--atomic", f"--force-with-lease={self._ref}:{self._lease}")
+        self._store.git.run(
+            "push", "-q", *conditions, "--", self._remote, f"{commit}:{self._ref}", *result
         )
         self._lease = commit
 
@@ -239,5 +255,5 @@ def _has_leaked(verdict: Verdict) -> bool:
     return bool(verdict.failure and verdict.failure.row is catalog.SECRET_LEAKED)
 
 
-def _least(*limits: float | None) -> float | None:
+def _lowest_limit(*limits: float | None) -> float | None:
     return min(filter(None, limits), default=None)

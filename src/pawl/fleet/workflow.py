@@ -1,6 +1,6 @@
-"""The submitter's side, as a workflow: so it has a journal, and to resume is to reattach.
+"""The submitter's side of a job. As a workflow it has a journal, and to resume it is to reattach.
 
-Each order that it gives Temporal is a round. Only a resume after a setback begins another.
+Each submission to Temporal is a round. Only a resume after a setback begins another.
 """
 
 import asyncio
@@ -31,6 +31,8 @@ _CREDENTIALS = r"https?://[^/]*@|\w+://[^/@]*:[^/@]*@"
 
 
 class Fleet(Workflow, frozen=True):
+    """The workflow that submits tasks to a fleet and collects their results."""
+
     name = "fleet"
 
     spec: Spec
@@ -60,72 +62,81 @@ class Fleet(Workflow, frozen=True):
 
     def perform(self, run: Run) -> Verdict:
         if keys := staying(run.settings):
-            evidence = f"The workers use their own {', '.join(keys)}."
+            evidence = f"The nodes use their own {', '.join(keys)}."
             run.journal.notice(Fault(catalog.SETTING_STAYS, evidence))
-        collector, ledger = Collector(run, self.spec, self.remote), Ledger()
+        collector, totals = Collector(run, self.spec, self.remote), Ledger()
         for number in count(1):
-            ledger = self._round(run, collector, f"{run.id}-{number}", ledger)
-            if not (setback := ledger.setback):
+            totals = self._run_round(run, collector, f"{run.id}-{number}", totals)
+            if not (setback := totals.setback):
                 break
             if not run.is_past(f"round-{number}"):
-                more = round(2 * max(ledger.charged, run.settings.costs.budget_usd or 0), 2)
-                output = self._listing(run, collector)
+                more = round(2 * max(totals.charged, run.settings.costs.budget_usd or 0), 2)
+                output = self._format_table(run, collector)
                 raise Fault(catalog.ROWS[setback.code], setback.evidence, more=more, output=output)
         verdicts = {task: _verdict(saved) for task, saved in sorted(collector.finished.items())}
-        return conclude_tasks(run, verdicts, self._listing(run, collector))
+        return conclude_tasks(run, verdicts, self._format_table(run, collector))
 
-    def _round(self, run: Run, collector: Collector, name: str, earlier: Ledger) -> Ledger:
+    def _run_round(self, run: Run, collector: Collector, name: str, earlier: Ledger) -> Ledger:
+        """Submit the unfinished tasks unless that is done, wait for them, and return the totals."""
         from pawl.fleet.submit import follow, hand_in
 
         settings = run.settings
-        terms = [travelling(settings), settings.costs.budget_usd, settings.parallel.workers]
+        job_settings = [travelling(settings), settings.costs.budget_usd, settings.parallel.workers]
 
         def begin() -> str:
-            order = self._order(run, collector, name, Ledger(earlier.charged, earlier.turns))
-            asyncio.run(hand_in(self.address, self.queue, name, order))
-            return repr(terms)
+            submission = self._prepare_submission(
+                run, collector, name, Ledger(earlier.charged, earlier.turns)
+            )
+            asyncio.run(hand_in(self.address, self.queue, name, submission))
+            return repr(job_settings)
 
-        def look() -> None:
+        def poll() -> None:
             run.halt.check()
             collector.collect()
 
         def wait() -> Ledger:
-            if run.once(f"{name}-terms", str, begin) != _hidden(run, repr(terms)):
+            if run.once(f"{name}-terms", str, begin) != _hide_secrets(run, repr(job_settings)):
                 evidence = "The job is under way, and keeps the settings and budget that it has."
                 run.journal.notice(Fault(catalog.SETTING_STAYS, evidence))
             if self.detach and not run.is_past("detached"):
                 raise Fault(catalog.DETACHED, f"The job is on the queue {self.queue}, as {name}.")
-            return asyncio.run(follow(self.address, name, look)) or _recalled(run, collector)
+            return asyncio.run(follow(self.address, name, poll)) or _recover_totals(run, collector)
 
         collector.collect()
-        ledger = run.once(f"{name}-ledger", Ledger, wait)
+        totals = run.once(f"{name}-ledger", Ledger, wait)
         collector.collect()
         spend = run.state.spend
-        collector.book("lost", ledger.charged - spend.usd + spend.by_attempt["lost"], True)
-        return ledger
+        collector.book("lost", totals.charged - spend.usd + spend.by_attempt["lost"], True)
+        return totals
 
-    def _order(self, run: Run, collector: Collector, name: str, ledger: Ledger) -> Order:
+    def _prepare_submission(
+        self, run: Run, collector: Collector, name: str, totals: Ledger
+    ) -> Order:
+        """Push the starting commit and the spec, and return the input for Temporal."""
         git, refs = Git(run.root, failure=catalog.REMOTE_FAILED), f"refs/pawl/{run.id}"
         start = run.once("first-commit", str, lambda: commits.head(git))
         git.run("push", "-q", "--", self.remote, f"{start}:{refs}/start")
         spec = replace(
             self.spec,
-            tasks=tuple(self._placed(run, start, *each) for each in enumerate(self.spec.tasks, 1)),
+            tasks=tuple(
+                self._with_start_commit(run, start, *each) for each in enumerate(self.spec.tasks, 1)
+            ),
             folder=git.line("rev-parse", "--show-prefix"),
             settings=travelling(run.settings),
         )
-        commit = collector.depot.pack(with_texts(spec, lambda text: _hidden(run, text)))
-        collector.depot.git.run("push", "-q", "--", self.remote, f"+{commit}:{refs}/{name}")
+        commit = collector.store.pack(with_texts(spec, lambda text: _hide_secrets(run, text)))
+        collector.store.git.run("push", "-q", "--", self.remote, f"+{commit}:{refs}/{name}")
         chained, budget = bool(spec.plan), run.settings.costs.budget_usd
         limits = 1 if chained else run.settings.parallel.workers, budget, self.lost_after
-        return Order(run.id, self.remote, commit, collector.waiting, *limits, chained, ledger)
+        return Order(run.id, self.remote, commit, collector.waiting, *limits, chained, totals)
 
-    def _placed(self, run: Run, start: str, number: int, task: Task) -> Task:
+    def _with_start_commit(self, run: Run, start: str, number: int, task: Task) -> Task:
+        """Return the task with the commit or branch that it starts from."""
         if self.spec.plan and number > 1:
             start = f"refs/heads/{branch_of(run.id, number - 1)}"
         return task if task.remote or task.commit else replace(task, commit=start)
 
-    def _listing(self, run: Run, collector: Collector) -> str:
+    def _format_table(self, run: Run, collector: Collector) -> str:
         def row(number: int, task: Task) -> tuple[object, ...]:
             if not (saved := collector.finished.get(number)):
                 return number, self.spec.title(task), "unfinished", "", ""
@@ -136,18 +147,21 @@ class Fleet(Workflow, frozen=True):
         return table(("#", "Task", "Status", "Branch", "Run"), rows)
 
 
-def _recalled(run: Run, collector: Collector) -> Ledger:
-    """What the refs tell of a round that Temporal has forgotten."""
+def _recover_totals(run: Run, collector: Collector) -> Ledger:
+    """Return the totals of a round that Temporal has forgotten, as far as the refs tell."""
     collector.collect()
     lost = Setback(catalog.TASK_LOST.code, "Temporal no longer knows the job, which is unfinished.")
     return Ledger(run.state.spend.usd, collector.last_turn, lost if collector.waiting else None)
 
 
 def _verdict(saved: Saved) -> Verdict:
-    """A failure's own remedy may be to resume a run whose clone is gone."""
+    """Return the verdict of a finished task.
+
+    A failure's remedy is replaced, as it may be to resume a run whose clone is gone.
+    """
     failure = saved.failure and replace(saved.failure, remedy=f"See: pawl diagnose {saved.run_id}")
     return Verdict(verified=saved.verified, failure=failure, tests_changed=saved.tests_changed)
 
 
-def _hidden(run: Run, text: str) -> str:
+def _hide_secrets(run: Run, text: str) -> str:
     return run.journal.secrets.redactor.hide(text)

@@ -144,7 +144,7 @@ class Checkout(ExitStack):
                 self._env,
                 tier,
                 lambda: policy_for(self.top, sandbox, self._env, read_only=False),
-                on_wall=lambda _: None,  # The command's own output explains it.
+                on_denial=lambda _: None,  # The command's own output explains it.
             )
         )
 
