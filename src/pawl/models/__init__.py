@@ -1,1 +1,1 @@
-"""Talking to models: wires, prices, budget and recovery."""
+"""Requests to language models: providers, keys, adapters, prices, the budget and retries."""

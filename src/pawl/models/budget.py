@@ -1,4 +1,4 @@
-"""The budget. Money is set aside before a request, by capping its output, so none is overspent."""
+"""Enforces the spending limits, by capping each request's output and reserving its cost first."""
 
 import math
 import threading
@@ -16,36 +16,42 @@ from pawl.journal.writer import Journal
 from pawl.models.prices import Rates
 from pawl.settings.sections.core import Costs
 
-_LEAST_USEFUL_OUTPUT = 256
-_OUTPUT_IF_UNSIZED = 8000
+_MIN_USEFUL_OUTPUT = 256
+_DEFAULT_OUTPUT = 8000
 
 
 class Budget:
+    """The spending limits of a run and of its attempts. Safe to share between threads."""
+
     def __init__(self, costs: Costs, spend: Spend) -> None:
         self._costs = costs
         self._spend = spend
         self.caps: dict[str, float | None] = {}
-        """What single attempts may spend, by name."""
-        self._held: list[float] = []
+        """The dollars that an attempt may spend, by the attempt's name."""
+        self._reserved: list[float] = []
         self._released = threading.Condition()
 
     @contextmanager
     def reserve(
         self, journal: Journal, rates: Rates, prompt_tokens: int, wanted: int | None
     ) -> Iterator[int | None]:
-        """Yield the output limit for one request, whose cost must be journalled in the block."""
-        # The dearest that the prompt can be: none of it read from the cache, or all written to it.
+        """Reserve the most that one request can cost, and yield its limit on output tokens.
+
+        The limit is at most `wanted`. The block must journal the actual cost. Raises a `Fault` if
+        too little money is left for a useful reply.
+        """
+        # The most that the prompt can cost: none of it read from the cache, or all written to it.
         written = Usage(prompt_tokens, cache_write_tokens=prompt_tokens)
         prompt = max(written, Usage(prompt_tokens), key=rates.cost)
         with self._released:
             granted = self._grant(journal.scope, rates, prompt, wanted)
-            held = rates.cost(replace(prompt, output_tokens=granted or 0))
-            self._held.append(held)
+            reserved = rates.cost(replace(prompt, output_tokens=granted or 0))
+            self._reserved.append(reserved)
         try:
             yield granted
         finally:
             with self._released:
-                self._held.remove(held)
+                self._reserved.remove(reserved)
                 self._released.notify_all()
         warn_at = self._costs.warn_at_usd
         if warn_at and self._spend.usd >= warn_at and not self._spend.warned:
@@ -53,20 +59,20 @@ class Budget:
 
     def _grant(self, scope: str, rates: Rates, prompt: Usage, wanted: int | None) -> int | None:
         shared, attempt = self._costs.budget_usd, attempt_of(scope)
-        usual = self._costs.attempt_budget_usd if rates.known and not shared else 0
-        if own := self.caps.get(attempt) or usual:
+        default = self._costs.attempt_budget_usd if rates.known and not shared else 0
+        if own := self.caps.get(attempt) or default:
             left = own - self._spend.by_attempt[attempt]
-            wanted = self._within(own, left, rates, prompt, wanted, local=True)
+            wanted = self._limit_output(own, left, rates, prompt, wanted, local=True)
         while shared:
-            left, held = shared - self._spend.usd, sum(self._held)
-            enough = rates.affordable_output(left - held, prompt) >= (wanted or _OUTPUT_IF_UNSIZED)
-            if enough or not held:
-                return self._within(shared, left, rates, prompt, wanted)
-            # Requests in flight nearly always cost less than was set aside for them.
+            left, reserved = shared - self._spend.usd, sum(self._reserved)
+            enough = rates.affordable_output(left - reserved, prompt) >= (wanted or _DEFAULT_OUTPUT)
+            if enough or not reserved:
+                return self._limit_output(shared, left, rates, prompt, wanted)
+            # Requests in flight nearly always cost less than was reserved for them.
             self._released.wait()
         return wanted
 
-    def _within(
+    def _limit_output(
         self,
         limit: float,
         left: float,
@@ -75,9 +81,9 @@ class Budget:
         wanted: int | None,
         **facts: bool,
     ) -> int:
-        wanted = wanted or _OUTPUT_IF_UNSIZED
+        wanted = wanted or _DEFAULT_OUTPUT
         affordable = rates.affordable_output(left, prompt)
-        if affordable >= min(wanted, _LEAST_USEFUL_OUTPUT):
+        if affordable >= min(wanted, _MIN_USEFUL_OUTPUT):
             return min(wanted, affordable)
         evidence = (
             f"${limit - left:.4f} of ${limit:g} is spent, and the next request could pass it."

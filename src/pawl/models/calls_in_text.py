@@ -1,4 +1,4 @@
-"""Small local models often write a tool call as their text. Take it as the call that it is."""
+"""Recovers a tool call that a model wrote as its reply's text, as small local models often do."""
 
 import os
 from collections.abc import Sequence
@@ -11,19 +11,22 @@ from pawl.journal.messages import Call, Reply, Text
 from pawl.models.protocol import ToolSpec
 
 
-class _Written(Struct):
+class _WrittenCall(Struct):
+    """A tool call written as JSON, with its arguments under any of three names."""
+
     name: str
     arguments: dict[str, Any] | None = None
     parameters: dict[str, Any] | None = None
     args: dict[str, Any] | None = None
 
 
-def with_written_call(reply: Reply, tools: Sequence[ToolSpec]) -> Reply:
+def recover_call_from_text(reply: Reply, tools: Sequence[ToolSpec]) -> Reply:
+    """Return the reply with its text turned into a call, if that is a JSON call of a known tool."""
     text = reply.text.strip()
     if reply.calls or not text.startswith("{"):
         return reply
     try:
-        written = msgspec.json.decode(text, type=_Written)
+        written = msgspec.json.decode(text, type=_WrittenCall)
     except (msgspec.DecodeError, RecursionError):
         return reply
     given = [a for a in (written.arguments, written.parameters, written.args) if a is not None]

@@ -1,18 +1,18 @@
-"""From a model's name to an endpoint: where requests go, in which protocol, with which key."""
+"""Resolves a model's name to an endpoint: the address, the wire protocol and the key."""
 
 from urllib.parse import urlsplit
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.models.keys import (
-    ANY_PROVIDER,
+    GENERIC_KEY_VARIABLE,
     KEY_FLAG,
-    Given,
     Keys,
+    SourcedValue,
+    drop_foreign_keys,
     first_key,
-    no_key,
+    missing_key_fault,
     owner_of,
-    without_foreign,
 )
 from pawl.models.protocol import Endpoint
 from pawl.models.providers import (
@@ -24,13 +24,14 @@ from pawl.models.providers import (
     PROVIDERS,
     PROXY,
     Provider,
-    Wire,
+    WireProtocol,
     split_name,
 )
 from pawl.settings.sections.core import Llm
 
 
-def default_url(name: str, provider: Provider) -> str:
+def _default_url(name: str, provider: Provider) -> str:
+    """Return the provider's usual address, or raise a `Fault` that says how to name one."""
     if provider.url:
         return provider.url
     if provider is PROXY:
@@ -47,7 +48,8 @@ def default_url(name: str, provider: Provider) -> str:
     raise Fault(catalog.MODEL_NOT_FOUND, f"Invalid model {name!r}: unknown provider. {hint}")
 
 
-def checked_url(base: Given) -> str:
+def _validate_url(base: SourcedValue) -> str:
+    """Return the address without a trailing slash, or raise a `Fault` if it is unusable."""
     url = base.value.strip()
     if base.source == "OLLAMA_HOST" and "://" not in url:
         url = _ollama_url(url)
@@ -67,7 +69,7 @@ def checked_url(base: Given) -> str:
 
 
 def _ollama_url(host: str) -> str:
-    """Ollama's own variable may leave out the scheme, and the host or the port."""
+    """Complete the value of OLLAMA_HOST, which may lack the scheme, and the host or the port."""
     address, slash, path = host.partition("/")
     if address.startswith(":"):
         address = f"127.0.0.1{address}"
@@ -75,7 +77,8 @@ def _ollama_url(host: str) -> str:
     return f"http://{address}{port}{slash}{path}"
 
 
-def is_official(url: str, provider: Provider) -> bool:
+def _is_official(url: str, provider: Provider) -> bool:
+    """Return whether `url` is on the provider's own host. A local provider has none."""
     return not provider.local and _origin(url) == _origin(provider.url or "")
 
 
@@ -84,8 +87,11 @@ def _origin(url: str) -> tuple[str, str | None, int]:
     return parts.scheme, parts.hostname, parts.port or 443
 
 
-def base_url(url: str, wire: Wire, provider: Provider, official: bool) -> str:
-    """People paste a host, a base or a whole endpoint; each wire appends its own path."""
+def _base_url(url: str, wire: WireProtocol, provider: Provider, official: bool) -> str:
+    """Return the base to which an adapter appends its path.
+
+    Users give a host, a base or a whole endpoint.
+    """
     if wire == "messages":
         return url.removesuffix("/v1/messages").removesuffix("/v1")
     url = url.removesuffix("/chat/completions").removesuffix("/responses")
@@ -95,17 +101,19 @@ def base_url(url: str, wire: Wire, provider: Provider, official: bool) -> str:
 
 
 def default_model(llm: Llm, keys: Keys) -> str:
-    """A current model of the provider whose key is present."""
-    usual = [provider.key_variables[0] for provider in PROVIDERS if provider.default_model]
-    found = keys.chosen(llm) + keys.named(*usual, ANY_PROVIDER)
+    """Return a current model of the provider whose key is present, or raise a `Fault`."""
+    defaults = [provider.key_variables[0] for provider in PROVIDERS if provider.default_model]
+    found = keys.chosen_by_user(llm) + keys.from_variables(*defaults, GENERIC_KEY_VARIABLE)
     for key in found:
-        # Older OpenAI keys have no mark but this, which others have copied.
+        # Older OpenAI keys have only this prefix, which other providers have copied.
         provider = owner_of(key) or (OPENAI if key.value.startswith("sk-") else CUSTOM)
         if provider.default_model:
             return f"{provider.name}/{provider.default_model}"
         if key.source == KEY_FLAG:
             break
-    found += keys.named(*(variable for each in PROVIDERS for variable in each.key_variables))
+    found += keys.from_variables(
+        *(variable for each in PROVIDERS for variable in each.key_variables)
+    )
     if llm.api_base or found:
         source = "llm.api_base" if llm.api_base else found[0].source
         evidence = f"{source} does not tell which model to use: pass --model PROVIDER/NAME"
@@ -114,45 +122,50 @@ def default_model(llm: Llm, keys: Keys) -> str:
 
 
 def resolve(name: str, llm: Llm, keys: Keys, *, primary: bool = True) -> Endpoint:
-    """Where `name` is served. `primary` is false for a run's second model, such as a fallback."""
+    """Return the endpoint that serves the model `name`.
+
+    `primary` is false for a run's second model, such as a fallback.
+    """
     provider, model = split_name(name)
     if not model:
         raise Fault(catalog.MODEL_NOT_FOUND, f"Invalid model {name!r}: no name follows the slash")
     if llm.mode == "proxy":
-        return _through_proxy(name, provider, llm, keys)
+        return _proxy_endpoint(name, provider, llm, keys)
 
     main = provider if primary else split_name(llm.model or default_model(llm, keys))[0]
     settings_apply = provider is main
-    api_base = [Given("llm.api_base", llm.api_base)] if llm.api_base else []
-    own_host = main.local or any(is_official(checked_url(base), main) for base in api_base)
+    api_base = [SourcedValue("llm.api_base", llm.api_base)] if llm.api_base else []
+    own_host = main.local or any(_is_official(_validate_url(base), main) for base in api_base)
     if own_host and not settings_apply:
         api_base = []  # The main model's own host is no gateway to other providers.
-    own_base = keys.named(*provider.url_variables)
+    own_base = keys.from_variables(*provider.url_variables)
     base = next(iter(api_base + own_base if settings_apply else own_base + api_base), None)
-    url = checked_url(base) if base else default_url(name, provider)
-    official = is_official(url, provider)
+    url = _validate_url(base) if base else _default_url(name, provider)
+    official = _is_official(url, provider)
 
-    wire: Wire = "chat" if provider is OPENAI and not official else provider.wire
+    wire: WireProtocol = "chat" if provider is OPENAI and not official else provider.wire
     if settings_apply and llm.wire != "auto":
         wire = llm.wire
     if provider is OPENAI and model.startswith("responses/"):
         wire, model = "responses", model.removeprefix("responses/")
 
-    own, chosen = keys.named(*provider.key_variables), keys.chosen(llm)
-    spare = [] if provider.local and base not in api_base else keys.named(ANY_PROVIDER)
+    own, chosen = keys.from_variables(*provider.key_variables), keys.chosen_by_user(llm)
+    generic = (
+        [] if provider.local and base not in api_base else keys.from_variables(GENERIC_KEY_VARIABLE)
+    )
     if settings_apply:
-        found = chosen + own + spare
+        found = chosen + own + generic
     else:
-        found = own + (chosen + spare if base in api_base or provider is PROXY else [])
+        found = own + (chosen + generic if base in api_base or provider is PROXY else [])
     if official or not base:
-        found = without_foreign(found, provider)
+        found = drop_foreign_keys(found, provider)
     if official and not found:
-        raise no_key(name, provider)
+        raise missing_key_fault(name, provider)
     return Endpoint(
         name=name,
         model=model,
         wire=wire,
-        base_url=base_url(url, wire, provider, official),
+        base_url=_base_url(url, wire, provider, official),
         key=first_key(found),
         provider=provider.name,
         official=official,
@@ -160,32 +173,38 @@ def resolve(name: str, llm: Llm, keys: Keys, *, primary: bool = True) -> Endpoin
 
 
 def needs_litellm(name: str, llm: Llm) -> bool:
+    """Return whether the model `name` is reached through litellm under these settings."""
     prefix, slash, _ = name.partition("/")
     if not slash or llm.mode == "proxy" or (llm.api_base and llm.wire != "auto"):
         return False
     return prefix in LITELLM_CLOUDS or (prefix in LITELLM_HOSTS and not llm.api_base)
 
 
-def litellm_access(name: str, llm: Llm, keys: Keys) -> tuple[str | None, str | None]:
-    """The address and key, if they were meant for this provider. Otherwise litellm finds them."""
+def litellm_overrides(name: str, llm: Llm, keys: Keys) -> tuple[str | None, str | None]:
+    """Return the address and key that the user chose, if they are for this model's provider.
+
+    Each is None otherwise, which leaves it to the litellm adapter.
+    """
     if name.partition("/")[0] != (llm.model or "").partition("/")[0]:
         return None, None
-    base = llm.api_base and checked_url(Given("llm.api_base", llm.api_base))
-    return base, first_key(keys.chosen(llm))
+    base = llm.api_base and _validate_url(SourcedValue("llm.api_base", llm.api_base))
+    return base, first_key(keys.chosen_by_user(llm))
 
 
-def _through_proxy(name: str, provider: Provider, llm: Llm, keys: Keys) -> Endpoint:
+def _proxy_endpoint(name: str, provider: Provider, llm: Llm, keys: Keys) -> Endpoint:
     if not llm.api_base:
         raise Fault(catalog.CONFIG_INVALID, "llm.mode is proxy: set llm.api_base to its address")
-    wire: Wire = "chat" if llm.wire == "auto" else llm.wire
-    url = checked_url(Given("llm.api_base", llm.api_base))
-    usual = keys.named(*PROXY.key_variables, ANY_PROVIDER, *provider.key_variables)
+    wire: WireProtocol = "chat" if llm.wire == "auto" else llm.wire
+    url = _validate_url(SourcedValue("llm.api_base", llm.api_base))
+    defaults = keys.from_variables(
+        *PROXY.key_variables, GENERIC_KEY_VARIABLE, *provider.key_variables
+    )
     return Endpoint(
         name=name,
         model=name,
         wire=wire,
-        base_url=base_url(url, wire, PROXY, official=False),
-        key=first_key(keys.chosen(llm) + usual),
+        base_url=_base_url(url, wire, PROXY, official=False),
+        key=first_key(keys.chosen_by_user(llm) + defaults),
         provider=PROXY.name,
         official=False,
     )

@@ -1,4 +1,4 @@
-"""Every request of a run goes through here, so each is budgeted, retried and journalled."""
+"""Sends all of a run's requests to models, so that each is budgeted, retried and journalled."""
 
 import threading
 import time
@@ -17,7 +17,7 @@ from pawl.journal.state import RunState
 from pawl.journal.writer import Journal
 from pawl.models import rate_limits
 from pawl.models.budget import Budget
-from pawl.models.calls_in_text import with_written_call
+from pawl.models.calls_in_text import recover_call_from_text
 from pawl.models.keys import Keys
 from pawl.models.model_state import Channel
 from pawl.models.protocol import BYTES_PER_TOKEN, Request
@@ -28,110 +28,120 @@ _MAY_BE_BILLED = (catalog.PROVIDER_OUTAGE, catalog.PROVIDER_TIMEOUT)
 
 
 class Question(Struct, frozen=True):
+    """A request, with the model to ask and what the budget and the journal need to know of it."""
+
     model: str
     request: Request
     likely_tokens: int
+    """The best estimate of the prompt's size."""
     most_tokens: int
-    """The budget allows for this many in the prompt."""
+    """The upper estimate of the prompt's size, for which the budget reserves money."""
     step: int
     purpose: str = "agent"
 
 
 class Gateway:
-    def __init__(self, settings: Settings, state: RunState, keys: Keys) -> None:
+    """A run's access to its models, with fallbacks, retries and the budget."""
+
+    def __init__(self, settings: Settings, run_state: RunState, keys: Keys) -> None:
         self._settings = settings
-        self._state = state
+        self._run_state = run_state
         self.keys = keys
-        self.budget = Budget(settings.costs, state.spend)
-        self._channels: dict[str, Channel] = {}
+        self.budget = Budget(settings.costs, run_state.spend)
+        self._models: dict[str, Channel] = {}
         self._lock = threading.Lock()
 
-    def channel(self, name: str) -> Channel:
+    def state_of(self, name: str) -> Channel:
+        """Return the state of the model `name`, creating it on first use."""
         with self._lock:
-            if name not in self._channels:
-                self._channels[name] = Channel(name, self._settings, self.keys, self._state)
-            return self._channels[name]
+            if name not in self._models:
+                self._models[name] = Channel(name, self._settings, self.keys, self._run_state)
+            return self._models[name]
 
     def chain(self, model: str) -> list[Channel]:
-        """The model and its fallbacks. Raises if one cannot be used, and sends nothing."""
-        return [self.channel(name) for name in dict.fromkeys((model, *self._settings.llm.fallback))]
+        """Return the states of the model and its fallbacks, without sending anything.
+
+        Raises a `Fault` if one of them cannot be used.
+        """
+        return [
+            self.state_of(name) for name in dict.fromkeys((model, *self._settings.llm.fallback))
+        ]
 
     def room(self, model: str) -> int:
-        """Tokens for the next prompt."""
-        return _first_choice(self.chain(model)).room
+        """Return how many tokens the next prompt may have, for `model` or the fallback in use."""
+        return _choose_model(self.chain(model)).prompt_capacity
 
-    def ask(self, question: Question, journal: Journal, halt: Halt) -> Reply:
-        usable = {channel: Retries(self._settings.llm) for channel in self.chain(question.model)}
+    def ask(self, query: Question, journal: Journal, halt: Halt) -> Reply:
+        """Return the model's reply, retrying and falling back to other models as needed."""
+        usable = {state: Retries(self._settings.llm) for state in self.chain(query.model)}
         while True:
-            channel = _first_choice(list(usable))
-            _wait_for(channel, journal, halt)
+            state = _choose_model(list(usable))
+            _wait_for(state, journal, halt)
             try:
-                return self._ask_once(channel, question, journal, halt)
+                return self._ask_once(state, query, journal, halt)
             except Fault as fault:
                 if fault is halt.fault or fault.row is catalog.BUDGET_EXCEEDED:
                     raise
-                if not self._recover(fault, channel, usable[channel], question, journal, halt):
-                    del usable[channel]
+                if not self._recover(fault, state, usable[state], query, journal, halt):
+                    del usable[state]
                     if not usable or fault.row.recovery in (Recovery.COMPACT, Recovery.STOP):
-                        fault.facts["step"] = question.step
+                        fault.facts["step"] = query.step
                         raise
 
     def _recover(
         self,
         fault: Fault,
-        channel: Channel,
+        state: Channel,
         retries: Retries,
-        question: Question,
+        query: Question,
         journal: Journal,
         halt: Halt,
     ) -> bool:
-        """Journal a failure, and say whether the same model is to be asked the same again."""
-        wait = retries.wait_after(fault, halt.seconds_left, channel.has_answered)
-        if channel.learn_limits(fault, question.likely_tokens):
-            wait = 0 if question.likely_tokens < channel.room else None
+        """Journal a failure, and return whether to send the same request to the same model."""
+        wait = retries.wait_after(fault, halt.seconds_left, state.has_answered)
+        if state.learn_limits(fault, query.likely_tokens):
+            wait = 0 if query.likely_tokens < state.prompt_capacity else None
         elif fault.row.recovery is not Recovery.COMPACT:
-            channel.failed(wait)
+            state.record_failure(wait)
         broke_off = fault.row in _MAY_BE_BILLED and fault.facts.get("status", 200) == 200
-        usd = channel.rates.cost(Usage(question.likely_tokens)) if broke_off else 0
-        failed = question.step, channel.name, fault.row.code, fault.evidence
+        usd = state.rates.cost(Usage(query.likely_tokens)) if broke_off else 0
+        failed = query.step, state.name, fault.row.code, fault.evidence
         journal.emit(ModelFailed(*failed, retries.count, wait, usd))
         return wait is not None
 
-    def _ask_once(
-        self, channel: Channel, question: Question, journal: Journal, halt: Halt
-    ) -> Reply:
-        step, purpose, request = question.step, question.purpose, question.request
+    def _ask_once(self, state: Channel, query: Question, journal: Journal, halt: Halt) -> Reply:
+        step, purpose, request = query.step, query.purpose, query.request
         with self.budget.reserve(
-            journal, channel.rates, question.most_tokens, channel.max_output
+            journal, state.rates, query.most_tokens, state.max_output
         ) as max_output:
             halt.check()
-            journal.emit(ModelAsked(step, channel.name, len(request.messages), purpose))
+            journal.emit(ModelAsked(step, state.name, len(request.messages), purpose))
             began = time.monotonic()
             request = replace(request, max_output_tokens=max_output)
-            reply = channel.model.complete(request, journal.show, halt)
-            reply = with_written_call(reply, request.tools)
-            if not reply.calls and (limit := rate_limits.answered_with(reply.text)):
+            reply = state.model.complete(request, journal.show, halt)
+            reply = recover_call_from_text(reply, request.tools)
+            if not reply.calls and (limit := rate_limits.find_limit_in_answer(reply.text)):
                 raise limit
-            channel.answered()
-            usage = reply.usage or _cautious_usage(question, reply)
-            estimated = not (reply.usage and channel.rates.known)
-            usd, seconds = channel.rates.cost(usage), time.monotonic() - began
+            state.record_success()
+            usage = reply.usage or _estimate_usage(query, reply)
+            estimated = not (reply.usage and state.rates.known)
+            usd, seconds = state.rates.cost(usage), time.monotonic() - began
             journal.emit(ModelReplied(step, reply, purpose, usd, estimated, seconds))
         return reply
 
 
-def _cautious_usage(question: Question, reply: Reply) -> Usage:
-    """For a server that does not count."""
-    prompt_tokens = min(question.likely_tokens * 2, question.most_tokens)
+def _estimate_usage(query: Question, reply: Reply) -> Usage:
+    """Estimate usage on the high side, for a server that reports none."""
+    prompt_tokens = min(query.likely_tokens * 2, query.most_tokens)
     return Usage(prompt_tokens, size_of(reply) // BYTES_PER_TOKEN)
 
 
-def _first_choice(channels: list[Channel]) -> Channel:
-    in_good_standing = (channel for channel in channels if not channel.is_benched)
-    return next(in_good_standing, None) or min(channels, key=lambda channel: channel.wait)
+def _choose_model(models: list[Channel]) -> Channel:
+    preferred = (state for state in models if not state.is_demoted)
+    return next(preferred, None) or min(models, key=lambda state: state.seconds_to_wait)
 
 
-def _wait_for(channel: Channel, journal: Journal, halt: Halt) -> None:
-    while seconds := channel.wait:
-        journal.show(Waiting(channel.name, seconds))
+def _wait_for(state: Channel, journal: Journal, halt: Halt) -> None:
+    while seconds := state.seconds_to_wait:
+        journal.show(Waiting(state.name, seconds))
         halt.sleep(min(seconds, 1))

@@ -1,4 +1,4 @@
-"""API keys: where they are found, and whose they are."""
+"""Finds API keys, and tells which provider each belongs to."""
 
 import os
 from collections.abc import Mapping
@@ -14,22 +14,14 @@ from pawl.settings.paths import KEYS_FILE
 from pawl.settings.schema import Settings
 from pawl.settings.sections.core import Llm
 
-
-class Given(Struct, frozen=True):
-    """A value, and the flag, setting or variable that it came from."""
-
-    source: str
-    value: str
-
-
-ANY_PROVIDER = "LITELLM_API_KEY"
+GENERIC_KEY_VARIABLE = "LITELLM_API_KEY"
 KEY_FLAG = "--api-key"
 
 KEY_VARIABLES = frozenset(
     {
-        ANY_PROVIDER,
+        GENERIC_KEY_VARIABLE,
         *(variable for provider in PROVIDERS for variable in provider.key_variables),
-        # pawl sends none of these, but a command has no more business with them.
+        # pawl's own adapters send none of these, but commands must not see them either.
         *("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_AWS_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"),
         *("AZURE_AD_TOKEN", "AZURE_AI_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
         *("AZURE_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "CODESTRAL_API_KEY"),
@@ -42,6 +34,13 @@ KEY_VARIABLES = frozenset(
 )
 
 
+class SourcedValue(Struct, frozen=True):
+    """A value, and the flag, setting or variable that it came from."""
+
+    source: str
+    value: str
+
+
 class Keys(Struct, frozen=True):
     """The API keys of one run: that of the flag, those of the environment and those of a file.
 
@@ -50,7 +49,7 @@ class Keys(Struct, frozen=True):
 
     flag: str | None = None
     from_file: Mapping[str, str] = {}
-    """By the name of a variable, and only where that variable is not set."""
+    """The keys of the file, by variable name. It holds none whose variable is set."""
 
     def with_file(self, settings: Settings) -> "Keys":
         """Return these keys and the providers' keys in the workspace's key file, if it has one."""
@@ -70,25 +69,28 @@ class Keys(Struct, frozen=True):
         names = values.keys() & {*KEY_VARIABLES, llm.api_key_env or ""}
         return {name: values[name] for name in sorted(names)}
 
-    def named(self, *names: str) -> list[Given]:
+    def from_variables(self, *names: str) -> list[SourcedValue]:
         """Return the keys in these variables, leaving out those that are not set."""
         values = ((name, self.from_file.get(name) or os.environ.get(name, "")) for name in names)
-        return [Given(name, value.strip()) for name, value in values if value.strip()]
+        return [SourcedValue(name, value.strip()) for name, value in values if value.strip()]
 
-    def chosen(self, llm: Llm) -> list[Given]:
+    def chosen_by_user(self, llm: Llm) -> list[SourcedValue]:
         """Return the keys that the user chose with `--api-key` or `llm.api_key_env`."""
-        flag = [Given(KEY_FLAG, self.flag.strip())] if self.flag and self.flag.strip() else []
-        return flag + (self.named(llm.api_key_env) if llm.api_key_env else [])
+        flag = (
+            [SourcedValue(KEY_FLAG, self.flag.strip())] if self.flag and self.flag.strip() else []
+        )
+        return flag + (self.from_variables(llm.api_key_env) if llm.api_key_env else [])
 
 
-def owner_of(key: Given) -> Provider | None:
-    """Whose key this is, going by its variable or else by how it begins."""
+def owner_of(key: SourcedValue) -> Provider | None:
+    """Return the provider that a key belongs to, going by its variable or else by its prefix."""
     by_variable = (each for each in PROVIDERS if key.source in each.key_variables)
     by_prefix = (each for each in PROVIDERS if key.value.startswith(each.key_prefixes))
     return next(by_variable, None) or next(by_prefix, None)
 
 
-def without_foreign(keys: list[Given], provider: Provider) -> list[Given]:
+def drop_foreign_keys(keys: list[SourcedValue], provider: Provider) -> list[SourcedValue]:
+    """Return `keys` without those of other providers. One given by `--api-key` is an error."""
     kept = []
     for key in keys:
         owner = owner_of(key) or provider
@@ -102,7 +104,8 @@ def without_foreign(keys: list[Given], provider: Provider) -> list[Given]:
     return kept
 
 
-def first_key(keys: list[Given]) -> str | None:
+def first_key(keys: list[SourcedValue]) -> str | None:
+    """Return the first key's value, if any. Raises a `Fault` if it cannot go in a header."""
     if not keys:
         return None
     key = keys[0]
@@ -112,7 +115,8 @@ def first_key(keys: list[Given]) -> str | None:
     return key.value
 
 
-def no_key(name: str, provider: Provider) -> Fault:
+def missing_key_fault(name: str, provider: Provider) -> Fault:
+    """Return the fault for the model `name`, whose provider's key is not set."""
     variable = provider.key_variables[0]
     evidence = f"Authentication failed: {name} needs {variable}, which is not set."
     return Fault(catalog.NO_KEY, evidence, env_var=variable)

@@ -1,4 +1,4 @@
-"""What a model costs: from the user's prices file, else from genai-prices, else a stand-in."""
+"""Finds a model's prices: in the user's prices file, else in genai-prices, else an estimate."""
 
 import os
 import sys
@@ -21,8 +21,11 @@ from pawl.settings import paths
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
+_MILLION = 1_000_000
+_Dollars = Annotated[float, Meta(ge=0)]
 
-class Tier(Struct, frozen=True):
+
+class PriceTier(Struct, frozen=True):
     """Dollars per million tokens, for prompts of more than `above` tokens."""
 
     input: float
@@ -32,34 +35,84 @@ class Tier(Struct, frozen=True):
     above: int = 0
 
 
-class Listing(Struct, frozen=True):
+class PriceListing(Struct, frozen=True):
+    """What genai-prices says about one model. It is empty for a model that is not listed."""
+
     model: str | None = None
-    """The list's own name for the model, the same for all its aliases."""
+    """The price list's own name for the model, the same for all its aliases."""
     window: int | None = None
-    tiers: tuple[Tier, ...] = ()
+    tiers: tuple[PriceTier, ...] = ()
     expires: float | None = None
     """When an announced change of price takes effect, in seconds since the epoch."""
 
 
-def look_up(name: str) -> Listing:
-    model = _find(name)
+_ESTIMATED_TIER = PriceTier(input=3, output=15, cache_read=3, cache_write=3.75)
+
+
+class Rates(Struct, frozen=True):
+    """The prices and the context window of one model."""
+
+    known: bool
+    """Whether the model's prices are known. If not, these are a high estimate."""
+    window: int | None
+    tiers: tuple[PriceTier, ...]
+    """The tiers in rising order of prompt size. One tier prices the whole of a request."""
+
+    def cost(self, usage: Usage) -> float:
+        """Return the cost of `usage` in dollars."""
+        tier = self._tier_for(usage)
+        fresh = max(usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens, 0)
+        return (
+            fresh * tier.input
+            + usage.cached_tokens * tier.cache_read
+            + usage.cache_write_tokens * tier.cache_write
+            + usage.output_tokens * tier.output
+        ) / _MILLION
+
+    def affordable_output(self, usd: float, usage: Usage) -> int:
+        """Return how many output tokens `usd` buys once the prompt in `usage` is paid for."""
+        left = usd - self.cost(msgspec.structs.replace(usage, output_tokens=0))
+        price = self._tier_for(usage).output
+        if left < 0:
+            return 0
+        return int(min(left * _MILLION / price, sys.maxsize)) if price else sys.maxsize
+
+    def _tier_for(self, usage: Usage) -> PriceTier:
+        reached = (tier for tier in reversed(self.tiers) if usage.input_tokens > tier.above)
+        return next(reached, self.tiers[0])
+
+
+def rates(name: str, prices_file: str | None) -> Rates:
+    """Return the rates of the model `name`. An entry in `prices_file` overrides the list."""
+    listing = _cached_listing(name)
+    own = _find_user_price(name, listing, _read_prices(prices_file)) if prices_file else None
+    tiers = (own.to_tier(listing),) if own else listing.tiers
+    return Rates(known=bool(tiers), window=listing.window, tiers=tiers or (_ESTIMATED_TIER,))
+
+
+# The price list of genai-prices
+
+
+def look_up(name: str) -> PriceListing:
+    """Return the model's listing from genai-prices itself, bypassing the cache."""
+    model = _find_model(name)
     if not model:
-        return Listing()
+        return PriceListing()
     today = datetime.combine(datetime.now(UTC), time(), UTC)
-    # A run outlasts an off-peak discount, so the dearest hour of the day counts.
-    by_hour = (_tiers(model.get_prices(today + timedelta(hours=hour))) for hour in range(24))
+    # A run outlasts an off-peak discount, so the most expensive hour of the day counts.
+    by_hour = (_tiers_of(model.get_prices(today + timedelta(hours=hour))) for hour in range(24))
     tiers = max(by_hour, key=lambda tiers: [tier.output for tier in tiers])
     if not tiers and name.endswith(":free"):
-        tiers = (Tier(0, 0, 0, 0),)
-    return Listing(model.id, model.context_window, tiers, _next_change(model, today))
+        tiers = (PriceTier(0, 0, 0, 0),)
+    return PriceListing(model.id, model.context_window, tiers, _next_change(model, today))
 
 
-def _find(name: str) -> "ModelInfo | None":
+def _find_model(name: str) -> "ModelInfo | None":
     provider, model = split_name(name)
     if provider.local:
         return None  # What others charge for the same weights says nothing about this server.
     if provider is PROXY:
-        return _find(model)
+        return _find_model(model)
     if provider is OPENAI:
         model = model.removeprefix("responses/")
 
@@ -73,7 +126,7 @@ def _find(name: str) -> "ModelInfo | None":
     return None
 
 
-def _tiers(prices: "ModelPrice") -> tuple[Tier, ...]:
+def _tiers_of(prices: "ModelPrice") -> tuple[PriceTier, ...]:
     listed = {key: price for key, price in vars(prices).items() if price is not None}
     if not {"input_mtok", "output_mtok"} <= listed.keys():
         return ()
@@ -82,18 +135,18 @@ def _tiers(prices: "ModelPrice") -> tuple[Tier, ...]:
         for kind in ("input", "output", "cache_read", "cache_write")
     ]
     starts = {0} | {step.start for price in columns for step in getattr(price, "tiers", ())}
-    return tuple(_tier(columns, start) for start in sorted(starts))
+    return tuple(_build_tier(columns, start) for start in sorted(starts))
 
 
-def _tier(columns: list[Any], start: int) -> Tier:
-    """Each column is a plain price, or a base price with steps."""
+def _build_tier(columns: list[Any], start: int) -> PriceTier:
+    """Return the tier that begins at `start`. A column is a price, or a base price with steps."""
 
     def at_start(price: Any) -> float:
         reached = [step.price for step in getattr(price, "tiers", ()) if step.start <= start]
         return float(reached[-1] if reached else getattr(price, "base", price))
 
     fresh, output, cache_read, cache_write = map(at_start, columns)
-    return Tier(fresh, output, cache_read, cache_write, above=start)
+    return PriceTier(fresh, output, cache_read, cache_write, above=start)
 
 
 def _next_change(model: "ModelInfo", today: datetime) -> float | None:
@@ -103,63 +156,22 @@ def _next_change(model: "ModelInfo", today: datetime) -> float | None:
     return min((change.timestamp() for change in changes if change > today), default=None)
 
 
-_MILLION = 1_000_000
-_STAND_IN = Tier(input=3, output=15, cache_read=3, cache_write=3.75)
-
-
-class Rates(Struct, frozen=True):
-    known: bool
-    """If false, the prices are a cautious stand-in."""
-    window: int | None
-    tiers: tuple[Tier, ...]
-    """In rising order of prompt size. One tier prices the whole of a request."""
-
-    def cost(self, usage: Usage) -> float:
-        tier = self._tier(usage)
-        fresh = max(usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens, 0)
-        return (
-            fresh * tier.input
-            + usage.cached_tokens * tier.cache_read
-            + usage.cache_write_tokens * tier.cache_write
-            + usage.output_tokens * tier.output
-        ) / _MILLION
-
-    def affordable_output(self, usd: float, usage: Usage) -> int:
-        """The most output tokens that `usd` buys once the prompt in `usage` is paid for."""
-        left = usd - self.cost(msgspec.structs.replace(usage, output_tokens=0))
-        price = self._tier(usage).output
-        if left < 0:
-            return 0
-        return int(min(left * _MILLION / price, sys.maxsize)) if price else sys.maxsize
-
-    def _tier(self, usage: Usage) -> Tier:
-        reached = (tier for tier in reversed(self.tiers) if usage.input_tokens > tier.above)
-        return next(reached, self.tiers[0])
-
-
-def rates(name: str, prices_file: str | None) -> Rates:
-    listing = _listing(name)
-    own = _own_price(name, listing, _read_prices(prices_file)) if prices_file else None
-    tiers = (own.tier(listing),) if own else listing.tiers
-    return Rates(known=bool(tiers), window=listing.window, tiers=tiers or (_STAND_IN,))
-
-
 # The user's file
 
-_Dollars = Annotated[float, Meta(ge=0)]
 
+class _UserPrice(Struct, frozen=True, forbid_unknown_fields=True):
+    """One entry of the user's prices file."""
 
-class _OwnPrice(Struct, frozen=True, forbid_unknown_fields=True):
     input_per_million: _Dollars
     output_per_million: _Dollars
     cached_input_per_million: _Dollars | None = None
 
-    def tier(self, listing: Listing) -> Tier:
-        """The file has no price for cache writes, so they keep the provider's surcharge."""
+    def to_tier(self, listing: PriceListing) -> PriceTier:
+        """Return these prices as a tier. Cache writes have none, and keep the listed surcharge."""
         listed = listing.tiers[0] if listing.tiers else None
         surcharge = listed.cache_write / listed.input if listed and listed.input else 1
         cached = self.cached_input_per_million
-        return Tier(
+        return PriceTier(
             input=self.input_per_million,
             output=self.output_per_million,
             cache_read=self.input_per_million if cached is None else cached,
@@ -167,7 +179,7 @@ class _OwnPrice(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
-def _read_prices(file: str) -> dict[str, _OwnPrice]:
+def _read_prices(file: str) -> dict[str, _UserPrice]:
     where = f"costs.prices_file {file}"
     try:
         text = Path(file).read_text(encoding="utf-8-sig")
@@ -179,14 +191,16 @@ def _read_prices(file: str) -> dict[str, _OwnPrice]:
         if key.startswith("_"):
             continue
         try:
-            prices[key] = msgspec.json.decode(entry, type=_OwnPrice)
+            prices[key] = msgspec.json.decode(entry, type=_UserPrice)
         except msgspec.DecodeError as error:
             raise Fault(catalog.CONFIG_INVALID, f"{where}, key {key!r}: {error}") from error
     return prices
 
 
-def _own_price(name: str, listing: Listing, prices: dict[str, _OwnPrice]) -> _OwnPrice | None:
-    """The entry for the name, with or without its provider: exact, else the longest prefix."""
+def _find_user_price(
+    name: str, listing: PriceListing, prices: dict[str, _UserPrice]
+) -> _UserPrice | None:
+    """Return the entry for the name, with or without its provider: exact, else longest prefix."""
     spellings = (name, split_name(name)[1])
     for spelling in spellings:
         if spelling in prices:
@@ -199,7 +213,7 @@ def _own_price(name: str, listing: Listing, prices: dict[str, _OwnPrice]) -> _Ow
     )
     for _, key in matches:
         # gpt-4o is a prefix of gpt-4o-mini, but another model.
-        if not listing.model or _listing(key).model in (None, listing.model):
+        if not listing.model or _cached_listing(key).model in (None, listing.model):
             return prices[key]
     return None
 
@@ -207,31 +221,33 @@ def _own_price(name: str, listing: Listing, prices: dict[str, _OwnPrice]) -> _Ow
 # The cache. Importing genai-prices takes longer than all the rest of start-up.
 
 
-class _Cached(Struct, frozen=True):
+class _CacheEntry(Struct, frozen=True):
+    """A cached listing, with the model's name and the price list's version as its key."""
+
     key: str
-    listing: Listing
+    listing: PriceListing
 
 
-def _listing(name: str) -> Listing:
-    key = f"{name} {_edition()}"
+def _cached_listing(name: str) -> PriceListing:
+    key = f"{name} {_price_list_version()}"
     file = paths.cache_dir() / "prices" / f"{zlib.crc32(ascii(name).encode()):08x}.json"
     # A cache that cannot be read or written costs time and nothing else.
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        cached = msgspec.json.decode(file.read_bytes(), type=_Cached)
+        cached = msgspec.json.decode(file.read_bytes(), type=_CacheEntry)
         expires = cached.listing.expires
         if cached.key == key and (expires is None or datetime.now(UTC).timestamp() < expires):
             return cached.listing
     listing = look_up(name)
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(f".{os.urandom(4).hex()}")
-        draft.write_bytes(msgspec.json.encode(_Cached(key, listing)))
-        draft.replace(file)
+        temporary = file.with_suffix(f".{os.urandom(4).hex()}")
+        temporary.write_bytes(msgspec.json.encode(_CacheEntry(key, listing)))
+        temporary.replace(file)
     return listing
 
 
-def _edition() -> str:
-    """Changes whenever genai-prices, or our reading of it, is installed anew."""
+def _price_list_version() -> str:
+    """Return text that changes whenever genai-prices or this module is installed anew."""
     specs = (find_spec("genai_prices"), find_spec(look_up.__module__))
     stats = (os.stat(spec.origin) for spec in specs if spec and spec.origin)
     return " ".join(f"{stat.st_mtime_ns}-{stat.st_ctime_ns}" for stat in stats)

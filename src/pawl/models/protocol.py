@@ -1,4 +1,4 @@
-"""What the engine needs of a model, whichever wire leads to it."""
+"""The interface that every adapter implements, and the types that go with it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Protocol
@@ -13,6 +13,8 @@ BYTES_PER_TOKEN = 4
 
 
 class ToolSpec(Struct, frozen=True):
+    """A tool as it is described to a model."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -20,6 +22,8 @@ class ToolSpec(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True):
+    """The input of one request to a model, independent of any wire protocol."""
+
     system: str
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
@@ -27,25 +31,33 @@ class Request(Struct, frozen=True):
 
 
 class Model(Protocol):
+    """A model that can be sent requests. Every adapter is one."""
+
     @property
     def name(self) -> str:
-        """As the user gave it."""
+        """The model's name as the user gave it."""
 
     def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
-        """Send one request, once. Any trouble is a `Fault`; recovery is the caller's job."""
+        """Send one request, once, and return its reply.
+
+        `show` receives text and traffic as they arrive. Any failure raises a `Fault`, and recovery
+        is the caller's job.
+        """
 
 
 class Endpoint(Struct, frozen=True):
+    """Where and how one model is reached: the address, the wire protocol and the key."""
+
     name: str
     """The model's name as the user gave it."""
     model: str
-    """The name that is sent on the wire."""
+    """The name that is sent in requests."""
     wire: Literal["chat", "responses", "messages"]
     base_url: str
     key: str | None
-    """None sends no credentials."""
+    """The API key, or None to send no credentials."""
     provider: str
-    """Whose quirks apply. An unknown server is `custom`."""
+    """The provider whose quirks apply. An unknown server is `custom`."""
     official: bool
     """Whether this is the provider's own host, rather than an `api_base`."""
 

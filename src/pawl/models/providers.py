@@ -1,19 +1,21 @@
-"""The providers that pawl knows, as data, and how a model's name points at one."""
+"""The table of the providers that pawl knows, and how a model's name selects one."""
 
 import re
 from typing import Literal
 
 from msgspec import Struct
 
-Wire = Literal["chat", "responses", "messages"]
+WireProtocol = Literal["chat", "responses", "messages"]
 
 
 class Provider(Struct, frozen=True):
+    """A provider of models: its address, its environment variables and its wire protocol."""
+
     name: str
     url: str | None = None
     key_variables: tuple[str, ...] = ()
     url_variables: tuple[str, ...] = ()
-    wire: Wire = "chat"
+    wire: WireProtocol = "chat"
     aliases: tuple[str, ...] = ()
     bare_names: str | None = None
     """A pattern for the start of the names that need no `PROVIDER/`."""
@@ -21,7 +23,7 @@ class Provider(Struct, frozen=True):
     """How this provider's keys begin, and nobody else's."""
     default_model: str | None = None
     local: bool = False
-    """A server that the user runs, which needs no key."""
+    """Whether this is a server that the user runs, which needs no key."""
 
 
 OPENAI = Provider(
@@ -115,7 +117,7 @@ PROVIDERS = (
 )
 BY_PREFIX = {prefix: each for each in PROVIDERS for prefix in (each.name, *each.aliases)}
 
-# Only litellm reaches these. A cloud has a protocol of its own, even at an `api_base`.
+# Only litellm reaches these. A cloud has a wire protocol of its own, even at an `api_base`.
 LITELLM_CLOUDS = (
     *("azure", "azure_ai", "bedrock", "bedrock_mantle", "databricks", "oci", "sagemaker"),
     *("sagemaker_chat", "snowflake", "vertex_ai", "vertex_ai_beta", "watsonx"),
@@ -129,7 +131,7 @@ LITELLM_HOSTS = (
 
 
 def split_name(name: str) -> tuple[Provider, str]:
-    """The provider that a name points at, and what that provider calls the model."""
+    """Return the provider that a model's name selects, and that provider's name for the model."""
     prefix, slash, model = name.partition("/")
     if slash:
         return (BY_PREFIX[prefix], model) if prefix in BY_PREFIX else (CUSTOM, name)

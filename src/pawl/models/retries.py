@@ -1,4 +1,4 @@
-"""Whether to send a failed request again, and when. The catalog's recovery decides."""
+"""Decides whether and when to send a failed request again, by the fault's row in the catalog."""
 
 import random
 import time
@@ -8,11 +8,12 @@ from pawl.failures.fault import Fault
 from pawl.failures.rows import Recovery
 from pawl.settings.sections.core import Llm
 
-_PATIENCE_WITH_AN_UNPROVEN_ADDRESS = 8
+# Seconds to keep trying an unreachable address that has never answered.
+_FIRST_CONTACT_WINDOW = 8
 
 
 class Retries:
-    """The failures of one request on one model."""
+    """Tracks the failures of one request to one model, and works out the back-off."""
 
     def __init__(self, llm: Llm) -> None:
         self._llm = llm
@@ -22,13 +23,13 @@ class Retries:
         self.count = 0
 
     def wait_after(self, fault: Fault, seconds_left: float, has_answered: bool) -> float | None:
-        """Seconds until the next try, or None if there is to be none."""
-        now, asked = time.monotonic(), fault.facts.get("retry_after", 0)
+        """Count a failure, and return the seconds until the next try, or None for no more tries."""
+        now, requested = time.monotonic(), fault.facts.get("retry_after", 0)
         grown = self._llm.backoff_first * self._llm.backoff_factor ** min(self.count, 100)
         back_off = min(grown, self._llm.backoff_max) * random.uniform(0.5, 1)
-        wait: float = max(back_off, asked + random.uniform(0, 0.5))
+        wait: float = max(back_off, requested + random.uniform(0, 0.5))
         self.count += 1
-        if asked >= seconds_left:
+        if requested >= seconds_left:
             return None
         if fault.row.recovery is Recovery.WAIT:
             self._failed_at.clear()
@@ -40,5 +41,5 @@ class Retries:
         # The window opens at the first failure, so that one long silence does not use it up.
         window, began = self._llm.retry_window, self._failed_at[0]
         if fault.row is catalog.PROVIDER_UNREACHABLE and not has_answered:
-            window, began = min(window, _PATIENCE_WITH_AN_UNPROVEN_ADDRESS), self._asked_at
+            window, began = min(window, _FIRST_CONTACT_WINDOW), self._asked_at
         return wait if now + wait - began <= window else None

@@ -1,8 +1,10 @@
-"""What an attempt needs of whoever does its work."""
+"""The workers, which do the work of an attempt: the built-in agent, and external agents."""
 
 from typing import Protocol
 
 
 class Worker(Protocol):
+    """An agent that does the work of one attempt."""
+
     def work(self) -> str:
-        """Carry the conversation in the journal on to a final answer, or raise a `Fault`."""
+        """Continue the journalled conversation and return its final answer, or raise a `Fault`."""

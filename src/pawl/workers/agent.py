@@ -1,4 +1,4 @@
-"""The built-in agent. Its whole state is the conversation that the journal folds to."""
+"""The built-in agent's loop. Its whole state is the conversation derived from the journal."""
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -8,15 +8,19 @@ from pawl.models.gateway import Gateway
 from pawl.models.protocol import Request
 from pawl.tools.context import AttemptContext
 from pawl.tools.toolbox import Toolbox
-from pawl.workers.context_window import Context
-from pawl.workers.loop_detector import Lookout
+from pawl.workers.context_window import ContextWindow
+from pawl.workers.loop_detector import LoopDetector
 from pawl.workers.profiles import Profile
 from pawl.workers.prompts import system_prompt
 
-_CUT_OFF = "The reply hit the output limit, so none of its calls ran. Send less at a time."
+_TRUNCATED_MESSAGE = (
+    "The reply hit the output limit, so none of its calls ran. Send less at a time."
+)
 
 
 class Agent:
+    """The built-in worker, which asks a model for tool calls and runs them."""
+
     def __init__(
         self,
         profile: Profile,
@@ -30,26 +34,29 @@ class Agent:
         self._context = context
         self._toolbox = toolbox
         self._conversation = conversation
-        self._began_at = conversation.steps
-        # On a resume the rules are those that the run began with, whatever the model has edited.
+        self._first_step = conversation.steps
+        # A resume keeps the original system prompt, even if the model has edited its sources.
         system = (
             conversation.agent.system
             if conversation.agent
             else system_prompt(profile.prompt, context)
         )
         request = Request(system, toolbox.specs, conversation.messages)
-        self._window = Context(request, model, conversation, gateway, context)
-        self._lookout = Lookout(context.baseline.now)
+        self._window = ContextWindow(request, model, conversation, gateway, context)
+        self._loop_detector = LoopDetector(context.baseline.now)
         tools = tuple(spec.name for spec in toolbox.specs)
         context.journal.emit(AgentStarted(profile.name, model, system, tools, profile.max_steps))
 
     def work(self) -> str:
+        """Run steps until the model gives a final answer, and return that, or raise a `Fault`."""
         conversation = self._conversation
         while True:
             self._run_calls()
             if reply := conversation.reply:
-                if trouble := self._lookout.review(conversation.steps, reply, conversation.results):
-                    self._context.journal.emit(Told(trouble.evidence, trouble.row.code))
+                if warning := self._loop_detector.check_step(
+                    conversation.steps, reply, conversation.results
+                ):
+                    self._context.journal.emit(Told(warning.evidence, warning.row.code))
                 elif not reply.calls:
                     return reply.text
             self._context.baseline.checkpoint_if_due(conversation.steps)
@@ -70,7 +77,7 @@ class Agent:
         for call in conversation.unanswered:
             if conversation.reply and conversation.reply.finish == "length":
                 self._toolbox.refuse(
-                    conversation.steps, call, Fault(catalog.REPLY_TRUNCATED, _CUT_OFF)
+                    conversation.steps, call, Fault(catalog.REPLY_TRUNCATED, _TRUNCATED_MESSAGE)
                 )
             else:
                 self._toolbox.run(conversation.steps, call)
@@ -84,12 +91,12 @@ class Agent:
                 max_steps=limit,
                 more=limit * 2,
                 output=self._closing_summary()
-                if self._conversation.steps > self._began_at
+                if self._conversation.steps > self._first_step
                 else None,
             )
 
     def _closing_summary(self) -> str | None:
         try:
-            return self._window.summary()
+            return self._window.summarise()
         except Fault:
-            return None  # The step limit is the cause to name, whatever became of this request.
+            return None  # The step limit is the cause to name, even if this request failed.

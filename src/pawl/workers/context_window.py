@@ -1,7 +1,7 @@
-"""Keeping a conversation inside the window, and its bill down.
+"""Keeps a conversation within the model's context window, and keeps its cost down.
 
-A provider's cache holds only while the history is append-only, so the history is cut seldom and
-by a lot: first by hiding old results, and only if that is not enough by a summary.
+A provider's cache holds only while the history is append-only, so the history is cut seldom and by
+a lot: first by masking old results, and only if that is not enough by a summary.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,67 +17,24 @@ from pawl.models.gateway import Gateway, Question
 from pawl.models.protocol import BYTES_PER_TOKEN, Request
 from pawl.tools.context import AttemptContext
 
-_INSTRUCTIONS = """\
+_SUMMARY_PROMPT = """\
 You are given the record of a coding agent's work. Write the notes that let it carry on without \
 the record: what it learnt, which files it changed and how, what it tried that failed, what has \
 been checked, and what remains. Keep exact names, commands and error messages. Be brief."""
-_BYTES_OF_A_CALL_OR_RESULT = 600
-
-
-def summarise(
-    messages: Sequence[Message],
-    room: int,
-    model: str,
-    step: int,
-    gateway: Gateway,
-    context: AttemptContext,
-) -> str:
-    """`room` is the bytes that a request may hold. The summary takes a small part of that."""
-    record = _ends("\n".join(_lines(messages)), room // 2)
-    request = Request(_INSTRUCTIONS, (), [Prompt(record)])
-    size = len(_INSTRUCTIONS) + len(record.encode())
-    question = Question(model, request, size // BYTES_PER_TOKEN, size, step, "summary")
-    try:
-        reply = gateway.ask(question, context.journal, context.halt)
-        notes = "" if reply.finish == "refusal" else reply.text.strip()
-    except Fault as fault:
-        if fault.row.ends_run:
-            raise
-        notes = ""  # The failure is in the journal, and the bare record will do.
-    notes = notes or "\n".join(_lines(messages[1:]))
-    return f"The work so far:\n{_ends(notes, min(room // 8, 16_000))}"
-
-
-def _lines(messages: Sequence[Message]) -> Iterator[str]:
-    for message in messages:
-        if isinstance(message, Prompt):
-            yield f"User: {message.text}"
-        elif isinstance(message, Reply):
-            if message.text:
-                yield f"Agent: {message.text}"
-            for call in message.calls:
-                yield f"Call: {call.name} {_ends(call.arguments, _BYTES_OF_A_CALL_OR_RESULT)}"
-        else:
-            yield f"Result: {_ends(message.text, _BYTES_OF_A_CALL_OR_RESULT)}"
-
-
-def _ends(text: str, limit: int) -> str:
-    if len(data := text.encode()) <= limit:
-        return text
-    return (data[: limit // 3] + b"\n[...]\n" + data[-limit * 2 // 3 :]).decode(errors="ignore")
-
-
-# Recent results stay whole up to the first size; older ones are hidden once they reach the second.
+_MAX_ITEM_BYTES = 600
+# Recent results stay whole up to the first size; older ones are masked once they reach the second.
 _KEPT_BYTES = 88_000
 _BATCH_BYTES = 88_000
-_FEWEST_BYTES_PER_TOKEN_OF_PROSE = 2
-# Shares of the room.
-_ENOUGH_OF_A_CUT = 0.6
-_WORTH_A_SUMMARY = 0.2
+_MIN_PROSE_BYTES_PER_TOKEN = 2
+# These two are fractions of the prompt's capacity.
+_TARGET_SHARE = 0.6
+_MIN_SUMMARISED_SHARE = 0.2
 _READ_AGAIN = "You saw only a part of this conversation. Read the task again, and carry on."
 
 
-class Context:
+class ContextWindow:
+    """Sends a conversation to the model, and shortens it whenever it grows too large."""
+
     def __init__(
         self,
         request: Request,
@@ -92,113 +49,120 @@ class Context:
         self._gateway = gateway
         self._context = context
         self._settings = context.settings.context
-        self._preamble = len(request.system.encode()) + len(msgspec.json.encode(request.tools))
-        self._size_at_last_look = 0
+        self._preamble_size = len(request.system.encode()) + len(msgspec.json.encode(request.tools))
+        self._size_at_last_check = 0
 
     def ask(self) -> Reply:
-        """The next reply, after whatever cuts the bill, the window or the server call for."""
+        """Return the next reply, after any cuts that the cost, the window or the server need."""
         self._mask_a_batch()
-        if self._size > self._room:
-            self._shrink(self._room)
-        repairs = [self._drop_reasoning, self._start_afresh]
+        if self._size > self._capacity:
+            self._shrink(self._capacity)
+        repairs = [self._drop_reasoning, self._summarise_all]
         while True:
             before = self._conversation.measured
             try:
                 reply = self._gateway.ask(
-                    self._question(), self._context.journal, self._context.halt
+                    self._build_query(), self._context.journal, self._context.halt
                 )
             except Fault as fault:
                 if fault.row is catalog.REASONING_REJECTED and repairs:
                     repairs.pop(0)()
                 elif fault.row is not catalog.CONTEXT_OVERFLOW:
                     raise
-                elif not self._shrink(min(self._room, self._size)):
+                elif not self._shrink(min(self._capacity, self._size)):
                     evidence = f"Nothing more can be cut from the request. {fault.evidence}"
                     raise Fault(catalog.CONTEXT_FULL, evidence) from fault
             else:
-                if self._gateway.channel(reply.model).may_cut_prompts and reply.usage:
-                    self._check_that_all_was_read(before)
+                if self._gateway.state_of(reply.model).may_cut_prompts and reply.usage:
+                    self._check_not_truncated(before)
                 return reply
 
-    def summary(self, upto: int | None = None) -> str:
-        """The model's own account of the conversation, or of its first messages."""
+    def summarise(self, upto: int | None = None) -> str:
+        """Return the model's summary of the conversation, or of its first `upto` messages."""
         messages, step = self._conversation.messages[:upto], self._conversation.steps
-        return summarise(messages, self._room, self._model, step, self._gateway, self._context)
+        return _write_summary(
+            messages, self._capacity, self._model, step, self._gateway, self._context
+        )
 
     # Sizes are in bytes, unless they say otherwise.
 
     @property
     def _size(self) -> int:
-        return self._preamble + self._conversation.size
+        return self._preamble_size + self._conversation.size
 
     @property
     def _bytes_per_token(self) -> float:
         size, tokens = self._conversation.measured or (0, 0)
-        measured = (self._preamble + size) / max(tokens, 1)
+        measured = (self._preamble_size + size) / max(tokens, 1)
         return min(max(measured, 1), BYTES_PER_TOKEN)
 
     @property
-    def _room(self) -> int:
+    def _capacity(self) -> int:
         tokens = self._gateway.room(self._model)
         return int(min(tokens, self._settings.max_context_tokens or tokens) * self._bytes_per_token)
 
-    def _question(self) -> Question:
+    def _build_query(self) -> Question:
         conversation, likely = self._conversation, int(self._size / self._bytes_per_token)
         if conversation.measured:
             most = conversation.measured[1] + conversation.unmeasured
         else:
-            most = self._preamble // _FEWEST_BYTES_PER_TOKEN_OF_PROSE + conversation.size
+            most = self._preamble_size // _MIN_PROSE_BYTES_PER_TOKEN + conversation.size
         return Question(
             self._model, self._request, likely, max(likely, most), conversation.steps + 1
         )
 
     def _recent_steps(self) -> list[int]:
-        """Where those begin whose results should stay whole. A step without any does not count."""
+        """Return the first index of each recent step that has calls. Their results stay whole."""
         messages = self._conversation.messages
         starts = [i for i, each in enumerate(messages) if isinstance(each, Reply) and each.calls]
         return starts[-self._settings.keep_recent_steps :] or [len(messages)]
 
     def _mask_a_batch(self) -> None:
         conversation = self._conversation
-        if abs(conversation.size - self._size_at_last_look) < _BATCH_BYTES // 16:
+        if abs(conversation.size - self._size_at_last_check) < _BATCH_BYTES // 16:
             return
-        self._size_at_last_look = conversation.size
+        self._size_at_last_check = conversation.size
         upto = self._recent_steps()[0]
         kept = sum(map(maskable_size, conversation.messages[upto:]))
         while (
             upto and kept + (size := maskable_size(conversation.messages[upto - 1])) <= _KEPT_BYTES
         ):
             upto, kept = upto - 1, kept + size
-        # What is kept has to be cached anew, so hiding less than that would not pay.
+        # What is kept has to be cached anew, so masking less than that would not pay.
         if sum(map(maskable_size, conversation.messages[:upto])) >= max(_BATCH_BYTES, kept):
             self._cut(Masked(upto))
 
-    def _shrink(self, room: int) -> bool:
-        """Cut to well under `room`. False if nothing could be cut."""
+    def _shrink(self, capacity: int) -> bool:
+        """Cut the conversation to well under `capacity`. Return whether anything was cut."""
         messages, before = self._conversation.messages, self._size
-        upto = self._first_to_keep(room)
+        upto = self._first_to_keep(capacity)
         self._mask(upto)
-        is_much = sum(map(size_of, messages[1:upto])) > room * _WORTH_A_SUMMARY
-        if self._size > room * _ENOUGH_OF_A_CUT and is_much and self._may_summarise(upto):
-            self._cut(Summarised(upto, self.summary(upto)))
+        is_worth_it = sum(map(size_of, messages[1:upto])) > capacity * _MIN_SUMMARISED_SHARE
+        if self._size > capacity * _TARGET_SHARE and is_worth_it and self._may_summarise(upto):
+            self._cut(Summarised(upto, self.summarise(upto)))
         # The newest results go last, since the model has not seen them yet.
         for end in (self._recent_steps()[-1], len(messages)):
-            if self._size >= room:
+            if self._size >= capacity:
                 self._mask(end)
-        if self._size >= room and self._may_summarise(len(messages)):
-            self._start_afresh()
+        if self._size >= capacity and self._may_summarise(len(messages)):
+            self._summarise_all()
         return self._size < before
 
-    def _first_to_keep(self, room: int) -> int:
-        """All the recent steps if they fit. If not, few enough that the next cut is far off."""
+    def _first_to_keep(self, capacity: int) -> int:
+        """Return the index of the first message to keep whole.
+
+        All recent steps are kept if they fit. If not, so few are that the next cut is far off.
+        """
         messages, recent = self._conversation.messages, self._recent_steps()
 
         def share(start: int) -> float:
-            return (self._preamble + sum(map(size_of, [messages[0], *messages[start:]]))) / room
+            return (
+                self._preamble_size + sum(map(size_of, [messages[0], *messages[start:]]))
+            ) / capacity
 
-        if share(recent[0]) < 1 - _WORTH_A_SUMMARY:
+        if share(recent[0]) < 1 - _MIN_SUMMARISED_SHARE:
             return recent[0]
-        return next((start for start in recent if share(start) < _ENOUGH_OF_A_CUT), recent[-1])
+        return next((start for start in recent if share(start) < _TARGET_SHARE), recent[-1])
 
     def _may_summarise(self, upto: int) -> bool:
         steps = sum(isinstance(message, Reply) for message in self._conversation.messages[:upto])
@@ -215,20 +179,70 @@ class Context:
     def _drop_reasoning(self) -> None:
         self._context.journal.emit(ReasoningDropped())
 
-    def _start_afresh(self) -> None:
-        self._cut(Summarised(len(self._conversation.messages), self.summary()))
+    def _summarise_all(self) -> None:
+        self._cut(Summarised(len(self._conversation.messages), self.summarise()))
 
-    def _check_that_all_was_read(self, before: tuple[int, int] | None) -> None:
-        """Some local servers drop the front of a long prompt, which shows only in their count."""
+    def _check_not_truncated(self, before: tuple[int, int] | None) -> None:
+        """Raise a `Fault` if the server's token count shows that it truncated the prompt.
+
+        Some local servers drop the front of a long prompt, and give no other sign of it.
+        """
         size, tokens = self._conversation.measured or (0, 0)
-        sent = self._preamble + size
+        sent = self._preamble_size + size
         has_levelled_off = before is not None and size > before[0] and tokens <= before[1]
         # No window is smaller than this, so a lower figure is from a server that does not count.
         if tokens >= 1024 and sent / tokens > (6 if has_levelled_off else 10):
-            # Or a resume would take "done", from a model that never saw the task, as the answer.
+            # Otherwise a resume would accept "done" from a model that never saw the task.
             self._context.journal.emit(Told(_READ_AGAIN, catalog.PROMPT_TRUNCATED.code))
             raise Fault(
                 catalog.PROMPT_TRUNCATED,
                 f"The server cuts prompts: about {sent // BYTES_PER_TOKEN:,} tokens were sent, "
                 f"and it read {tokens:,}.",
             )
+
+
+def _write_summary(
+    messages: Sequence[Message],
+    capacity: int,
+    model: str,
+    step: int,
+    gateway: Gateway,
+    context: AttemptContext,
+) -> str:
+    """Return a model's summary of `messages`, or a shortened transcript if it gives none.
+
+    `capacity` is the bytes that a request may hold. The summary takes a small part of that.
+    """
+    transcript = _cut_middle("\n".join(_transcript_lines(messages)), capacity // 2)
+    request = Request(_SUMMARY_PROMPT, (), [Prompt(transcript)])
+    size = len(_SUMMARY_PROMPT) + len(transcript.encode())
+    query = Question(model, request, size // BYTES_PER_TOKEN, size, step, "summary")
+    try:
+        reply = gateway.ask(query, context.journal, context.halt)
+        notes = "" if reply.finish == "refusal" else reply.text.strip()
+    except Fault as fault:
+        if fault.row.ends_run:
+            raise
+        notes = ""  # The failure is in the journal, and the plain transcript will do.
+    notes = notes or "\n".join(_transcript_lines(messages[1:]))
+    return f"The work so far:\n{_cut_middle(notes, min(capacity // 8, 16_000))}"
+
+
+def _transcript_lines(messages: Sequence[Message]) -> Iterator[str]:
+    for message in messages:
+        if isinstance(message, Prompt):
+            yield f"User: {message.text}"
+        elif isinstance(message, Reply):
+            if message.text:
+                yield f"Agent: {message.text}"
+            for call in message.calls:
+                yield f"Call: {call.name} {_cut_middle(call.arguments, _MAX_ITEM_BYTES)}"
+        else:
+            yield f"Result: {_cut_middle(message.text, _MAX_ITEM_BYTES)}"
+
+
+def _cut_middle(text: str, limit: int) -> str:
+    """Cut the middle out of `text`, if needed, to leave about `limit` bytes."""
+    if len(data := text.encode()) <= limit:
+        return text
+    return (data[: limit // 3] + b"\n[...]\n" + data[-limit * 2 // 3 :]).decode(errors="ignore")

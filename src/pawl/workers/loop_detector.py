@@ -1,4 +1,4 @@
-"""Noticing that an agent is getting nowhere: it stumbles over its replies, or goes in circles."""
+"""Detects an agent that makes no progress: its replies are unusable, or its calls repeat."""
 
 import re
 from collections import deque
@@ -9,72 +9,81 @@ from pawl.failures.fault import Fault
 from pawl.journal.events import ToolFinished
 from pawl.journal.messages import Reply
 
-_TRIES = 3
-_STUMBLES = {
+_MAX_UNUSABLE_REPLIES = 3
+_UNUSABLE_ROWS = {
     row.code: row
     for row in (catalog.TOOL_CALL_INVALID, catalog.TOOL_NOT_FOUND, catalog.REPLY_TRUNCATED)
 }
-_LONGEST_CYCLE = 12
-_LAPS_TO_A_NUDGE = 4
-_LAPS_TO_A_STOP = 7
-# What differs between two runs of a command that did the very same: timings, and output ids.
-_INCIDENTAL = re.compile(r'\b(\d+\.\d+ ?s\b|[\d.]+ ?ms\b|duration_ms:? [\d.]+|id="\w+", start)')
+_MAX_CYCLE_LENGTH = 12
+_CYCLES_TO_WARN = 4
+_CYCLES_TO_STOP = 7
+# What differs between two runs of a command that did the same thing: timings, and output ids.
+_VOLATILE_TEXT = re.compile(r'\b(\d+\.\d+ ?s\b|[\d.]+ ?ms\b|duration_ms:? [\d.]+|id="\w+", start)')
 
 
-class Lookout:
-    def __init__(self, files_now: Callable[[], str]) -> None:
-        self._files_now = files_now
-        self._stumbles = 0
-        self._seen: deque[tuple[int, str]] = deque(maxlen=_LONGEST_CYCLE + 1)
-        self._repeats = [0] * (_LONGEST_CYCLE + 1)
+class LoopDetector:
+    """Watches an agent's steps for runs of unusable replies and for cycles of the same calls."""
+
+    def __init__(self, take_snapshot: Callable[[], str]) -> None:
+        self._take_snapshot = take_snapshot
+        self._unusable_replies = 0
+        self._seen: deque[tuple[int, str]] = deque(maxlen=_MAX_CYCLE_LENGTH + 1)
+        self._repeats = [0] * (_MAX_CYCLE_LENGTH + 1)
         """For each length of cycle, how many steps in a row were the same as one cycle before."""
-        self._files: dict[int, str] = {}
+        self._snapshots: dict[int, str] = {}
 
-    def review(self, step: int, reply: Reply, results: list[ToolFinished]) -> Fault | None:
-        """Something to tell the model about this step. Raises once telling has not helped."""
-        stumble = _stumble(reply, results)
-        self._stumbles = self._stumbles + 1 if stumble else 0
-        if stumble and self._stumbles > _TRIES:
-            evidence = f"{self._stumbles} replies in a row were of no use. {stumble.evidence}"
-            raise Fault(stumble.row, evidence, step=step - _TRIES)
+    def check_step(self, step: int, reply: Reply, results: list[ToolFinished]) -> Fault | None:
+        """Return a warning for the model about this step, if it needs one.
+
+        Raises a `Fault` once warnings have not helped.
+        """
+        problem = _find_reply_problem(reply, results)
+        self._unusable_replies = self._unusable_replies + 1 if problem else 0
+        if problem and self._unusable_replies > _MAX_UNUSABLE_REPLIES:
+            evidence = (
+                f"{self._unusable_replies} replies in a row were of no use. {problem.evidence}"
+            )
+            raise Fault(problem.row, evidence, step=step - _MAX_UNUSABLE_REPLIES)
         if results:
-            return self._circling(step, reply, results)
-        return stumble
+            return self._check_cycles(step, reply, results)
+        return problem
 
-    def _circling(self, step: int, reply: Reply, results: list[ToolFinished]) -> Fault | None:
+    def _check_cycles(self, step: int, reply: Reply, results: list[ToolFinished]) -> Fault | None:
         calls = [f"{call.name} {call.arguments}" for call in reply.calls]
-        outputs = (_INCIDENTAL.sub("", result.output) for result in results)
+        outputs = (_VOLATILE_TEXT.sub("", result.output) for result in results)
         self._seen.appendleft((hash((*calls, *outputs)), "; ".join(calls)[:200]))
         for back in range(1, len(self._seen)):
             same = self._seen[back][0] == self._seen[0][0]
             self._repeats[back] = self._repeats[back] + 1 if same else 0
-        # A short cycle may lie inside a long one, so each that has just closed a lap is looked at.
-        closed = [n for n, count in enumerate(self._repeats) if count and not count % n]
-        files = self._files_now() if closed else ""
-        nudges = [self._close_lap(step, length, files) for length in closed]
-        return next(filter(None, nudges), None)
+        # A short cycle may lie inside a long one, so check each that has just been completed.
+        completed = [n for n, count in enumerate(self._repeats) if count and not count % n]
+        snapshot = self._take_snapshot() if completed else ""
+        warnings = [self._complete_cycle(step, length, snapshot) for length in completed]
+        return next(filter(None, warnings), None)
 
-    def _close_lap(self, step: int, length: int, files: str) -> Fault | None:
-        laps = self._repeats[length] // length + 1
-        if laps > 2 and files != self._files.get(length):
+    def _complete_cycle(self, step: int, length: int, snapshot: str) -> Fault | None:
+        cycles = self._repeats[length] // length + 1
+        if cycles > 2 and snapshot != self._snapshots.get(length):
             self._repeats = [0] * len(self._repeats)
-        self._files[length] = files
-        return self._verdict(step, length, laps) if self._repeats[length] else None
+        self._snapshots[length] = snapshot
+        return self._warn_or_stop(step, length, cycles) if self._repeats[length] else None
 
-    def _verdict(self, step: int, length: int, laps: int) -> Fault | None:
+    def _warn_or_stop(self, step: int, length: int, cycles: int) -> Fault | None:
         cycle = " then ".join(calls for _, calls in reversed(list(self._seen)[:length]))
-        evidence = f"Repeated {laps} times with the same results and no change to any file: {cycle}"
-        if laps >= _LAPS_TO_A_STOP:
-            raise Fault(catalog.LOOP_DETECTED, evidence, step=step - laps * length + 1)
-        if laps == _LAPS_TO_A_NUDGE:
+        evidence = (
+            f"Repeated {cycles} times with the same results and no change to any file: {cycle}"
+        )
+        if cycles >= _CYCLES_TO_STOP:
+            raise Fault(catalog.LOOP_DETECTED, evidence, step=step - cycles * length + 1)
+        if cycles == _CYCLES_TO_WARN:
             return Fault(catalog.LOOP_DETECTED, f"{evidence}\nTry something else, or give_up.")
         return None
 
 
-def _stumble(reply: Reply, results: list[ToolFinished]) -> Fault | None:
+def _find_reply_problem(reply: Reply, results: list[ToolFinished]) -> Fault | None:
     if results:
-        if all(result.code in _STUMBLES for result in results):
-            return Fault(_STUMBLES[results[0].code or ""], results[0].output)
+        if all(result.code in _UNUSABLE_ROWS for result in results):
+            return Fault(_UNUSABLE_ROWS[results[0].code or ""], results[0].output)
     elif reply.finish == "length":
         return Fault(catalog.REPLY_TRUNCATED, "The reply hit the output limit. Be briefer.")
     elif not reply.text.strip():

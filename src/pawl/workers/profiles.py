@@ -1,4 +1,4 @@
-"""The agents: a prompt, a set of tools and limits, under a name."""
+"""The agent profiles, both those that are built in and those that the settings define."""
 
 from collections.abc import Collection
 
@@ -17,6 +17,8 @@ DISPATCH = "dispatch_subagent"
 
 
 class Profile(Struct, frozen=True):
+    """A named kind of agent: its prompt, its tools and its limits."""
+
     name: str
     purpose: str
     prompt: str
@@ -26,16 +28,19 @@ class Profile(Struct, frozen=True):
 
     @property
     def only_reads(self) -> bool:
-        """With no file tool at all, the shell is how it is meant to write."""
+        """Whether the agent has file tools, and none of them changes anything.
+
+        An agent with no file tool at all is meant to write through the shell.
+        """
         file_tools = set(self.tools) - {"run_command", DISPATCH}
         return bool(file_tools) and file_tools.isdisjoint(CHANGING)
 
 
-_ALL = (*READING, *CHANGING)
+_ALL_TOOLS = (*READING, *CHANGING)
 BUILT_IN = {
     profile.name: profile
     for profile in (
-        Profile("build", "Makes the change", prompts.BUILD, _ALL, 500),
+        Profile("build", "Makes the change", prompts.BUILD, _ALL_TOOLS, 500),
         Profile("plan", "Writes a plan", prompts.PLAN, READING, 100),
         Profile("review", "Reviews code", prompts.REVIEW, READING, 100),
         Profile("resume", "Says where unfinished work stands", prompts.RESUME, READING, 50),
@@ -44,37 +49,45 @@ BUILT_IN = {
 
 
 def profiles(settings: Settings) -> dict[str, Profile]:
+    """Return every profile by name, with the settings applied."""
     names = {**BUILT_IN, **settings.agents}
-    return {name: _profile(name, settings.agents.get(name, Agent()), settings) for name in names}
+    return {
+        name: _build_profile(name, settings.agents.get(name, Agent()), settings) for name in names
+    }
 
 
 def profile_named(name: str, settings: Settings) -> Profile:
+    """Return the profile called `name`, or raise a `Fault` that suggests another."""
     known = profiles(settings)
     if name not in known:
-        raise Fault(catalog.CONFIG_INVALID, _no_such("agent", name, known))
+        raise Fault(catalog.CONFIG_INVALID, _describe_unknown("agent", name, known))
     return known[name]
 
 
-def _profile(name: str, given: Agent, settings: Settings) -> Profile:
+def _build_profile(name: str, section: Agent, settings: Settings) -> Profile:
     base = BUILT_IN.get(name, BUILT_IN["build"])
-    tools = base.tools if given.allowed_tools is None else given.allowed_tools or (*_ALL, DISPATCH)
+    tools = (
+        base.tools
+        if section.allowed_tools is None
+        else section.allowed_tools or (*_ALL_TOOLS, DISPATCH)
+    )
     # Every agent gets the MCP tools, listed or not.
     tools = tuple(tool for tool in tools if not tool.startswith("mcp_"))
     known = (*ACTIONS, DISPATCH)
     if unknown := [tool for tool in tools if tool not in known]:
-        evidence = f"agents.{name}.allowed_tools: {_no_such('tool', unknown[0], known)}"
+        evidence = f"agents.{name}.allowed_tools: {_describe_unknown('tool', unknown[0], known)}"
         raise Fault(catalog.CONFIG_INVALID, evidence)
     return Profile(
         name,
         base.purpose if name in BUILT_IN else "Custom",
-        given.system_prompt or base.prompt,
+        section.system_prompt or base.prompt,
         tuple(tool for tool in tools if tool != "run_command" or settings.commands.enabled),
-        settings.run.max_steps or given.max_steps or base.max_steps,
-        settings.run.confirm_mode or given.confirm_mode,
+        settings.run.max_steps or section.max_steps or base.max_steps,
+        settings.run.confirm_mode or section.confirm_mode,
     )
 
 
-def _no_such(kind: str, name: str, known: Collection[str]) -> str:
+def _describe_unknown(kind: str, name: str, known: Collection[str]) -> str:
     guess = nearest(name, known)
     hint = f"Did you mean {guess}?" if guess else f"The {kind}s are: {', '.join(known)}."
     return f"Unknown {kind} '{name}'. {hint}"

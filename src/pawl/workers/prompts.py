@@ -1,4 +1,4 @@
-"""What the built-in agents are told."""
+"""The system prompts of the built-in agents."""
 
 import sys
 from pathlib import Path
@@ -61,25 +61,28 @@ _INSTRUCTION_BYTES = 64_000
 
 
 def system_prompt(role: str, context: AttemptContext) -> str:
+    """Return `role` with the general rules, the workspace and the project's instructions added."""
     root = context.root
-    place = f"The workspace is {root} ({sys.platform}); paths start there. {context.shells.rules}"
-    parts = [role, _UNATTENDED, place.rstrip()]
+    workspace = (
+        f"The workspace is {root} ({sys.platform}); paths start there. {context.shells.rules}"
+    )
+    parts = [role, _UNATTENDED, workspace.rstrip()]
     if context.settings.language == "es":
         parts.append(_IN_SPANISH)
     if context.settings.indexer.enabled:
-        from pawl.workers.workspace_overview import overview
+        from pawl.workers.workspace_overview import describe_workspace
 
-        parts.append(overview(context))
+        parts.append(describe_workspace(context))
     for name in INSTRUCTION_FILES if context.settings.skills.auto_discover else ():
         path = root / name
         # A link out of a cloned repository could name any file of the user's.
         if path.is_file() and path.resolve().is_relative_to(root):
-            parts.append(f"{INSTRUCTIONS_HEADING} {name}:\n{_head(path)}")
+            parts.append(f"{INSTRUCTIONS_HEADING} {name}:\n{_read_instructions(path)}")
             break
     return "\n\n".join(parts)
 
 
-def _head(path: Path) -> str:
+def _read_instructions(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(_INSTRUCTION_BYTES)
         return text + f"\n[Cut here. Read {path.name} for the rest.]" * bool(file.read(1))

@@ -1,4 +1,4 @@
-"""A short listing of the workspace, for the system prompt."""
+"""Lists the workspace's files briefly, for the system prompt."""
 
 import os
 from collections import deque
@@ -11,18 +11,19 @@ from pawl.tools.file_walk import Tree
 from pawl.workspace.globs import matches
 from pawl.workspace.snapshots.filter import LITTER_FOLDERS
 
-_MOST_ENTRIES = 200
+_MAX_ENTRIES = 200
 
 
-def overview(context: AttemptContext) -> str:
-    paths = list(islice(_nearest_first(context), _MOST_ENTRIES + 1))
-    lines = sorted(map(printable, paths[:_MOST_ENTRIES]))
-    if len(paths) > _MOST_ENTRIES:
+def describe_workspace(context: AttemptContext) -> str:
+    """Return a list of the workspace's files. If there are many, it has those nearest the root."""
+    paths = list(islice(_walk_breadth_first(context), _MAX_ENTRIES + 1))
+    lines = sorted(map(printable, paths[:_MAX_ENTRIES]))
+    if len(paths) > _MAX_ENTRIES:
         lines.append("[There are more: use list_files or find_files.]")
     return "\n".join(["The workspace's files when you began:", *lines])
 
 
-def _nearest_first(context: AttemptContext) -> Iterator[str]:
+def _walk_breadth_first(context: AttemptContext) -> Iterator[str]:
     indexer = context.settings.indexer
     patterns = (*LITTER_FOLDERS, *indexer.exclude_dirs, *indexer.exclude_patterns)
     folders = deque([context.root])
@@ -30,11 +31,11 @@ def _nearest_first(context: AttemptContext) -> Iterator[str]:
         for path in Tree(context.root, folders.popleft()).walk(recursive=False, halt=context.halt):
             if any(matches(pattern, path) for pattern in patterns):
                 continue
-            place = context.root / path
-            if not os.access(place, os.R_OK):
+            absolute = context.root / path
+            if not os.access(absolute, os.R_OK):
                 continue
             if path.endswith("/"):
-                folders.append(place)
+                folders.append(absolute)
                 yield path
-            elif place.lstat().st_size <= indexer.max_file_size:
+            elif absolute.lstat().st_size <= indexer.max_file_size:
                 yield path

@@ -1,21 +1,24 @@
-"""From an endpoint to a model, loading only the adapter that it needs."""
+"""The adapters. Each translates pawl's requests and replies for one way of reaching a model."""
 
 from pawl.models.protocol import Endpoint, Model
 from pawl.settings.sections.core import Llm
 
 
 def connect(endpoint: Endpoint, llm: Llm) -> Model:
-    """Nothing touches the network until the first request."""
+    """Return the adapter for the endpoint's wire protocol, importing only that adapter.
+
+    Nothing touches the network until the first request.
+    """
     match endpoint.wire:
         case "chat":
-            from pawl.models.adapters.openai_chat import Chat
+            from pawl.models.adapters.openai_chat import ChatAdapter
 
-            return Chat(endpoint, llm)
+            return ChatAdapter(endpoint, llm)
         case "responses":
-            from pawl.models.adapters.openai_responses import Responses
+            from pawl.models.adapters.openai_responses import ResponsesAdapter
 
-            return Responses(endpoint, llm)
+            return ResponsesAdapter(endpoint, llm)
         case "messages":
-            from pawl.models.adapters.anthropic_messages import Messages
+            from pawl.models.adapters.anthropic_messages import MessagesAdapter
 
-            return Messages(endpoint, llm)
+            return MessagesAdapter(endpoint, llm)

@@ -1,4 +1,4 @@
-"""What the adapters share: send a request, read the answer, and name what went wrong."""
+"""The base classes of the HTTP adapters, which send a request and read the reply or the error."""
 
 import json
 from abc import ABC, abstractmethod
@@ -15,112 +15,123 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.events import Fleeting, HttpTraffic, TextStreamed
 from pawl.journal.messages import Message, Reply
-from pawl.models.adapters.history import History, Json, Piece, with_unique_ids
-from pawl.models.adapters.text import mended, storable
+from pawl.models.adapters.history import EncodedItem, HistoryEncoder, Json, with_unique_ids
+from pawl.models.adapters.text import make_storable, repair_surrogates
 from pawl.models.http import sse
 from pawl.models.http.proxy_and_tls import Route
 from pawl.models.http.transport import Exchange, Transport
 from pawl.models.protocol import Endpoint, Request
 from pawl.settings.sections.core import Llm
 
-# What reading JSON of an unforeseen shape raises.
-_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+# Reading JSON of an unexpected shape raises one of these.
+_SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class ErrorEvent(Exception):
-    """The provider reported a failure inside a response that began well."""
+class InBandError(Exception):
+    """An error that the provider reported inside a response with a successful HTTP status."""
 
     def __init__(self, error: Any) -> None:
         self.body = json.dumps({"error": error}, ensure_ascii=False)
 
 
-class Reader(ABC):
-    """Puts one reply together."""
+class ReplyReader(ABC):
+    """Assembles one reply from the events of a stream, or from a whole response body."""
 
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self.say = say
+    def __init__(self, show_text: Callable[[str], None]) -> None:
+        self.show_text = show_text
         self.finished = False
-        """The provider has said why the reply ends."""
+        """Whether the provider has said why the reply ends."""
         self.closed = False
-        """No event can follow."""
+        """Whether the stream has ended, so that no event can follow."""
 
     @abstractmethod
-    def event(self, event: Json) -> bool:
-        """Take one event of a stream, and say whether it was progress."""
+    def read_event(self, event: Json) -> bool:
+        """Read one event of a stream. Return whether it was progress, and no mere keep-alive."""
 
     @abstractmethod
-    def whole(self, body: Json) -> None:
-        """Take a reply that was not streamed."""
+    def read_body(self, body: Json) -> None:
+        """Read the body of a reply that was not streamed."""
 
     @abstractmethod
-    def reply(self, model: str) -> Reply: ...
+    def build_reply(self, model: str) -> Reply:
+        """Return the reply that was read, as one from `model`."""
 
 
 class Wire(ABC):
+    """A `Model` that is reached over HTTP. Each subclass speaks one wire protocol."""
+
     path: ClassVar[str]
-    reader: ClassVar[type[Reader]]
+    reader: ClassVar[type[ReplyReader]]
 
     def __init__(self, endpoint: Endpoint, llm: Llm) -> None:
         self.name = endpoint.name
         self.endpoint = endpoint
         self.llm = llm
         self._key = _clean_key(endpoint.key)
-        self._history = History(endpoint)
-        self._route = Route(_join(endpoint.base_url, self.path), llm.ca_bundle)
+        self._history = HistoryEncoder(endpoint)
+        self._connector = Route(_join_url(endpoint.base_url, self.path), llm.ca_bundle)
         headers = {"Content-Type": "application/json", "User-Agent": "pawl"}
-        self._transport = Transport(self._route, headers | self.headers(self._key), llm.timeout)
+        self._transport = Transport(self._connector, headers | self.headers(self._key), llm.timeout)
 
     def headers(self, key: str) -> dict[str, str]:
+        """Return this wire protocol's request headers, with `key` unless that is empty."""
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
-    def render(self, message: Message) -> list[Json]:
-        """The items that stand for one message on this wire."""
+    def render_message(self, message: Message) -> list[Json]:
+        """Return the JSON items that represent one message in this wire protocol."""
 
     @abstractmethod
-    def body(self, request: Request, pieces: list[Piece]) -> Json:
-        """The request, around its rendered messages. Fields that are None are left out."""
+    def build_body(self, request: Request, pieces: list[EncodedItem]) -> Json:
+        """Return the request's body, given its encoded messages. Fields of None are not sent."""
 
     def encode(self, request: Request) -> bytes:
-        body = self.body(request, self._history.encode(request.messages, self.render))
+        """Return the request's body as the bytes to send."""
+        body = self.build_body(request, self._history.encode(request.messages, self.render_message))
         body |= {"model": self.endpoint.model, "stream": self.llm.stream}
         return msgspec.json.encode({key: value for key, value in body.items() if value is not None})
 
-    def cache_key(self, request: Request) -> str | None:
-        """Routes a conversation to the OpenAI machine that has cached it. Others may refuse it."""
-        if not (self.llm.prompt_caching and self.at_openai):
+    def cache_key_for(self, request: Request) -> str | None:
+        """Return the conversation's `prompt_cache_key`, or None if none is to be sent.
+
+        The key routes a conversation to the OpenAI machine that has cached it. Other servers may
+        refuse it.
+        """
+        if not (self.llm.prompt_caching and self.is_official_openai):
             return None
-        opening = ascii((request.system, *request.messages[:1]))
-        return f"pawl-{crc32(opening.encode()):08x}"
+        prefix = ascii((request.system, *request.messages[:1]))
+        return f"pawl-{crc32(prefix.encode()):08x}"
 
     @property
-    def at_openai(self) -> bool:
+    def is_official_openai(self) -> bool:
+        """Whether the endpoint is OpenAI's own host."""
         return self.endpoint.official and self.endpoint.provider == "openai"
 
     def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+        """Send one request, once, and return its reply. Any failure raises a `Fault`."""
         body = self.encode(request)
-        show(HttpTraffic(f"POST {self._route.name}", body))
+        show(HttpTraffic(f"POST {self._connector.name}", body))
         with self._transport.post(body, halt) as exchange:
             reply = self._receive(exchange, show)
         return with_unique_ids(reply, request.messages)
 
     def _receive(self, exchange: Exchange, show: Callable[[Fleeting], None]) -> Reply:
         status = exchange.response.status
-        chunks = self._shown(exchange, show)
+        chunks = self._show_chunks(exchange, show)
         if not 200 <= status < 300:
-            raise self._refusal(exchange, status, b"".join(chunks).decode(errors="replace"))
-        reader = self.reader(lambda text: show(TextStreamed(mended(text))))
+            raise self._fault_for(exchange, status, b"".join(chunks).decode(errors="replace"))
+        reader = self.reader(lambda text: show(TextStreamed(repair_surrogates(text))))
         try:
-            self._read(reader, chunks, exchange.progressed)
-            return storable(reader.reply(self.name))
-        except ErrorEvent as error:
-            raise self._refusal(exchange, 200, error.body) from None
-        except _MISSHAPEN as error:
-            evidence = f"Cannot read the reply from {self._route.name} (HTTP {status})"
+            self._read(reader, chunks, exchange.note_progress)
+            return make_storable(reader.build_reply(self.name))
+        except InBandError as error:
+            raise self._fault_for(exchange, 200, error.body) from None
+        except _SHAPE_ERRORS as error:
+            evidence = f"Cannot read the reply from {self._connector.name} (HTTP {status})"
             raise Fault(catalog.PROVIDER_OUTAGE, f"{evidence}: {error!a:.200}") from error
 
     def _read(
-        self, reader: Reader, chunks: Iterator[bytes], progressed: Callable[[], None]
+        self, reader: ReplyReader, chunks: Iterator[bytes], note_progress: Callable[[], None]
     ) -> None:
         # Servers mislabel their replies, so the first byte decides between JSON and a stream.
         start = b""
@@ -129,58 +140,58 @@ class Wire(ABC):
             if not BOM_UTF8.startswith(start):
                 break
         if start.startswith((b"{", b"[")):
-            reader.whole(_parse(_gather(chain([start], chunks), progressed)))
+            reader.read_body(_parse_event(_join_chunks(chain([start], chunks), note_progress)))
             return
         if start.startswith(b"<"):
             raise ValueError("it is a web page, so the base URL (api_base) may be wrong")
         for data in sse.events(chain([start], chunks)):
             if data.strip() == b"[DONE]":
                 break
-            if reader.event(_parse(data)):
-                progressed()
+            if reader.read_event(_parse_event(data)):
+                note_progress()
             if reader.closed:
                 break
         if not reader.finished:
-            evidence = f"The stream from {self._route.name} ended before the reply was finished"
+            evidence = f"The stream from {self._connector.name} ended before the reply was finished"
             raise Fault(catalog.PROVIDER_OUTAGE, evidence)
 
-    def _shown(self, exchange: Exchange, show: Callable[[Fleeting], None]) -> Iterator[bytes]:
+    def _show_chunks(self, exchange: Exchange, show: Callable[[Fleeting], None]) -> Iterator[bytes]:
         heading = f"HTTP {exchange.response.status}"
-        for chunk in filter(None, exchange.chunks()):
+        for chunk in filter(None, exchange.read_chunks()):
             show(HttpTraffic(heading, chunk))
             yield chunk
 
-    def _refusal(self, exchange: Exchange, status: int, body: str) -> Fault:
+    def _fault_for(self, exchange: Exchange, status: int, body: str) -> Fault:
         from pawl.models.adapters.errors import classify
 
         if len(self._key) >= 8:  # Shorter ones are placeholders for local servers, and real words.
             body = body.replace(self._key, "[key]")
         headers = {name.lower(): value.strip() for name, value in exchange.response.getheaders()}
-        return classify(status, body, headers, self._route.name)
+        return classify(status, body, headers, self._connector.name)
 
 
-def arguments_text(arguments: Any) -> str:
-    """Some servers send a call's arguments as an object, not as JSON text."""
+def arguments_as_text(arguments: Any) -> str:
+    """Return a call's arguments as JSON text. Some servers send them as an object."""
     if arguments is None or isinstance(arguments, str):
         return arguments or ""
     return json.dumps(arguments, ensure_ascii=False)
 
 
-def _gather(chunks: Iterator[bytes], progressed: Callable[[], None]) -> bytes:
+def _join_chunks(chunks: Iterator[bytes], note_progress: Callable[[], None]) -> bytes:
     body = []
     for chunk in chunks:
         body.append(chunk)
-        if not chunk.isspace():  # Blanks are how a gateway keeps a plain reply alive.
-            progressed()
+        if not chunk.isspace():  # Gateways send blanks to keep an unstreamed reply alive.
+            note_progress()
     return b"".join(body)
 
 
-def _parse(data: bytes) -> Json:
+def _parse_event(data: bytes) -> Json:
     # Not msgspec, which refuses half a surrogate pair: a stream may split one between events.
     value = json.loads(data.decode(errors="replace"), strict=False)
     event: Json = value[0] if isinstance(value, list) else value
     if event.get("error") or "error" in (event.get("type"), event.get("object")):
-        raise ErrorEvent(event.get("error") or event)
+        raise InBandError(event.get("error") or event)
     return event
 
 
@@ -192,8 +203,8 @@ def _clean_key(key: str | None) -> str:
     return key
 
 
-def _join(base_url: str, path: str) -> str:
-    """Add as much of the path as the base lacks."""
+def _join_url(base_url: str, path: str) -> str:
+    """Return `base_url` with as much of `path` appended as it lacks."""
     base, mark, query = base_url.strip().partition("?")
     base = base.rstrip("/")
     present = next(part for part in (path, path.rpartition("/")[0], "") if base.endswith(part))

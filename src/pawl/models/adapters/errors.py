@@ -1,4 +1,4 @@
-"""What a provider's refusal means: the one place where it is given a row of the catalog."""
+"""Classifies a provider's error response as a row of the failure catalog. No other module does."""
 
 import json
 import re
@@ -10,12 +10,12 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
 from pawl.models import rate_limits
-from pawl.models.adapters.text import mended
+from pawl.models.adapters.text import repair_surrogates
 
-MAX_MESSAGE = 1000
-MAX_SEARCHED = 20_000
-# A longer wait than this is no matter of pacing requests: an allowance has run out.
-LONGEST_RATE_LIMIT_SECONDS = 300
+_MAX_MESSAGE_CHARS = 1000
+_MAX_SEARCHED_CHARS = 20_000
+# A longer wait than this means that an allowance has run out, not that requests came too fast.
+_MAX_RATE_LIMIT_SECONDS = 300
 
 # The status that an error inside a 200 stream would have had, by its type or code.
 _IMPLIED_STATUS = {
@@ -80,47 +80,47 @@ _HEADLINES = {
 
 
 def classify(status: int, body: str, headers: Mapping[str, str], url: str) -> Fault:
-    """Name an error response, or an error event in a stream, whose status is then 200."""
-    error = _error_in(body)
-    message = _message(error) or body.strip() or "no message"
-    text = f"{message}\n{body}"[:MAX_SEARCHED]
-    meant = _implied_status(error) if status == 200 else status
-    wait = _wait(meant, text, headers)
-    row = _row(meant, text, wait)
+    """Return the fault for an error response. An error event in a stream has the status 200."""
+    error = _parse_error(body)
+    message = _message_of(error) or body.strip() or "no message"
+    text = f"{message}\n{body}"[:_MAX_SEARCHED_CHARS]
+    effective = _implied_status(error) if status == 200 else status
+    wait = _requested_wait(effective, text, headers)
+    row = _row_for(effective, text, wait)
 
     facts: dict[str, Any] = {"retry_after": wait, "status": status}
     if row is catalog.CONTEXT_OVERFLOW:
-        facts["window"] = _number(_WINDOW, text)
-    if row is catalog.PROVIDER_REJECTED and _says(_OUTPUT_LIMIT, text):
-        facts["max_output"] = _number(_MAX_OUTPUT, text)
+        facts["window"] = _find_number(_WINDOW, text)
+    if row is catalog.PROVIDER_REJECTED and _matches(_OUTPUT_LIMIT, text):
+        facts["max_output"] = _find_number(_MAX_OUTPUT, text)
 
-    where = f"HTTP {status}" if meant == status else f"error {meant} inside HTTP {status}"
-    evidence = f"{_HEADLINES[row]} ({where}): {' '.join(message.split())[:MAX_MESSAGE]}"
+    where = f"HTTP {status}" if effective == status else f"error {effective} inside HTTP {status}"
+    evidence = f"{_HEADLINES[row]} ({where}): {' '.join(message.split())[:_MAX_MESSAGE_CHARS]}"
     if 300 <= status < 400:
-        place = headers.get("location", "elsewhere").partition("?")[0]
-        evidence += f". {url} redirects to {place}; if you trust that, make it the api_base"
-    elif status in (404, 405) and not _says(r"\bmodel|\brs_", text.replace(url, "")):
+        location = headers.get("location", "elsewhere").partition("?")[0]
+        evidence += f". {url} redirects to {location}; if you trust that, make it the api_base"
+    elif status in (404, 405) and not _matches(r"\bmodel|\brs_", text.replace(url, "")):
         evidence += f". Nothing answers at {url}, so the base URL (api_base) may be wrong"
     stated = {name: value for name, value in facts.items() if value is not None}
-    return Fault(row, mended(evidence), **stated)
+    return Fault(row, repair_surrogates(evidence), **stated)
 
 
-def _row(status: int, text: str, wait: float | None) -> Row:
-    if status == 402 or _says(_NO_CREDIT, text):
+def _row_for(status: int, text: str, wait: float | None) -> Row:
+    if status == 402 or _matches(_NO_CREDIT, text):
         return catalog.PROVIDER_QUOTA
-    if status == 429 or (status in (400, 403) and _says(r"(usage|spend(ing)?)[_ ]limit", text)):
-        return _limit(text, wait)
+    if status == 429 or (status in (400, 403) and _matches(r"(usage|spend(ing)?)[_ ]limit", text)):
+        return _limit_row(text, wait)
     # Gateways wrap an upstream's overflow in a 5xx, where sending it again would never help.
-    if status == 413 or _says(_OVERFLOW, text):
+    if status == 413 or _matches(_OVERFLOW, text):
         return catalog.CONTEXT_OVERFLOW
     if status >= 500 or status in (409, 425, 498, 499):
         return catalog.PROVIDER_OUTAGE
-    if status in (400, 404, 422) and _says(_REASONING, text):
+    if status in (400, 404, 422) and _matches(_REASONING, text):
         return catalog.REASONING_REJECTED
-    if status != 401 and _says(_NO_MODEL, text):
+    if status != 401 and _matches(_NO_MODEL, text):
         return catalog.MODEL_NOT_FOUND
-    if status in (401, 403) or _says(_BAD_KEY, text):
-        flagged = _says(r"moderation|flagged", text)
+    if status in (401, 403) or _matches(_BAD_KEY, text):
+        flagged = _matches(r"moderation|flagged", text)
         return catalog.PROVIDER_REJECTED if flagged else catalog.PROVIDER_AUTH
     return {
         404: catalog.MODEL_NOT_FOUND,
@@ -129,19 +129,20 @@ def _row(status: int, text: str, wait: float | None) -> Row:
     }.get(status, catalog.PROVIDER_REJECTED)
 
 
-def _limit(text: str, wait: float | None) -> Row:
-    if _says(r"request too large", text):  # Larger than a whole minute's allowance of tokens.
+def _limit_row(text: str, wait: float | None) -> Row:
+    """Tell a passing rate limit from a usage limit, a spent quota and an oversized request."""
+    if _matches(r"request too large", text):  # Larger than a whole minute's allowance of tokens.
         return catalog.CONTEXT_OVERFLOW
-    if _says(r"quotaid\W+\w*perday", text):  # Gemini states a delay of seconds even for these.
+    if _matches(r"quotaid\W+\w*perday", text):  # Gemini states a delay of seconds even for these.
         return catalog.PROVIDER_QUOTA
     if wait is not None:
-        lasting = wait > LONGEST_RATE_LIMIT_SECONDS or _says(_ALLOWANCE, text)
+        lasting = wait > _MAX_RATE_LIMIT_SECONDS or _matches(_ALLOWANCE, text)
         return catalog.PROVIDER_USAGE_LIMIT if lasting else catalog.PROVIDER_RATE_LIMIT
-    spent = _says(f"{_ALLOWANCE}|{_QUOTA}", text) and not _says(_PACING, text)
+    spent = _matches(f"{_ALLOWANCE}|{_QUOTA}", text) and not _matches(_PACING, text)
     return catalog.PROVIDER_QUOTA if spent else catalog.PROVIDER_RATE_LIMIT
 
 
-def _wait(status: int, text: str, headers: Mapping[str, str]) -> float | None:
+def _requested_wait(status: int, text: str, headers: Mapping[str, str]) -> float | None:
     now = time.time()
     waits = (
         rate_limits.retry_after(headers, now),
@@ -151,7 +152,7 @@ def _wait(status: int, text: str, headers: Mapping[str, str]) -> float | None:
     return next((round(wait, 3) for wait in waits if wait is not None), None)
 
 
-def _error_in(body: str) -> dict[str, Any]:
+def _parse_error(body: str) -> dict[str, Any]:
     try:
         value = json.loads(body)
     except (ValueError, RecursionError):
@@ -163,7 +164,7 @@ def _error_in(body: str) -> dict[str, Any]:
     return value["error"] if isinstance(value.get("error"), dict) else value
 
 
-def _message(error: dict[str, Any]) -> str:
+def _message_of(error: dict[str, Any]) -> str:
     message = error.get("message") or error.get("error") or error.get("detail") or ""
     metadata = error.get("metadata")
     if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter's upstream, verbatim.
@@ -175,14 +176,14 @@ def _implied_status(error: dict[str, Any]) -> int:
     labels = " ".join(str(error.get(field)) for field in ("code", "status", "type"))
     if found := re.search(r"\b[45]\d\d\b", labels):
         return int(found[0])
-    return next((status for status, kind in _IMPLIED_STATUS.items() if _says(kind, labels)), 500)
+    return next((status for status, kind in _IMPLIED_STATUS.items() if _matches(kind, labels)), 500)
 
 
-def _says(pattern: str, text: str) -> bool:
+def _matches(pattern: str, text: str) -> bool:
     return re.search(pattern, text, re.I) is not None
 
 
-def _number(patterns: tuple[str, ...], text: str) -> int | None:
+def _find_number(patterns: tuple[str, ...], text: str) -> int | None:
     plain = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
     found = (re.search(pattern, plain, re.I) for pattern in patterns)
     return next((int(match[1]) for match in found if match), None)

@@ -1,4 +1,4 @@
-"""A history that any model made, in a form that this one accepts, each message encoded once."""
+"""Encodes a conversation, whichever models took part in it, in a form that one model accepts."""
 
 import os
 import re
@@ -11,35 +11,39 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from pawl.journal.messages import Call, Message, Prompt, Reply, Text, ToolResult
-from pawl.models.adapters.text import mended
+from pawl.models.adapters.text import repair_surrogates
 from pawl.models.protocol import Endpoint
 
 Json = dict[str, Any]
-Piece = tuple[str, Raw]
-"""Who said it (`user`, `assistant` or `tool`), and an item as it goes on the wire."""
+EncodedItem = tuple[str, Raw]
+"""A role (`user`, `assistant` or `tool`), and one encoded item of a message in that role."""
 
+BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _ROLES = {Prompt: "user", Reply: "assistant", ToolResult: "tool"}
-_NOTHING = "(empty)"
+_EMPTY_TEXT = "(empty)"
 # Mistral takes nine letters or digits and nothing else. Ids of that form suit every provider.
 _ID_LENGTH = 9
 _STRICT_ID = rf"[A-Za-z0-9]{{{_ID_LENGTH}}}"
 _COMMON_ID = r"[A-Za-z0-9_-]{1,40}"
 
 
-class History(threading.local):
-    """Each thread has a conversation of its own, so each remembers its own last request."""
+class HistoryEncoder(threading.local):
+    """Encodes the messages of successive requests, each message only once.
+
+    Each thread has a conversation of its own, so each remembers its own last request.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._name = endpoint.name
         self._valid_id = _STRICT_ID if "mistral" in endpoint.provider else _COMMON_ID
         self._sent: list[Message] = []
         self._ends: list[int] = []
-        self._pieces: list[Piece] = []
+        self._pieces: list[EncodedItem] = []
 
     def encode(
         self, messages: Sequence[Message], render: Callable[[Message], list[Json]]
-    ) -> list[Piece]:
-        """Only what follows the part in common with the last request is rendered."""
+    ) -> list[EncodedItem]:
+        """Return the encoded messages. Those shared with the last request's start are reused."""
         common = 0
         for old, new in zip(self._sent, messages, strict=False):
             if old is not new and old != new:
@@ -49,28 +53,30 @@ class History(threading.local):
         del self._pieces[self._ends[-1] if common else 0 :]
         for message in messages[common:]:
             role = _ROLES[type(message)]
-            self._pieces += [(role, encoded(item)) for item in render(self._portable(message))]
+            self._pieces += [
+                (role, encode_item(item)) for item in render(self._make_portable(message))
+            ]
             self._sent.append(message)
             self._ends.append(len(self._pieces))
         return list(self._pieces)
 
-    def _portable(self, message: Message) -> Message:
+    def _make_portable(self, message: Message) -> Message:
         match message:
             case Prompt():
-                return Prompt(_filled(message.text))
+                return Prompt(_non_empty(message.text))
             case ToolResult():
-                asker = next((m for m in reversed(self._sent) if isinstance(m, Reply)), None)
-                own = asker is not None and asker.model == self._name
-                call_id = message.call_id if own else self._foreign_id(message.call_id)
-                return ToolResult(call_id, _filled(message.text), message.ok)
+                last_reply = next((m for m in reversed(self._sent) if isinstance(m, Reply)), None)
+                is_own = last_reply is not None and last_reply.model == self._name
+                call_id = message.call_id if is_own else self._foreign_id(message.call_id)
+                return ToolResult(call_id, _non_empty(message.text), message.ok)
             case Reply():
-                return self._portable_reply(message)
+                return self._make_reply_portable(message)
 
-    def _portable_reply(self, reply: Reply) -> Reply:
+    def _make_reply_portable(self, reply: Reply) -> Reply:
         if not reply.calls and not reply.text.strip():
-            return Reply(reply.model, (Text(_NOTHING),))
+            return Reply(reply.model, (Text(_EMPTY_TEXT),))
         parts = [
-            _well_formed(part) if isinstance(part, Call) else part
+            _repair_call(part) if isinstance(part, Call) else part
             for part in reply.parts
             if not isinstance(part, Text) or part.text.strip()
         ]
@@ -85,18 +91,24 @@ class History(threading.local):
         return Reply(reply.model, tuple(parts))
 
     def _foreign_id(self, call_id: str) -> str:
-        return call_id if re.fullmatch(self._valid_id, call_id) else stand_in_id(call_id)
+        return call_id if re.fullmatch(self._valid_id, call_id) else substitute_id(call_id)
 
 
-def stand_in_id(call_id: str) -> str:
-    """The same for the same id, so that a call and its result still pair up."""
+def substitute_id(call_id: str) -> str:
+    """Return a call id that every provider accepts, in place of `call_id`.
+
+    The same id always gives the same substitute, so that a call and its result still pair up.
+    """
     from hashlib import sha256
 
     return sha256(call_id.encode()).hexdigest()[:_ID_LENGTH]
 
 
 def with_unique_ids(reply: Reply, history: Sequence[Message]) -> Reply:
-    """Some servers give calls no id, or the same one every time."""
+    """Return the reply with a new id for each call whose id is missing or already used.
+
+    Some servers give calls no id, or the same one every time.
+    """
     taken = {"", *(message.call_id for message in history if isinstance(message, ToolResult))}
     parts = []
     for part in reply.parts:
@@ -108,28 +120,29 @@ def with_unique_ids(reply: Reply, history: Sequence[Message]) -> Reply:
     return replace(reply, parts=tuple(parts))
 
 
-def encoded(item: Json) -> Raw:
-    return Raw(msgspec.json.encode(mended(item)))
+def encode_item(item: Json) -> Raw:
+    """Encode an item as JSON, after repairing its surrogates."""
+    return Raw(msgspec.json.encode(repair_surrogates(item)))
 
 
-def _filled(text: str) -> str:
-    return text if text.strip() else _NOTHING
+def _non_empty(text: str) -> str:
+    return text if text.strip() else _EMPTY_TEXT
 
 
-def _well_formed(call: Call) -> Call:
-    """Servers refuse a history with a malformed call. Its result tells the model what it wrote."""
+def _repair_call(call: Call) -> Call:
+    """Return the call with a valid name and valid arguments.
+
+    Servers refuse a history with a malformed call. The call's result tells the model what it wrote.
+    """
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
     return replace(call, name=name, arguments=call.sent_back)
 
 
-BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
+def find_breakpoints(pieces: list[EncodedItem]) -> list[int]:
+    """Return where to put cache breakpoints: at the end of this request and of the one before.
 
-
-def breakpoints(pieces: list[Piece]) -> list[int]:
-    """The end of this request, and the end of the one before it.
-
-    The first writes the cache. The second reads it: the provider looks only 20 blocks back for
-    an earlier entry, and one turn of parallel calls can be longer than that.
+    The first writes the cache. The second reads it: the provider looks only 20 blocks back for an
+    earlier entry, and one turn of parallel calls can be longer than that.
     """
     ends: list[int] = []
     at_end = True

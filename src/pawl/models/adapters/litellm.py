@@ -1,4 +1,4 @@
-"""Providers that our adapters do not reach, through the optional litellm package.
+"""The adapter for providers that only the optional litellm package reaches.
 
 litellm takes and gives Chat Completions, so that adapter's encoder and reader do the rest.
 """
@@ -17,11 +17,11 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.events import Fleeting, HttpTraffic, TextStreamed
 from pawl.journal.messages import Reply
-from pawl.models.adapters.base import ErrorEvent
+from pawl.models.adapters.base import InBandError
 from pawl.models.adapters.errors import classify
 from pawl.models.adapters.history import Json, with_unique_ids
-from pawl.models.adapters.openai_chat import Chat, ChatReader
-from pawl.models.adapters.text import mended, storable
+from pawl.models.adapters.openai_chat import ChatAdapter, ChatReader
+from pawl.models.adapters.text import make_storable, repair_surrogates
 from pawl.models.protocol import Endpoint, Request
 from pawl.settings.sections.core import Llm
 
@@ -38,38 +38,41 @@ _ROW_OF_CAUSE = {
     "DefaultCredentialsError": catalog.PROVIDER_AUTH,
     "ModuleNotFoundError": catalog.CONFIG_INVALID,
 }
-_NEVER_DIALLED = "http://litellm.invalid"
+_UNUSED_URL = "http://litellm.invalid"
 
 
-class LitellmModel:
+class LitellmAdapter:
+    """A `Model` that is reached through litellm."""
+
     def __init__(self, name: str, llm: Llm, api_base: str | None, key: str | None) -> None:
         self.name = name
         self._llm = llm
-        self._litellm = _load(name, llm)
+        self._litellm = _import_litellm(name, llm)
         self._options = {"api_base": api_base, "api_key": key, "timeout": llm.timeout}
-        endpoint = Endpoint(name, name, "chat", _NEVER_DIALLED, None, "litellm", official=False)
-        self._encode = Chat(endpoint, llm).encode
+        endpoint = Endpoint(name, name, "chat", _UNUSED_URL, None, "litellm", official=False)
+        self._encode = ChatAdapter(endpoint, llm).encode
 
     def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+        """Send one request, once, and return its reply. Any failure raises a `Fault`."""
         body = self._encode(request)
         show(HttpTraffic(f"litellm {self.name}", body))
-        reader = ChatReader(lambda text: show(TextStreamed(mended(text))))
-        take = reader.event if self._llm.stream else reader.whole
+        reader = ChatReader(lambda text: show(TextStreamed(repair_surrogates(text))))
+        read = reader.read_event if self._llm.stream else reader.read_body
         try:
-            with closing(self._answer(json.loads(body), halt)) as events:
+            with closing(self._events_from_thread(json.loads(body), halt)) as events:
                 for event in events:
-                    take(event)
-        except ErrorEvent as error:
+                    read(event)
+        except InBandError as error:
             raise classify(200, error.body, {}, self.name) from None
         if not reader.finished:
             evidence = f"The stream from {self.name} ended before the reply was finished"
             raise Fault(catalog.PROVIDER_OUTAGE, evidence)
-        reply = storable(reader.reply(self.name))
+        reply = make_storable(reader.build_reply(self.name))
         return with_unique_ids(reply, request.messages)
 
-    def _answer(self, body: Json, halt: Halt) -> Generator[Json, None, None]:
-        """litellm cannot be interrupted, so it gets a thread that we can walk away from."""
-        inbox: SimpleQueue[Json | Exception | None] = SimpleQueue()
+    def _events_from_thread(self, body: Json, halt: Halt) -> Generator[Json, None, None]:
+        """Yield litellm's events from a thread that can be abandoned: it cannot be interrupted."""
+        queue: SimpleQueue[Json | Exception | None] = SimpleQueue()
         abandoned = threading.Event()
 
         def relay() -> None:
@@ -77,17 +80,17 @@ class LitellmModel:
                 for event in self._events(body):
                     if abandoned.is_set():
                         break
-                    inbox.put(event)
+                    queue.put(event)
             except Exception as error:  # noqa: BLE001 - raised in the caller's thread
-                inbox.put(error)
-            inbox.put(None)
+                queue.put(error)
+            queue.put(None)
 
         try:
-            with halt.waking(lambda: inbox.put(None)):
+            with halt.waking(lambda: queue.put(None)):
                 threading.Thread(target=relay, daemon=True).start()
-                while (item := inbox.get(timeout=self._llm.timeout)) is not None:
+                while (item := queue.get(timeout=self._llm.timeout)) is not None:
                     if isinstance(item, Exception):
-                        raise self._refusal(item) from item
+                        raise self._fault_for(item) from item
                     yield item
         except Empty:
             evidence = f"Request timeout: no progress for {self._llm.timeout:g} s from {self.name}"
@@ -106,9 +109,9 @@ class LitellmModel:
         ):
             raise ConnectionError("the stream ended before the reply was finished")
 
-    def _refusal(self, error: Exception) -> Fault:
+    def _fault_for(self, error: Exception) -> Fault:
         message = str(error).partition("Traceback (most")[0]
-        # litellm calls these outages, but waiting would not mend them.
+        # litellm calls these outages, but waiting would not fix them.
         for cause in _causes(error):
             if row := _ROW_OF_CAUSE.get(type(cause).__name__):
                 return Fault(row, f"{self.name}: {cause}")
@@ -123,7 +126,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__context__
 
 
-def _load(name: str, llm: Llm) -> Any:
+def _import_litellm(name: str, llm: Llm) -> Any:
     os.environ.update(_SELF_CONTAINED)
     try:
         litellm: Any = import_module("litellm")

@@ -1,4 +1,4 @@
-"""A Chat Completions reply, as its many dialects send it."""
+"""The adapter for OpenAI's Chat Completions wire protocol, and other servers' dialects of it."""
 
 import json
 import re
@@ -11,29 +11,37 @@ import msgspec
 from msgspec import Struct
 
 from pawl.journal.messages import Call, Message, Prompt, Reasoning, Reply, Text, ToolResult, Usage
-from pawl.models.adapters.base import ErrorEvent, Reader, Wire, arguments_text
-from pawl.models.adapters.history import BREAKPOINT, Json, Piece, breakpoints, encoded
+from pawl.models.adapters.base import InBandError, ReplyReader, Wire, arguments_as_text
+from pawl.models.adapters.history import (
+    BREAKPOINT,
+    EncodedItem,
+    Json,
+    encode_item,
+    find_breakpoints,
+)
 from pawl.models.protocol import Request
 
-_THOUGHTS = ("reasoning_content", "reasoning")
-_THOUGHT_BLOCKS = ("reasoning_details", "thinking_blocks")
-MESSAGE_EXTRAS = (*_THOUGHTS, *_THOUGHT_BLOCKS, "extra_content")
-"""The fields of a message that its model wants back."""
+_REASONING_TEXTS = ("reasoning_content", "reasoning")
+_REASONING_BLOCKS = ("reasoning_details", "thinking_blocks")
+_MESSAGE_EXTRAS = (*_REASONING_TEXTS, *_REASONING_BLOCKS, "extra_content")
+"""The fields of a message that must be sent back to the model that wrote it."""
 
 _CALL_EXTRAS = ("extra_content", "provider_specific_fields")
 _BLOCK_TEXTS = ("text", "summary", "thinking")
-_FAILURES = ("error", "network_error", "abort", "insufficient_system_resource")
-_FINISHES: dict[str, Literal["length", "refusal"]] = {
+_FAILURE_REASONS = ("error", "network_error", "abort", "insufficient_system_resource")
+_FINISH_REASONS: dict[str, Literal["length", "refusal"]] = {
     "length": "length",
     "model_length": "length",
     "max_tokens": "length",
     "content_filter": "refusal",
     "refusal": "refusal",
 }
+# Gemini wants a signature on each turn's first call, and documents this for calls it did not make.
+_SKIP_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class _Draft(Struct):
-    """A call that is still arriving."""
+class _PartialCall(Struct):
+    """A tool call whose pieces are still arriving."""
 
     index: int | None
     id: str = ""
@@ -41,16 +49,17 @@ class _Draft(Struct):
     arguments: list[str] = []
     extras: Json = {}
 
-    def call(self) -> Call:
+    def to_call(self) -> Call:
         opaque = {"extras": self.extras} if self.extras else None
         return Call(self.id, self.name, "".join(self.arguments) or "{}", opaque)
 
-    def echoes(self, before: "_Draft") -> bool:
-        """Whether this only repeats the heading of a call that was already complete."""
+    def repeats(self, before: "_PartialCall") -> bool:
+        """Return whether this only repeats the name and id of `before`, with no arguments."""
         same = (self.index, self.name) == (before.index, before.name) and self.id in ("", before.id)
         return same and not "".join(self.arguments).strip()
 
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
+        """Return whether the arguments so far are a complete JSON object."""
         text = "".join(self.arguments)
         try:
             return isinstance(json.loads(text, strict=False), dict)
@@ -58,36 +67,38 @@ class _Draft(Struct):
             return False
 
 
-class ChatReader(Reader):
-    def __init__(self, say: Callable[[str], None]) -> None:
-        super().__init__(say)
+class ChatReader(ReplyReader):
+    """Assembles a reply from the chunks of a Chat Completions response."""
+
+    def __init__(self, show_text: Callable[[str], None]) -> None:
+        super().__init__(show_text)
         self._text: list[str] = []
-        self._drafts: list[_Draft] = []
+        self._calls: list[_PartialCall] = []
         self._extras: Json = {}
         self._finish: Literal["stop", "length", "refusal"] = "stop"
         self._usage: Usage | None = None
 
-    def event(self, event: Json) -> bool:
+    def read_event(self, event: Json) -> bool:
         choice = (event.get("choices") or [{}])[0]
         if usage := event.get("usage") or choice.get("usage"):
-            self._usage = _usage(usage)
+            self._usage = _parse_usage(usage)
         reason = choice.get("finish_reason")
-        if choice.get("error") or reason in _FAILURES:
-            raise ErrorEvent(choice.get("error") or f"The reply ended with the reason {reason}")
+        if choice.get("error") or reason in _FAILURE_REASONS:
+            raise InBandError(choice.get("error") or f"The reply ended with the reason {reason}")
         delta = choice.get("delta") or choice.get("message") or {}
-        self._add(delta)
+        self._add_delta(delta)
         if reason:
             self.finished = True
-            self._finish = _FINISHES.get(reason.partition(":")[0], self._finish)
+            self._finish = _FINISH_REASONS.get(reason.partition(":")[0], self._finish)
         return any(value for field, value in delta.items() if field != "role")
 
-    def whole(self, body: Json) -> None:
+    def read_body(self, body: Json) -> None:
         message = body["choices"][0].get("message") or {}
         for index, call in enumerate(message.get("tool_calls") or ()):
             call["index"] = index
-        self.event(body)
+        self.read_event(body)
 
-    def reply(self, model: str) -> Reply:
+    def build_reply(self, model: str) -> Reply:
         parts: list[Text | Reasoning | Call] = []
         if "reasoning_details" in self._extras:
             self._extras.pop("reasoning", None)  # The same words again.
@@ -95,26 +106,26 @@ class ChatReader(Reader):
             parts.append(Reasoning(self._extras))
         if self._text:
             parts.append(Text("".join(self._text)))
-        pairs = pairwise([_Draft(None), *self._drafts])
-        parts += (draft.call() for before, draft in pairs if not draft.echoes(before))
+        pairs = pairwise([_PartialCall(None), *self._calls])
+        parts += (partial.to_call() for before, partial in pairs if not partial.repeats(before))
         return Reply(model, tuple(parts), self._finish, self._usage)
 
-    def _add(self, delta: Json) -> None:
+    def _add_delta(self, delta: Json) -> None:
         if delta.get("refusal"):
             self._finish = "refusal"
         if text := _text_of(delta.get("content")) or delta.get("refusal"):
             self._text.append(text)
-            self.say(text)
-        for field in MESSAGE_EXTRAS:
+            self.show_text(text)
+        for field in _MESSAGE_EXTRAS:
             if value := delta.get(field):
                 self._add_extra(field, value)
         for piece in delta.get("tool_calls") or ():
             self._add_call(piece)
 
     def _add_extra(self, field: str, value: Any) -> None:
-        if field in _THOUGHTS:
+        if field in _REASONING_TEXTS:
             self._extras[field] = self._extras.get(field, "") + value
-        elif field in _THOUGHT_BLOCKS:
+        elif field in _REASONING_BLOCKS:
             for block in value:
                 _add_block(self._extras.setdefault(field, []), block)
         else:
@@ -123,27 +134,32 @@ class ChatReader(Reader):
     def _add_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
         call_id, name = piece.get("id") or "", function.get("name") or ""
-        draft = self._continued(piece.get("index"), call_id, name)
-        if draft is None:
-            self._drafts.append(draft := _Draft(piece.get("index")))
-        draft.id = draft.id or call_id
-        draft.name = draft.name or name
-        draft.arguments.append(arguments_text(function.get("arguments")))
-        draft.extras |= {field: piece[field] for field in _CALL_EXTRAS if piece.get(field)}
+        partial = self._find_continued_call(piece.get("index"), call_id, name)
+        if partial is None:
+            self._calls.append(partial := _PartialCall(piece.get("index")))
+        partial.id = partial.id or call_id
+        partial.name = partial.name or name
+        partial.arguments.append(arguments_as_text(function.get("arguments")))
+        partial.extras |= {field: piece[field] for field in _CALL_EXTRAS if piece.get(field)}
 
-    def _continued(self, index: int | None, call_id: str, name: str) -> _Draft | None:
-        """The call that a piece belongs to, if it starts none. No one field can be trusted."""
-        drafts = [draft for draft in self._drafts if index is None or draft.index == index]
-        if not drafts:
-            return None if name or call_id or not self._drafts else self._drafts[-1]
-        same_id = [draft for draft in drafts if call_id and draft.id == call_id]
-        draft = (same_id or drafts)[-1]
-        if not (name and draft.name):
-            return draft
-        if name != draft.name or (call_id and draft.id and not same_id):
+    def _find_continued_call(
+        self, index: int | None, call_id: str, name: str
+    ) -> _PartialCall | None:
+        """Return the call that a piece continues, or None if it starts a new one.
+
+        No single field can be trusted to tell.
+        """
+        partials = [partial for partial in self._calls if index is None or partial.index == index]
+        if not partials:
+            return None if name or call_id or not self._calls else self._calls[-1]
+        same_id = [partial for partial in partials if call_id and partial.id == call_id]
+        partial = (same_id or partials)[-1]
+        if not (name and partial.name):
+            return partial
+        if name != partial.name or (call_id and partial.id and not same_id):
             return None
         # Some servers repeat the name on every piece, and others give each call the same id.
-        return None if draft.is_whole() else draft
+        return None if partial.is_complete() else partial
 
 
 def _text_of(content: str | list[Json] | None) -> str:
@@ -153,7 +169,7 @@ def _text_of(content: str | list[Json] | None) -> str:
 
 
 def _add_block(blocks: list[Json], piece: Json) -> None:
-    """Reasoning arrives in pieces and must go back as whole blocks. A signature ends one."""
+    """Add a piece of reasoning to `blocks`, which must be sent back whole. A signature ends one."""
     last = blocks[-1] if blocks else {}
     same = all(last.get(field) == piece.get(field) for field in ("type", "index"))
     if not (last and same) or last.get("signature") or "data" in piece:
@@ -164,7 +180,7 @@ def _add_block(blocks: list[Json], piece: Json) -> None:
             last[field] = (last.get(field) or "") + value if field in _BLOCK_TEXTS else value
 
 
-def _usage(usage: Json) -> Usage:
+def _parse_usage(usage: Json) -> Usage:
     details = usage.get("prompt_tokens_details") or {}
     prompt = usage.get("prompt_tokens") or 0
     # Gemini and xAI count reasoning in the total alone.
@@ -174,31 +190,29 @@ def _usage(usage: Json) -> Usage:
     return Usage(prompt, output, cached or 0, written or 0)
 
 
-# Gemini wants a signature on each turn's first call, and documents this for calls it did not make.
-_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+class ChatAdapter(Wire):
+    """The adapter that speaks OpenAI's Chat Completions wire protocol."""
 
-
-class Chat(Wire):
     path = "/chat/completions"
     reader = ChatReader
 
-    def render(self, message: Message) -> list[Json]:
+    def render_message(self, message: Message) -> list[Json]:
         match message:
             case Prompt():
                 return [{"role": "user", "content": message.text}]
             case ToolResult():
                 return [{"role": "tool", "tool_call_id": message.call_id, "content": message.text}]
             case Reply():
-                return [self._assistant(message)]
+                return [self._render_reply(message)]
 
-    def body(self, request: Request, pieces: list[Piece]) -> Json:
+    def build_body(self, request: Request, pieces: list[EncodedItem]) -> Json:
         provider, effort = self.endpoint.provider, self.llm.reasoning_effort
         tools = [{"type": "function", "function": tool} for tool in request.tools]
         body: Json = {
-            "messages": self._messages(request.system, pieces),
+            "messages": self._build_messages(request.system, pieces),
             "tools": tools or None,
             self._limit_field(): request.max_output_tokens,
-            "prompt_cache_key": self.cache_key(request),
+            "prompt_cache_key": self.cache_key_for(request),
         }
         if self.llm.stream and provider != "mistral":  # It reports usage unasked.
             body["stream_options"] = {"include_usage": True}
@@ -209,25 +223,32 @@ class Chat(Wire):
         return body
 
     def _limit_field(self) -> str:
-        """OpenAI's reasoning models refuse the old name, and many servers know no other."""
-        reasons = re.match(r"o\d|gpt-[5-9]", self.endpoint.model)
-        return "max_completion_tokens" if self.at_openai or reasons else "max_tokens"
+        """Return the name of the field that limits the output.
 
-    def _messages(self, system: str, pieces: list[Piece]) -> list[msgspec.Raw]:
-        head = [encoded({"role": "system", "content": system})] if system else []
+        OpenAI's reasoning models refuse the old name, and many servers know no other.
+        """
+        is_reasoning_model = re.match(r"o\d|gpt-[5-9]", self.endpoint.model)
+        return (
+            "max_completion_tokens"
+            if self.is_official_openai or is_reasoning_model
+            else "max_tokens"
+        )
+
+    def _build_messages(self, system: str, pieces: list[EncodedItem]) -> list[msgspec.Raw]:
+        head = [encode_item({"role": "system", "content": system})] if system else []
         pieces = _with_prompts_joined(pieces)
         messages = [item for _, item in pieces]
         if self.llm.prompt_caching and "claude" in self.endpoint.model:
-            head = [_marked(item) for item in head]
-            for index in breakpoints(pieces):
-                messages[index] = _marked(messages[index])
+            head = [_with_breakpoint(item) for item in head]
+            for index in find_breakpoints(pieces):
+                messages[index] = _with_breakpoint(messages[index])
         return head + messages
 
-    def _assistant(self, reply: Reply) -> Json:
+    def _render_reply(self, reply: Reply) -> Json:
         message: Json = {"role": "assistant", "content": reply.text or None}
         for part in reply.parts:
             if isinstance(part, Reasoning):
-                message |= {key: part.opaque[key] for key in MESSAGE_EXTRAS if key in part.opaque}
+                message |= {key: part.opaque[key] for key in _MESSAGE_EXTRAS if key in part.opaque}
         calls: list[Json] = []
         for call in reply.calls:
             function = {"name": call.name, "arguments": call.arguments}
@@ -236,26 +257,26 @@ class Chat(Wire):
         if calls:
             message["tool_calls"] = calls
             if self.endpoint.provider == "gemini":
-                calls[0].setdefault("extra_content", _UNSIGNED)
+                calls[0].setdefault("extra_content", _SKIP_SIGNATURE)
             if self.endpoint.provider == "deepseek":  # It wants the field on every calling turn.
                 message.setdefault("reasoning_content", "")
         return message
 
 
-def _with_prompts_joined(pieces: list[Piece]) -> list[Piece]:
-    """Many local models' templates refuse two user messages in a row."""
-    joined: list[Piece] = []
+def _with_prompts_joined(pieces: list[EncodedItem]) -> list[EncodedItem]:
+    """Join consecutive user messages, which many local models' templates refuse."""
+    joined: list[EncodedItem] = []
     for role, group in groupby(pieces, itemgetter(0)):
         run = list(group)
         if role == "user" and len(run) > 1:
             text = "\n\n".join(msgspec.json.decode(item)["content"] for _, item in run)
-            run = [(role, encoded({"role": role, "content": text}))]
+            run = [(role, encode_item({"role": role, "content": text}))]
         joined += run
     return joined
 
 
-def _marked(item: msgspec.Raw) -> msgspec.Raw:
+def _with_breakpoint(item: msgspec.Raw) -> msgspec.Raw:
     message = msgspec.json.decode(item)
-    return encoded(
+    return encode_item(
         message | {"content": [{"type": "text", "text": message["content"]} | BREAKPOINT]}
     )

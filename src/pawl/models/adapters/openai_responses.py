@@ -1,55 +1,57 @@
-"""Responses: OpenAI's protocol, used without storing anything on its side."""
+"""The adapter for OpenAI's Responses wire protocol, which stores nothing on the server."""
 
 import re
 from collections.abc import Callable
 from typing import Literal
 
 from pawl.journal.messages import Call, Message, Prompt, Reasoning, Reply, Text, ToolResult, Usage
-from pawl.models.adapters.base import ErrorEvent, Reader, Wire, arguments_text
-from pawl.models.adapters.history import Json, Piece
-from pawl.models.adapters.text import mended
+from pawl.models.adapters.base import InBandError, ReplyReader, Wire, arguments_as_text
+from pawl.models.adapters.history import EncodedItem, Json
+from pawl.models.adapters.text import repair_surrogates
 from pawl.models.protocol import Request
 
-_ENDS = ("response.completed", "response.incomplete", "response.failed")
-_IDLE = ("keepalive", "ping", "response.in_progress", "response.queued")
+_END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_IDLE_EVENTS = ("keepalive", "ping", "response.in_progress", "response.queued")
 
 
-class ResponsesReader(Reader):
-    def __init__(self, say: Callable[[str], None]) -> None:
-        super().__init__(say)
+class ResponsesReader(ReplyReader):
+    """Assembles a reply from the output items of a Responses response."""
+
+    def __init__(self, show_text: Callable[[str], None]) -> None:
+        super().__init__(show_text)
         self._items: list[Json] = []
         self._response: Json = {}
 
-    def event(self, event: Json) -> bool:
+    def read_event(self, event: Json) -> bool:
         kind = event.get("type")
         if kind in ("response.output_text.delta", "response.refusal.delta"):
-            self.say(event["delta"])
+            self.show_text(event["delta"])
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
-        elif kind in _ENDS:
+        elif kind in _END_EVENTS:
             self._end({"status": kind.removeprefix("response.")} | event["response"])
-        return kind is not None and kind not in _IDLE
+        return kind is not None and kind not in _IDLE_EVENTS
 
-    def whole(self, body: Json) -> None:
+    def read_body(self, body: Json) -> None:
         self._items = list(body["output"])
         self._end(body)
-        if text := self.reply("").text:
-            self.say(text)
+        if text := self.build_reply("").text:
+            self.show_text(text)
 
-    def reply(self, model: str) -> Reply:
-        parts = tuple(part for item in self._items if (part := _part(item)))
-        return Reply(model, parts, self._finish(), _usage(self._response.get("usage")))
+    def build_reply(self, model: str) -> Reply:
+        parts = tuple(part for item in self._items if (part := _parse_item(item)))
+        return Reply(model, parts, self._finish_reason(), _parse_usage(self._response.get("usage")))
 
     def _end(self, response: Json) -> None:
         status = response.get("status", "completed")
         if status not in ("completed", "incomplete"):
-            raise ErrorEvent(response.get("error") or f"The response ended as {status}")
+            raise InBandError(response.get("error") or f"The response ended as {status}")
         # Some servers list the items only as they finish, and others only here.
         self._items += (response.get("output") or [])[len(self._items) :]
         self._response = response
         self.finished = self.closed = True
 
-    def _finish(self) -> Literal["stop", "length", "refusal"]:
+    def _finish_reason(self) -> Literal["stop", "length", "refusal"]:
         if self._response.get("status") == "incomplete":
             reason = (self._response.get("incomplete_details") or {}).get("reason")
             return "refusal" if reason == "content_filter" else "length"
@@ -57,11 +59,13 @@ class ResponsesReader(Reader):
         return "refusal" if any(content.get("refusal") for content in contents) else "stop"
 
 
-class Responses(Wire):
+class ResponsesAdapter(Wire):
+    """The adapter that speaks OpenAI's Responses wire protocol."""
+
     path = "/responses"
     reader = ResponsesReader
 
-    def render(self, message: Message) -> list[Json]:
+    def render_message(self, message: Message) -> list[Json]:
         match message:
             case Prompt():
                 return [{"role": "user", "content": message.text}]
@@ -69,9 +73,9 @@ class Responses(Wire):
                 output = {"call_id": message.call_id, "output": message.text}
                 return [{"type": "function_call_output"} | output]
             case Reply():
-                return _items(message)
+                return _render_reply(message)
 
-    def body(self, request: Request, pieces: list[Piece]) -> Json:
+    def build_body(self, request: Request, pieces: list[EncodedItem]) -> Json:
         effort = self.llm.reasoning_effort
         # Strict is the default here, and it would make every optional parameter required.
         tools = [
@@ -84,26 +88,26 @@ class Responses(Wire):
             }
             for tool in request.tools
         ]
-        reasons = not re.match(r"(ft:|chat)?gpt-[34]", self.endpoint.model)
+        is_reasoning_model = not re.match(r"(ft:|chat)?gpt-[34]", self.endpoint.model)
         return {
-            "instructions": mended(request.system) or None,
+            "instructions": repair_surrogates(request.system) or None,
             "input": [item for _, item in pieces],
             "tools": tools or None,
             "store": False,
-            "include": ["reasoning.encrypted_content"] if reasons else None,
+            "include": ["reasoning.encrypted_content"] if is_reasoning_model else None,
             "reasoning": {"effort": effort} if effort else None,
             "max_output_tokens": request.max_output_tokens,
-            "prompt_cache_key": self.cache_key(request),
+            "prompt_cache_key": self.cache_key_for(request),
         }
 
 
-def _part(item: Json) -> Text | Reasoning | Call | None:
+def _parse_item(item: Json) -> Text | Reasoning | Call | None:
     opaque = {field: item[field] for field in ("id", "phase") if item.get(field)} or None
     match item["type"]:
         case "reasoning":
             return Reasoning(item)
         case "function_call":
-            arguments = arguments_text(item.get("arguments")) or "{}"
+            arguments = arguments_as_text(item.get("arguments")) or "{}"
             return Call(item.get("call_id") or "", item["name"], arguments, opaque)
         case "message":
             texts = (part.get("text") or part.get("refusal") or "" for part in item["content"])
@@ -111,23 +115,25 @@ def _part(item: Json) -> Text | Reasoning | Call | None:
     return None
 
 
-def _items(reply: Reply) -> list[Json]:
-    parts = [part for part in reply.parts if not isinstance(part, Reasoning) or _replayable(part)]
+def _render_reply(reply: Reply) -> list[Json]:
+    parts = [
+        part for part in reply.parts if not isinstance(part, Reasoning) or _is_replayable(part)
+    ]
     while isinstance(parts[-1], Reasoning):  # The server refuses reasoning that leads to nothing.
         parts.pop()
     # An item's id ties it to the reasoning before it, and is refused without that.
     linked = any(isinstance(part, Reasoning) for part in parts)
-    return [_item(part, linked) for part in parts]
+    return [_render_part(part, linked) for part in parts]
 
 
-def _replayable(reasoning: Reasoning) -> bool:
-    """Nothing is stored, so an item that is only an id cannot be looked up."""
+def _is_replayable(reasoning: Reasoning) -> bool:
+    """Return whether the item holds its content. The server stores none to look up by id."""
     item = reasoning.opaque
     whole = item.get("encrypted_content") or item.get("content")
     return item.get("type") == "reasoning" and bool(whole)
 
 
-def _item(part: Text | Reasoning | Call, linked: bool) -> Json:
+def _render_part(part: Text | Reasoning | Call, linked: bool) -> Json:
     if isinstance(part, Reasoning):
         return part.opaque
     fields = ("id", "phase") if linked else ("phase",)
@@ -142,7 +148,7 @@ def _item(part: Text | Reasoning | Call, linked: bool) -> Json:
     return message | {"status": "completed", "content": content}
 
 
-def _usage(usage: Json | None) -> Usage | None:
+def _parse_usage(usage: Json | None) -> Usage | None:
     if not usage:
         return None
     details = usage.get("input_tokens_details") or {}

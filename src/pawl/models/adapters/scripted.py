@@ -1,4 +1,4 @@
-"""`script:FILE`: a model that plays recorded turns, with no key, no network and no bill."""
+"""The model `script:FILE`, which plays recorded turns with no key, no network and no cost."""
 
 import json
 import threading
@@ -22,25 +22,32 @@ PREFIX = "script:"
 
 
 class ScriptedCall(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A tool call as a script writes it."""
+
     tool: str | None = None
     args: dict[str, Any] = {}
     shell: str | None = None
     """Short for a call of `run_command`."""
 
-    def as_call(self, call_id: str) -> list[Call]:
+    def to_calls(self, call_id: str) -> list[Call]:
+        """Return a list of this one call, or an empty list if it names no tool or command."""
         if self.shell is not None:
             return [Call(call_id, "run_command", json.dumps({"command": self.shell} | self.args))]
         return [Call(call_id, self.tool, json.dumps(self.args))] if self.tool else []
 
 
 class Turn(ScriptedCall, forbid_unknown_fields=True, omit_defaults=True):
+    """One reply in a script: its text, an optional call of its own, and further calls."""
+
     say: str = ""
     calls: tuple[ScriptedCall, ...] = ()
     when: str = ""
-    """Only for a task that holds this text. Turns that share it are played in their own order."""
+    """Text that the task must contain. Turns that share this text form a sequence of their own."""
 
 
 class ScriptedModel:
+    """A `Model` that replies with the turns of a script file, in order."""
+
     def __init__(self, name: str, state: RunState) -> None:
         self.name = name
         self._state = state
@@ -50,38 +57,39 @@ class ScriptedModel:
         self._lock = threading.Lock()
 
     def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+        """Return the next turn for the request's task. A request without tools uses no turn."""
         if not request.tools:
             return Reply(self.name, (Text("(A scripted model writes no summary.)"),), usage=Usage())
         task = next((each.text for each in request.messages if isinstance(each, Prompt)), "")
-        number = self._next(self._cue_in(task))
+        number = self._next_turn_index(self._condition_for(task))
         turn = self._turns[number]
         calls = [
             call
             for index, scripted in enumerate((turn, *turn.calls))
-            for call in scripted.as_call(f"call_{number}_{index}")
+            for call in scripted.to_calls(f"call_{number}_{index}")
         ]
         if turn.say:
             show(TextStreamed(turn.say))
         return Reply(self.name, (Text(turn.say), *calls), usage=Usage())
 
-    def _cue_in(self, task: str) -> str:
+    def _condition_for(self, task: str) -> str:
         return next((turn.when for turn in self._turns if turn.when and turn.when in task), "")
 
-    def _next(self, cue: str) -> int:
-        numbers = [number for number, turn in enumerate(self._turns) if turn.when == cue]
+    def _next_turn_index(self, condition: str) -> int:
+        numbers = [number for number, turn in enumerate(self._turns) if turn.when == condition]
         with self._lock:
-            place = max(self._played[cue], self._journalled(cue))
-            self._played[cue] = place + 1
-        if place >= len(numbers):
-            turns = f"{len(numbers)} turns" + f" for {cue!r}" * bool(cue)
+            position = max(self._played[condition], self._count_journalled(condition))
+            self._played[condition] = position + 1
+        if position >= len(numbers):
+            turns = f"{len(numbers)} turns" + f" for {condition!r}" * bool(condition)
             evidence = f"{self.name} has {turns}, and the run asked for another."
             raise Fault(catalog.SCRIPT_ENDED, evidence)
-        return numbers[place]
+        return numbers[position]
 
-    def _journalled(self, cue: str) -> int:
-        """A resumed run goes on where the script left off."""
-        cued: Counter[str] = Counter()
+    def _count_journalled(self, condition: str) -> int:
+        """Count the journalled turns for `condition`, so that a resume continues the script."""
+        steps: Counter[str] = Counter()
         for name, attempt in list(self._state.attempts.items()):
-            if its := self._cue_in(attempt.started.task):
-                cued[its] += self._state.conversations[name].steps
-        return cued[cue] if cue else self._state.turns[self.name] - cued.total()
+            if matched := self._condition_for(attempt.started.task):
+                steps[matched] += self._state.conversations[name].steps
+        return steps[condition] if condition else self._state.turns[self.name] - steps.total()

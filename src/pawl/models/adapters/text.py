@@ -1,4 +1,4 @@
-"""Text that can always be encoded."""
+"""Repairs broken UTF-16 surrogates in text, so that it can always be encoded."""
 
 from typing import Any, TypeVar, cast
 
@@ -9,22 +9,22 @@ from pawl.journal.messages import Reply
 T = TypeVar("T")
 
 
-def mended(value: T) -> T:
-    """Plain JSON data with split surrogate pairs joined and lone halves replaced."""
-    return cast(T, _mend(value))
+def repair_surrogates(value: T) -> T:
+    """Return plain JSON data with split surrogate pairs joined and lone halves replaced."""
+    return cast(T, _repair(value))
 
 
-def storable(reply: Reply) -> Reply:
-    """The round trip mends every string and checks every type that the journal will store."""
-    return msgspec.convert(mended(msgspec.to_builtins(reply)), Reply)
+def make_storable(reply: Reply) -> Reply:
+    """Return the reply with every string repaired and every type checked, for the journal."""
+    return msgspec.convert(repair_surrogates(msgspec.to_builtins(reply)), Reply)
 
 
-def _mend(value: Any) -> Any:
+def _repair(value: Any) -> Any:
     match value:
         case str() if not value.isascii():
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         case dict():
-            return {_mend(key): _mend(item) for key, item in value.items()}
+            return {_repair(key): _repair(item) for key, item in value.items()}
         case list() | tuple():
-            return [_mend(item) for item in value]
+            return [_repair(item) for item in value]
     return value

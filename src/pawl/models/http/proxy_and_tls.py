@@ -1,4 +1,4 @@
-"""The way to one URL: directly or by a proxy, and whose certificates to trust."""
+"""Opens connections to a URL, directly or through a proxy, with the configured certificates."""
 
 import os
 import re
@@ -15,9 +15,9 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 
-CONNECT_SECONDS = 5
-# Enough to get past a host's dead first address, and a bound on the resolver, which has none.
-OPEN_SECONDS = 2 * CONNECT_SECONDS
+_CONNECT_SECONDS = 5
+# Long enough to try a host's second address. It also limits the resolver, which has no timeout.
+_OPEN_SECONDS = 2 * _CONNECT_SECONDS
 
 _HOST = re.compile(r"[\w.:%-]+")
 _PORTS = {"http": 80, "https": 443}
@@ -25,8 +25,10 @@ _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
 class Route:
+    """Opens connections for one URL, and holds the request target and headers that they need."""
+
     def __init__(self, url: str, ca_bundle: str | Path | None) -> None:
-        self._url = _split(url, "llm.api_base")
+        self._url = _split_url(url, "llm.api_base")
         if self._url.username is not None:
             raise Fault(
                 catalog.CONFIG_INVALID,
@@ -41,41 +43,46 @@ class Route:
         self.headers: dict[str, str] = {}
         if self._proxy and self._url.scheme == "http":
             self.target = f"http://{self._url.netloc}{self.target}"
-            self.headers = _credentials(self._proxy)
+            self.headers = _proxy_headers(self._proxy)
 
     def open(self, halt: Halt) -> HTTPConnection:
-        """Connect on a thread of its own, since a name look-up cannot be interrupted."""
-        connection = self._connection()
-        errors: list[Exception] = []
-        settled = threading.Event()
+        """Return a new connection, or raise a `Fault` if the host cannot be reached.
 
-        def dial() -> None:
+        It connects on a thread of its own, since a name look-up cannot be interrupted.
+        """
+        connection = self._new_connection()
+        errors: list[Exception] = []
+        done = threading.Event()
+
+        def connect() -> None:
             try:
                 connection.connect()
             except (OSError, HTTPException, UnicodeError) as error:
                 connection.close()
                 errors.append(error)
-            settled.set()
+            done.set()
 
-        with halt.waking(settled.set):
-            threading.Thread(target=dial, daemon=True).start()
-            in_time = settled.wait(OPEN_SECONDS)
+        with halt.waking(done.set):
+            threading.Thread(target=connect, daemon=True).start()
+            in_time = done.wait(_OPEN_SECONDS)
         halt.check()
         if errors or not in_time:
-            raise self._unreachable(errors[0] if errors else TimeoutError())
+            raise self._unreachable_fault(errors[0] if errors else TimeoutError())
         return connection
 
-    def _connection(self) -> HTTPConnection:
+    def _new_connection(self) -> HTTPConnection:
         host, port = _address(self._proxy or self._url)
         if self._url.scheme == "http":
-            return HTTPConnection(host, port, timeout=CONNECT_SECONDS)
-        connection = HTTPSConnection(host, port, timeout=CONNECT_SECONDS, context=self._trust)
+            return HTTPConnection(host, port, timeout=_CONNECT_SECONDS)
+        connection = HTTPSConnection(
+            host, port, timeout=_CONNECT_SECONDS, context=self._tls_context
+        )
         if self._proxy:
-            connection.set_tunnel(*_address(self._url), headers=_credentials(self._proxy))
+            connection.set_tunnel(*_address(self._url), headers=_proxy_headers(self._proxy))
         return connection
 
     @cached_property
-    def _trust(self) -> ssl.SSLContext:
+    def _tls_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context()  # OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR.
         bundles = {
             "REQUESTS_CA_BUNDLE": os.environ.get("REQUESTS_CA_BUNDLE"),
@@ -92,7 +99,7 @@ class Route:
                 raise Fault(catalog.CONFIG_INVALID, evidence) from error
         return context
 
-    def _unreachable(self, error: Exception) -> Fault:
+    def _unreachable_fault(self, error: Exception) -> Fault:
         match error:
             case ConnectionRefusedError():
                 cause = "Connection refused"
@@ -108,7 +115,7 @@ class Route:
         return Fault(catalog.PROVIDER_UNREACHABLE, f"{cause}: {self.name}{by}")
 
 
-def _split(url: str, source: str) -> SplitResult:
+def _split_url(url: str, source: str) -> SplitResult:
     try:
         parts = urlsplit(url)
         if parts.scheme in _PORTS and parts.port != 0 and _HOST.fullmatch(parts.hostname or ""):
@@ -138,10 +145,10 @@ def _proxy_for(url: SplitResult) -> SplitResult | None:
     if not address.lower().startswith("http://"):
         evidence = f"{variable} must name an http:// proxy, or NO_PROXY must list {host}"
         raise Fault(catalog.CONFIG_INVALID, evidence)
-    return _split(address, variable)
+    return _split_url(address, variable)
 
 
-def _credentials(proxy: SplitResult) -> dict[str, str]:
+def _proxy_headers(proxy: SplitResult) -> dict[str, str]:
     if proxy.username is None:
         return {}
     pair = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"

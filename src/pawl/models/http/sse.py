@@ -1,4 +1,4 @@
-"""Server-sent events, from chunks that may be cut at any byte."""
+"""Parses server-sent events from chunks that may be cut at any byte."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +9,7 @@ MAX_LINE_BYTES = 16 << 20
 
 
 def events(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The data of each event. Every wire repeats an event's name there, so names are dropped."""
+    """Yield the data of each event. Names are dropped: every wire protocol repeats them there."""
     data: list[bytes] = []
     for line in _lines(chunks):
         field, _, value = line.partition(b":")

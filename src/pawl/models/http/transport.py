@@ -1,4 +1,4 @@
-"""One POST at a time over kept-alive connections. Redirects are never followed."""
+"""Sends POST requests over kept-alive connections. Redirects are never followed."""
 
 import socket
 import ssl
@@ -14,39 +14,41 @@ from pawl.failures.halt import Halt
 from pawl.models.http.proxy_and_tls import Route
 
 MAX_REPLY_BYTES = 128 << 20
-# Gateways forget idle connections without a word, and reusing one would cost a whole timeout.
+# Gateways drop idle connections silently, and reusing one would cost a whole timeout.
 MAX_IDLE_SECONDS = 60
 # How long the end of a body may lag behind its last event before a new connection is cheaper.
 LINGER_SECONDS = 0.1
 
-_HUNG_UP = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
+_DISCONNECTS = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 
 class Exchange:
-    """A request and its response, with a clock on the silence."""
+    """One request and its response, which time out after `timeout` seconds without progress."""
 
     response: HTTPResponse
 
-    def __init__(self, connection: HTTPConnection, patience: float) -> None:
+    def __init__(self, connection: HTTPConnection, timeout: float) -> None:
         self.connection = connection
         self._socket: socket.socket = connection.sock
-        self._patience = patience
-        self.progressed()
+        self._timeout = timeout
+        self.note_progress()
 
-    def progressed(self) -> None:
-        """Restart the clock. Only the reader can tell progress from a keep-alive."""
-        self._deadline = time.monotonic() + self._patience
+    def note_progress(self) -> None:
+        """Restart the timeout. Only the reader can tell progress from a keep-alive."""
+        self._deadline = time.monotonic() + self._timeout
 
     def send(self, target: str, body: bytes, headers: dict[str, str]) -> None:
-        self._wind()
-        with suppress(*_HUNG_UP):  # A server may answer and hang up before it has read it all.
+        """Send the request, and read the response's status and headers."""
+        self._set_socket_timeout()
+        with suppress(*_DISCONNECTS):  # A server may answer and hang up before it has read it all.
             self.connection.request("POST", target, body, headers)
         self.response = self.connection.getresponse()
 
-    def chunks(self) -> Iterator[bytes]:
+    def read_chunks(self) -> Iterator[bytes]:
+        """Yield the response's body as it arrives."""
         size = 0
         while not self.response.isclosed() and self.response.length != 0:
-            self._wind()
+            self._set_socket_timeout()
             chunk = self.response.read1(1 << 16)
             if not chunk and self.response.length:
                 raise IncompleteRead(chunk, self.response.length)
@@ -56,28 +58,32 @@ class Exchange:
             yield chunk
 
     def drain(self) -> bool:
-        """Read what is left of the body, and say whether the connection can serve again."""
+        """Read the rest of the body, and return whether the connection can be reused."""
         if self.response.will_close:
             return False
         self._deadline = time.monotonic() + LINGER_SECONDS
         try:
-            deque(self.chunks(), maxlen=0)
+            deque(self.read_chunks(), maxlen=0)
         except (OSError, HTTPException):
             return False
         self.response.close()
         return True
 
     def abort(self) -> None:
-        """Unblock the reading thread, going beneath TLS, whose state is that thread's alone."""
+        """Unblock the reading thread by shutting down the socket.
+
+        This bypasses the TLS layer, whose state only the reading thread may touch.
+        """
         with suppress(OSError):
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
+        """Close the response and its connection."""
         if hasattr(self, "response"):
             self.response.close()
         self.connection.close()
 
-    def _wind(self) -> None:
+    def _set_socket_timeout(self) -> None:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
@@ -85,12 +91,12 @@ class Exchange:
 
 
 class Transport:
-    """Safe to share between threads: each request has a connection to itself."""
+    """A pool of connections to one URL. Threads may share it: each request has its own."""
 
-    def __init__(self, route: Route, headers: dict[str, str], patience: float) -> None:
-        self._route = route
-        self._headers = headers | route.headers
-        self._patience = patience
+    def __init__(self, connector: Route, headers: dict[str, str], timeout: float) -> None:
+        self._connector = connector
+        self._headers = headers | connector.headers
+        self._timeout = timeout
         self._idle: deque[tuple[HTTPConnection, float]] = deque()
 
     def __del__(self) -> None:
@@ -99,6 +105,7 @@ class Transport:
 
     @contextmanager
     def post(self, body: bytes, halt: Halt) -> Iterator[Exchange]:
+        """Send `body`, and yield the exchange to read from. Network errors raise a `Fault`."""
         halt.check()
         try:
             exchange = self._send(body, halt)
@@ -114,22 +121,22 @@ class Transport:
                     exchange.close()
         except (OSError, HTTPException) as error:
             halt.check()
-            raise self._broken(error) from error
+            raise self._fault_for(error) from error
         except Fault:
             halt.check()  # Whatever the aborted stream looked like, the halt is the cause.
             raise
 
     def _send(self, body: bytes, halt: Halt) -> Exchange:
         if connection := self._take_idle():
-            with suppress(*_HUNG_UP):  # The server had let it go in the meantime.
+            with suppress(*_DISCONNECTS):  # The server had closed it in the meantime.
                 return self._send_on(connection, body, halt)
-        return self._send_on(self._route.open(halt), body, halt)
+        return self._send_on(self._connector.open(halt), body, halt)
 
     def _send_on(self, connection: HTTPConnection, body: bytes, halt: Halt) -> Exchange:
-        exchange = Exchange(connection, self._patience)
+        exchange = Exchange(connection, self._timeout)
         try:
             with halt.waking(exchange.abort):
-                exchange.send(self._route.target, body, self._headers)
+                exchange.send(self._connector.target, body, self._headers)
         except BaseException:
             exchange.close()
             raise
@@ -141,20 +148,23 @@ class Transport:
                 connection, since = self._idle.pop()
             except IndexError:
                 return None
-            if time.monotonic() - since < MAX_IDLE_SECONDS and _is_quiet(connection.sock):
+            if time.monotonic() - since < MAX_IDLE_SECONDS and _is_reusable(connection.sock):
                 return connection
             connection.close()
 
-    def _broken(self, error: Exception) -> Fault:
+    def _fault_for(self, error: Exception) -> Fault:
         if isinstance(error, TimeoutError):
-            evidence = f"Request timeout: no progress for {self._patience:g} s"
-            return Fault(catalog.PROVIDER_TIMEOUT, f"{evidence} from {self._route.name}")
-        evidence = f"The reply from {self._route.name} broke off: {error!r:.200}"
+            evidence = f"Request timeout: no progress for {self._timeout:g} s"
+            return Fault(catalog.PROVIDER_TIMEOUT, f"{evidence} from {self._connector.name}")
+        evidence = f"The reply from {self._connector.name} broke off: {error!r:.200}"
         return Fault(catalog.PROVIDER_OUTAGE, evidence)
 
 
-def _is_quiet(idle: socket.socket) -> bool:
-    """Anything to read between requests is a goodbye: the end of the stream, or a 408."""
+def _is_reusable(idle: socket.socket) -> bool:
+    """Return whether an idle socket has nothing to read.
+
+    Anything there means that the server is closing it: the end of the stream, or a 408.
+    """
     idle.setblocking(False)
     try:
         idle.recv(1)

@@ -1,1 +1,1 @@
-"""Another agent's command line as the worker."""
+"""External workers: other agents' command-line programs, run as the worker of an attempt."""

@@ -1,4 +1,4 @@
-"""The agents' command lines, as data."""
+"""The table of external agents' command lines, and the choice of one from the settings."""
 
 import os
 import shlex
@@ -12,19 +12,21 @@ from pawl.failures.fault import Fault
 from pawl.settings.sections.workers import Output, PromptMode, Worker
 
 
-class Cli(Struct, frozen=True):
+class AgentCli(Struct, frozen=True):
+    """How to start one external agent, give it a prompt and read its output."""
+
     program: str
     arguments: tuple[str, ...] = ()
-    """Those that make it work with nobody to ask."""
+    """The arguments that make it work unattended."""
     output: Output = "text"
     prompt_mode: PromptMode = "stdin"
     prompt_flag: str | None = None
     model_flag: str | None = None
     provider: str | None = None
-    """Set if it takes only this provider's models, by their bare names."""
-    keys: tuple[str, ...] = ("",)
+    """The only provider whose models it takes, by their bare names. None means any."""
+    key_prefixes: tuple[str, ...] = ("",)
     """It gets the providers' keys whose variables begin with one of these."""
-    places: tuple[str, ...] = ()
+    state_paths: tuple[str, ...] = ()
     """Where it keeps its login and its state. A folder ends in a slash."""
 
     @property
@@ -33,7 +35,7 @@ class Cli(Struct, frozen=True):
         return self.output not in ("text", "opencode")
 
 
-USUAL_PLACES = {
+DEFAULT_FOLDERS = {
     "CLAUDE_CONFIG_DIR": "~/.claude",
     "CODEX_HOME": "~/.codex",
     "PI_CODING_AGENT_DIR": "~/.pi/agent",
@@ -44,15 +46,15 @@ USUAL_PLACES = {
 }
 
 
-def _xdg(name: str) -> tuple[str, ...]:
+def _xdg_folders(name: str) -> tuple[str, ...]:
     return tuple(f"$XDG_{kind}_HOME/{name}/" for kind in ("CONFIG", "DATA", "STATE", "CACHE"))
 
 
-_KIRO = ("~/.kiro/", *_xdg("kiro-cli"))
+_KIRO_PATHS = ("~/.kiro/", *_xdg_folders("kiro-cli"))
 
 # In the order in which `auto` looks for them.
 CLIS = {
-    "claude": Cli(
+    "claude": AgentCli(
         "claude",
         (
             *("--print", "--verbose", "--output-format", "stream-json", "--no-session-persistence"),
@@ -62,27 +64,29 @@ CLIS = {
         "claude",
         model_flag="--model",
         provider="anthropic",
-        keys=("ANTHROPIC_", "CLAUDE_", "AWS_"),
-        places=("$CLAUDE_CONFIG_DIR/", "~/.claude.json"),
+        key_prefixes=("ANTHROPIC_", "CLAUDE_", "AWS_"),
+        state_paths=("$CLAUDE_CONFIG_DIR/", "~/.claude.json"),
     ),
-    "kiro": Cli(
+    "kiro": AgentCli(
         "kiro-cli",
         ("chat", "--no-interactive", "--trust-all-tools"),
         prompt_mode="arg",
-        keys=("KIRO_",),
-        places=_KIRO,
+        key_prefixes=("KIRO_",),
+        state_paths=_KIRO_PATHS,
     ),
-    "kiro-acp": Cli("kiro-cli", ("acp",), "acp", keys=("KIRO_",), places=_KIRO),
-    "gemini": Cli(
+    "kiro-acp": AgentCli(
+        "kiro-cli", ("acp",), "acp", key_prefixes=("KIRO_",), state_paths=_KIRO_PATHS
+    ),
+    "gemini": AgentCli(
         "gemini",
         ("--yolo", "--output-format", "stream-json"),
         "gemini",
         model_flag="--model",
         provider="gemini",
-        keys=("GEMINI_", "GOOGLE_"),
-        places=("~/.gemini/",),
+        key_prefixes=("GEMINI_", "GOOGLE_"),
+        state_paths=("~/.gemini/",),
     ),
-    "codex": Cli(
+    "codex": AgentCli(
         "codex",
         (
             *("exec", "--json", "--ephemeral", "--skip-git-repo-check"),
@@ -91,104 +95,115 @@ CLIS = {
         "codex",
         model_flag="--model",
         provider="openai",
-        keys=("OPENAI_", "CODEX_", "AZURE_"),
-        places=("$CODEX_HOME/",),
+        key_prefixes=("OPENAI_", "CODEX_", "AZURE_"),
+        state_paths=("$CODEX_HOME/",),
     ),
-    "forge": Cli("forge", prompt_mode="arg", prompt_flag="-p", places=("~/.forge/",)),
-    "amp": Cli(
+    "forge": AgentCli("forge", prompt_mode="arg", prompt_flag="-p", state_paths=("~/.forge/",)),
+    "amp": AgentCli(
         "amp",
         ("--dangerously-allow-all",),
         prompt_mode="arg",
         prompt_flag="-x",
-        keys=("AMP_",),
-        places=_xdg("amp"),
+        key_prefixes=("AMP_",),
+        state_paths=_xdg_folders("amp"),
     ),
-    "copilot": Cli(
+    "copilot": AgentCli(
         "copilot",
         ("--allow-all-tools",),
         prompt_mode="arg",
         prompt_flag="-p",
-        keys=("COPILOT_", "GH_", "GITHUB_"),
-        places=("~/.copilot/",),
+        key_prefixes=("COPILOT_", "GH_", "GITHUB_"),
+        state_paths=("~/.copilot/",),
     ),
-    "opencode": Cli(
+    "opencode": AgentCli(
         "opencode",
         ("run", "--format", "json", "--auto"),
         "opencode",
         model_flag="--model",
-        places=_xdg("opencode"),
+        state_paths=_xdg_folders("opencode"),
     ),
-    "pi": Cli(
+    "pi": AgentCli(
         "pi",
         ("--print", "--mode", "json", "--no-session"),
         "pi",
         model_flag="--model",
-        places=("$PI_CODING_AGENT_DIR/",),
+        state_paths=("$PI_CODING_AGENT_DIR/",),
     ),
-    "roo": Cli(
+    "roo": AgentCli(
         "roo",
         ("--print", "--ephemeral"),
         prompt_mode="file",
         prompt_flag="--prompt-file",
-        places=("~/.roo/",),
+        state_paths=("~/.roo/",),
     ),
 }
 
 
-def cli_for(worker: Worker, workspace: str) -> Cli:
-    usual = _named(worker)
+def cli_for(worker: Worker, workspace: str) -> AgentCli:
+    """Return the command line that the `worker` settings describe, with its program's full path.
+
+    Raises a `Fault` if the settings are invalid or the program is not installed.
+    """
+    default = _cli_by_name(worker)
     cli = replace(
-        usual,
-        program=_installed(worker.command or usual.program, workspace),
-        arguments=(*usual.arguments, *worker.args),
-        output=worker.output or usual.output,
-        prompt_mode=worker.prompt_mode or ("arg" if worker.prompt_flag else usual.prompt_mode),
-        prompt_flag=worker.prompt_flag or usual.prompt_flag,
+        default,
+        program=_find_program(worker.command or default.program, workspace),
+        arguments=(*default.arguments, *worker.args),
+        output=worker.output or default.output,
+        prompt_mode=worker.prompt_mode or ("arg" if worker.prompt_flag else default.prompt_mode),
+        prompt_flag=worker.prompt_flag or default.prompt_flag,
     )
     if cli.output == "acp" and cli.prompt_mode != "stdin":
-        raise _invalid("An ACP agent takes no worker.prompt_mode or worker.prompt_flag.")
+        raise _config_fault("An ACP agent takes no worker.prompt_mode or worker.prompt_flag.")
     if worker.prompt_flag and cli.prompt_mode == "stdin":
-        raise _invalid("worker.prompt_flag has no use when worker.prompt_mode is stdin.")
+        raise _config_fault("worker.prompt_flag has no use when worker.prompt_mode is stdin.")
     return cli
 
 
-def with_model(cli: Cli, model: str) -> Cli | None:
-    """None if it cannot be told to use this model."""
+def with_model(cli: AgentCli, model: str) -> AgentCli | None:
+    """Return the command line with `model` selected, or None if it cannot select that model."""
     name = model.removeprefix(f"{cli.provider}/")
     if not cli.model_flag or (cli.provider and "/" in name):
         return None
     return replace(cli, arguments=(*cli.arguments, cli.model_flag, name))
 
 
-def _named(worker: Worker) -> Cli:
+def _cli_by_name(worker: Worker) -> AgentCli:
     match worker.name.partition(":"):
         case name, "", "" if name in CLIS:
             return CLIS[name]
         case "auto", "", "":
             return _first_installed()
         case "custom", "", "" if worker.command:
-            return _unlisted(worker.command)
+            return _unlisted_cli(worker.command)
         case "acp", ":", line if line.strip():
             try:
                 program, *arguments = shlex.split(line)
             except ValueError as error:
-                raise _invalid(f"Cannot read the command in '{worker.name}': {error}.") from error
-            return replace(_unlisted(program), arguments=tuple(arguments), output="acp")
+                raise _config_fault(
+                    f"Cannot read the command in '{worker.name}': {error}."
+                ) from error
+            return replace(_unlisted_cli(program), arguments=tuple(arguments), output="acp")
         case "custom", "", "":
-            raise _invalid("The custom worker needs worker.command.")
+            raise _config_fault("The custom worker needs worker.command.")
         case "builtin", "", "":
-            raise _invalid("The worker section is for another agent: set worker.name or --worker.")
+            raise _config_fault(
+                "The worker section is for another agent: set worker.name or --worker."
+            )
     names = ", ".join(["builtin", *sorted(CLIS), "auto", "custom", "acp:COMMAND"])
-    raise _invalid(f"Unknown worker '{worker.name}'. The workers are: {names}.")
+    raise _config_fault(f"Unknown worker '{worker.name}'. The workers are: {names}.")
 
 
-def _unlisted(program: str) -> Cli:
-    """An adapter such as codex-acp uses the login of the agent that it is named after."""
-    relative = CLIS.get(os.path.basename(program).partition("-")[0], Cli(program))
-    return Cli(program, keys=relative.keys, places=relative.places)
+def _unlisted_cli(program: str) -> AgentCli:
+    """Describe a program that is not in the table.
+
+    A wrapper such as codex-acp uses the login of the agent that it is named after.
+    """
+    related = CLIS.get(os.path.basename(program).partition("-")[0], AgentCli(program))
+    return AgentCli(program, key_prefixes=related.key_prefixes, state_paths=related.state_paths)
 
 
-def _first_installed() -> Cli:
+def _first_installed() -> AgentCli:
     for cli in CLIS.values():
         if shutil.which(cli.program):
             return cli
@@ -196,14 +211,14 @@ def _first_installed() -> Cli:
     raise Fault(catalog.WORKER_SPAWN_FAILED, f"None of these is on PATH: {programs}.")
 
 
-def _installed(program: str, workspace: str) -> str:
+def _find_program(program: str, workspace: str) -> str:
     is_path = os.sep in program
     wanted = os.path.join(workspace, os.path.expanduser(program)) if is_path else program
     if found := shutil.which(wanted):
         return os.path.abspath(found)
-    trouble = "is not an executable file" if is_path else "is not on PATH"
-    raise Fault(catalog.WORKER_SPAWN_FAILED, f"The worker's program '{program}' {trouble}.")
+    problem = "is not an executable file" if is_path else "is not on PATH"
+    raise Fault(catalog.WORKER_SPAWN_FAILED, f"The worker's program '{program}' {problem}.")
 
 
-def _invalid(evidence: str) -> Fault:
+def _config_fault(evidence: str) -> Fault:
     return Fault(catalog.CONFIG_INVALID, evidence)

@@ -1,4 +1,4 @@
-"""What another agent reports of its work, in neutral terms."""
+"""The events that an external worker reports, independent of its stream format."""
 
 from typing import Any
 
@@ -7,36 +7,44 @@ from msgspec import Struct
 from pawl.journal.messages import Usage
 
 
-class Said(Struct, frozen=True, tag=True):
+class TextEvent(Struct, frozen=True, tag="Said"):
+    """Text that the worker wrote."""
+
     text: str
 
 
-class Called(Struct, frozen=True, tag=True):
+class CallEvent(Struct, frozen=True, tag="Called"):
+    """A tool call that the worker made."""
+
     id: str
     tool: str
     arguments: dict[str, Any]
 
 
-class Returned(Struct, frozen=True, tag=True):
+class ResultEvent(Struct, frozen=True, tag="Returned"):
+    """The result of the call with the same id."""
+
     id: str
     output: str
     ok: bool
 
 
-class Used(Struct, frozen=True, tag=True):
+class UsageEvent(Struct, frozen=True, tag="Used"):
+    """The tokens that the worker used, with their cost and model if it reports those."""
+
     usage: Usage
     usd: float | None = None
     model: str | None = None
     id: str | None = None
     """A later report with the same id replaces this one."""
     is_total: bool = False
-    """It replaces all reports since the launch."""
+    """Whether this replaces all reports since the launch."""
 
 
-class Failed(Struct, frozen=True, tag=True):
-    """It stands unless the agent then goes on."""
+class FailureEvent(Struct, frozen=True, tag="Failed"):
+    """An error that the worker reported. It is disregarded if the worker then continues."""
 
     message: str
 
 
-News = Said | Called | Returned | Used | Failed
+WorkerEvent = TextEvent | CallEvent | ResultEvent | UsageEvent | FailureEvent

@@ -1,4 +1,4 @@
-"""One launch of another agent: its prompt, its shell, its output and its silence."""
+"""Runs an external worker's process once: passes the prompt, reads the output, ends a silence."""
 
 import os
 import sys
@@ -18,68 +18,81 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.models.keys import KEY_VARIABLES
 from pawl.tools.context import AttemptContext
-from pawl.workers.external.clis import USUAL_PLACES, Cli
-from pawl.workers.external.events import News, Said
+from pawl.workers.external.clis import DEFAULT_FOLDERS, AgentCli
+from pawl.workers.external.events import TextEvent, WorkerEvent
 from pawl.workers.external.stream_formats import DIALECTS
 from pawl.workspace.process.output import Capture, readable
 
-_LONGEST_ARGUMENT = 7000
-_LONGEST_LINE = 64 << 20
+_MAX_ARGUMENT_BYTES = 7000
+_MAX_LINE_BYTES = 64 << 20
 _ACP_CLIENT = (sys.executable, "-P", "-m", "pawl.workers.external.acp_client")
 
 
-class Ending(Struct, frozen=True):
+class LaunchResult(Struct, frozen=True):
+    """How an external worker's process ended."""
+
     status: int
     stderr: str
-    stray: str
-    """What stood in a JSON stream and was no JSON."""
+    non_json_output: str
+    """The lines of a JSON stream that were not JSON."""
 
 
 def launch(
-    cli: Cli,
+    cli: AgentCli,
     prompt: str,
     keys: Mapping[str, str],
-    silence: float,
+    max_silence: float,
     context: AttemptContext,
-    take: Callable[[News], None],
-) -> Ending:
-    """Returns once the agent and all that it started are dead. A `Fault` from `take` stops it."""
+    on_event: Callable[[WorkerEvent], None],
+) -> LaunchResult:
+    """Run the worker on `prompt`, and pass each event that it reports to `on_event`.
+
+    Returns once the worker and all that it started have ended. It is stopped if `on_event` raises a
+    `Fault`, or if it prints nothing for `max_silence` seconds.
+    """
     own_keys = {
         name: key
         for name, key in keys.items()
-        if name in KEY_VARIABLES and name.startswith(cli.keys)
+        if name in KEY_VARIABLES and name.startswith(cli.key_prefixes)
     }
-    silent = Fault(catalog.WORKER_SILENT, f"The worker printed nothing for {silence:g}s.")
+    silence_fault = Fault(
+        catalog.WORKER_SILENT, f"The worker printed nothing for {max_silence:g}s."
+    )
     with (
-        context.halt.within(None, silent) as halt,
-        _prompt_arguments(cli, prompt) as last,
-        context.shells.for_another_agent(_own_places(cli)) as shell,
-        _Listener(cli, halt, take).minding(silence, silent) as listener,
+        context.halt.within(None, silence_fault) as halt,
+        _prompt_arguments(cli, prompt) as prompt_arguments,
+        context.shells.for_another_agent(_prepare_state_paths(cli)) as shell,
+        _OutputReader(cli, halt, on_event).limit_silence(max_silence, silence_fault) as reader,
     ):
         ended = shell.run(
-            [*_ACP_CLIENT * (cli.output == "acp"), cli.program, *cli.arguments, *last],
+            [*_ACP_CLIENT * (cli.output == "acp"), cli.program, *cli.arguments, *prompt_arguments],
             cwd=context.root,
             halt=halt,
             timeout=None,
-            stdout=listener.hear,
-            stderr=listener.hear_stderr,
+            stdout=reader.feed_stdout,
+            stderr=reader.feed_stderr,
             env={**own_keys, "PWD": str(context.root)},
-            stdin=b"" if last else prompt.encode(),
+            stdin=b"" if prompt_arguments else prompt.encode(),
         )
-        listener.hear(b"\n")  # The last line may lack its own.
+        reader.feed_stdout(b"\n")  # The last line may lack a newline.
         halt.check()
-    return Ending(ended.status, listener.stderr.text().strip(), listener.stray.text().strip())
+    return LaunchResult(
+        ended.status, reader.stderr.text().strip(), reader.non_json_output.text().strip()
+    )
 
 
-class _Listener:
-    def __init__(self, cli: Cli, halt: Halt, take: Callable[[News], None]) -> None:
-        self._dialect, self._halt, self._take = DIALECTS.get(cli.output), halt, take
+class _OutputReader:
+    """Turns a worker's output into events, and notes when it last printed anything."""
+
+    def __init__(self, cli: AgentCli, halt: Halt, on_event: Callable[[WorkerEvent], None]) -> None:
+        self._parser, self._halt, self._on_event = DIALECTS.get(cli.output), halt, on_event
         self._unfinished = bytearray()
-        self._heard_at = time.monotonic()
-        self.stderr, self.stray = Capture(4000, 40), Capture(100_000, 2000)
+        self._last_output_at = time.monotonic()
+        self.stderr, self.non_json_output = Capture(4000, 40), Capture(100_000, 2000)
 
-    def hear(self, data: bytes) -> None:
-        self._heard_at = time.monotonic()
+    def feed_stdout(self, data: bytes) -> None:
+        """Take a chunk of standard output, and handle each line that it completes."""
+        self._last_output_at = time.monotonic()
         self._unfinished += data
         if b"\n" in data:
             *lines, self._unfinished = self._unfinished.split(b"\n")
@@ -88,47 +101,50 @@ class _Listener:
                     self._read(bytes(line))
             except Fault as fault:
                 self._halt.trip(fault)
-        if len(self._unfinished) > _LONGEST_LINE:
+        if len(self._unfinished) > _MAX_LINE_BYTES:
             self._unfinished.clear()
-            evidence = f"The worker printed a line of more than {_LONGEST_LINE >> 20} MiB."
+            evidence = f"The worker printed a line of more than {_MAX_LINE_BYTES >> 20} MiB."
             self._halt.trip(Fault(catalog.WORKER_FAILED, evidence))
 
-    def hear_stderr(self, data: bytes) -> None:
-        self._heard_at = time.monotonic()
+    def feed_stderr(self, data: bytes) -> None:
+        """Take a chunk of standard error."""
+        self._last_output_at = time.monotonic()
         self.stderr.write(data)
 
     @contextmanager
-    def minding(self, silence: float, silent: Fault) -> Iterator["_Listener"]:
-        def mind() -> None:
-            while (left := self._heard_at + silence - time.monotonic()) > 0:
-                if over.wait(left):
-                    return
-            self._halt.trip(silent)
+    def limit_silence(self, max_silence: float, fault: Fault) -> Iterator["_OutputReader"]:
+        """Trip the halt with `fault` if the worker stays silent too long during the block."""
 
-        over = threading.Event()
-        threading.Thread(target=mind, daemon=True).start()
+        def watch() -> None:
+            while (left := self._last_output_at + max_silence - time.monotonic()) > 0:
+                if done.wait(left):
+                    return
+            self._halt.trip(fault)
+
+        done = threading.Event()
+        threading.Thread(target=watch, daemon=True).start()
         try:
             yield self
         finally:
-            over.set()
+            done.set()
 
     def _read(self, line: bytes) -> None:
-        if not self._dialect:
-            self._take(Said(readable(line + b"\n")))
+        if not self._parser:
+            self._on_event(TextEvent(readable(line + b"\n")))
             return
         try:
             value = msgspec.json.decode(line)
         except (ValueError, msgspec.DecodeError, RecursionError):
-            self.stray.write(line + b"\n")
+            self.non_json_output.write(line + b"\n")
         else:
-            for news in self._dialect(value):
-                self._take(news)
+            for event in self._parser(value):
+                self._on_event(event)
 
 
 @contextmanager
-def _prompt_arguments(cli: Cli, prompt: str) -> Iterator[list[str]]:
+def _prompt_arguments(cli: AgentCli, prompt: str) -> Iterator[list[str]]:
     flag = [cli.prompt_flag] if cli.prompt_flag else []
-    fits = len(prompt.encode()) <= _LONGEST_ARGUMENT and "\0" not in prompt
+    fits = len(prompt.encode()) <= _MAX_ARGUMENT_BYTES and "\0" not in prompt
     if cli.prompt_mode == "stdin":
         yield []
     elif cli.prompt_mode == "arg" and fits and not prompt.startswith("-"):
@@ -141,12 +157,12 @@ def _prompt_arguments(cli: Cli, prompt: str) -> Iterator[list[str]]:
             yield [*flag, str(file) if cli.prompt_mode == "file" else pointer]
 
 
-def _own_places(cli: Cli) -> Iterator[str]:
-    """Its folders are made now, since it could not make them in the sandbox."""
-    homes = {name: os.environ.get(name) or usual for name, usual in USUAL_PLACES.items()}
-    for place in cli.places:
-        path = os.path.expanduser(Template(place).substitute(homes))
-        if place.endswith("/"):
+def _prepare_state_paths(cli: AgentCli) -> Iterator[str]:
+    """Yield the worker's state paths, creating its folders, which it cannot do in the sandbox."""
+    homes = {name: os.environ.get(name) or default for name, default in DEFAULT_FOLDERS.items()}
+    for template in cli.state_paths:
+        path = os.path.expanduser(Template(template).substitute(homes))
+        if template.endswith("/"):
             with suppress(OSError):  # The user cannot write there either.
                 os.makedirs(path, mode=0o700, exist_ok=True)
         if os.path.exists(path):

@@ -1,4 +1,4 @@
-"""Writing one launch of another agent into the journal, as an ordinary conversation.
+"""Records one launch of an external worker in the journal, as an ordinary conversation.
 
 Each call is a step of its own. Calls that overlap are written one after the other, since nothing
 may come between a call and its result.
@@ -18,36 +18,51 @@ from pawl.journal.messages import Call, Reply, Text, Usage
 from pawl.models.budget import Budget
 from pawl.models.prices import Rates, rates
 from pawl.tools.context import AttemptContext
-from pawl.workers.external.events import Called, Failed, News, Returned, Said, Used
+from pawl.workers.external.events import (
+    CallEvent,
+    FailureEvent,
+    ResultEvent,
+    TextEvent,
+    UsageEvent,
+    WorkerEvent,
+)
 from pawl.workers.profiles import Profile
 from pawl.workspace.process.output import Capture
 
+_MAX_TEXT = 1_000_000
+_MAX_EVENT_LAG_SECONDS = 1
+_INTERRUPTED_MESSAGE = (
+    "The agent stopped during this call, which may have had some or all of its effects."
+)
 
-class Meter:
+
+class SpendRecorder:
+    """Journals the tokens and cost that an external worker reports, and enforces the budget."""
+
     def __init__(self, model: str, context: AttemptContext, budget: Budget) -> None:
         self.model = model
-        """The one that the agent named last."""
+        """The model that the worker named last."""
         self._context, self._budget = context, budget
         self._counted: list[tuple[str | None, Usage, float]] = []
         self._is_priced = False
 
-    def count(self, step: int, used: Used) -> None:
-        """Journal what this report adds to those that it replaces."""
-        self.model = used.model or self.model
-        self._is_priced |= bool(used.usd)
+    def record(self, step: int, report: UsageEvent) -> None:
+        """Journal what this report adds to those that it replaces, and check the budget."""
+        self.model = report.model or self.model
+        self._is_priced |= bool(report.usd)
         prices = self._rates()
-        usage, usd = used.usage, prices.cost(used.usage) if used.usd is None else used.usd
-        for report, earlier, paid in self._counted:
-            if used.is_total or (used.id and report == used.id):
-                usage, usd = _less(usage, earlier), usd - paid
+        usage, usd = report.usage, prices.cost(report.usage) if report.usd is None else report.usd
+        for report_id, earlier, paid in self._counted:
+            if report.is_total or (report.id and report_id == report.id):
+                usage, usd = _subtract(usage, earlier), usd - paid
         if usd or usage != Usage():
-            self._counted.append((used.id, usage, usd))
+            self._counted.append((report.id, usage, usd))
             reply, estimated = Reply(self.model, (), usage=usage), not prices.known
             self._context.journal.emit(ModelReplied(step, reply, "worker", usd, estimated, 0))
-            self.check()
+            self.check_budget()
 
-    def check(self) -> None:
-        """Nothing can be set aside for another agent, so ask only whether anything is left."""
+    def check_budget(self) -> None:
+        """Raise a `Fault` if the budget is spent. An external worker can reserve nothing."""
         with self._budget.reserve(self._context.journal, self._rates(), 0, 1):
             pass
 
@@ -56,128 +71,126 @@ class Meter:
         return replace(listed, known=listed.known or self._is_priced)
 
 
-def _less(usage: Usage, earlier: Usage) -> Usage:
+def _subtract(usage: Usage, earlier: Usage) -> Usage:
     pairs = zip(astuple(usage), astuple(earlier), strict=True)
     return Usage(*(max(now - before, 0) for now, before in pairs))
 
 
-_LONGEST_TEXT = 1_000_000
-_SECONDS_A_REPORT_MAY_LAG = 1
-_CUT_SHORT = "The agent stopped during this call, which may have had some or all of its effects."
+class TranscriptRecorder:
+    """Journals an external worker's events as replies and tool calls."""
 
-
-class Scribe:
     def __init__(
         self,
         profile: Profile,
         context: AttemptContext,
         conversation: Conversation,
-        meter: Meter,
+        spend: SpendRecorder,
         *,
         announces_calls: bool,
     ) -> None:
-        self._profile, self._context, self._conversation, self._meter = (
-            profile,
-            context,
-            conversation,
-            meter,
-        )
+        self._profile, self._context = profile, context
+        self._conversation, self._spend = conversation, spend
         self._journal = context.journal
-        self._words = Capture(_LONGEST_TEXT, _LONGEST_TEXT)
-        self._seen: set[str] = set()
-        self._open: list[Called] = []
-        self._results: dict[str, Returned] = {}
+        self._text = Capture(_MAX_TEXT, _MAX_TEXT)
+        self._seen_ids: set[str] = set()
+        self._open_calls: list[CallEvent] = []
+        self._results: dict[str, ResultEvent] = {}
         self._since = time.monotonic()
-        self._announces_calls, self._thinking_since = announces_calls, time.time()
-        self.complaint: str | None = None
-        """The error that the agent reported last, unless it went on afterwards."""
+        self._announces_calls, self._between_calls_since = announces_calls, time.time()
+        self.last_error: str | None = None
+        """The error that the worker reported last, unless it continued afterwards."""
 
     @property
-    def words(self) -> str:
-        """What it has said since its last call."""
-        return self._words.text().strip()
+    def pending_text(self) -> str:
+        """The text that the worker has written since its last call."""
+        return self._text.text().strip()
 
     def begin(self) -> None:
+        """Close any calls left by an earlier launch, check the limits and start the next step."""
         for call in self._conversation.unanswered:  # Left by a kill.
             self._finish_call(call.id, call.name, None)
         self._check_steps()
-        self._meter.check()
-        self._ask()
+        self._spend.check_budget()
+        self._record_request()
 
-    def take(self, news: News) -> None:
-        match news:
-            case Said(text):
-                self.complaint = None
-                self._words.write(text.encode())
+    def record(self, event: WorkerEvent) -> None:
+        """Record one event from the worker."""
+        match event:
+            case TextEvent(text):
+                self.last_error = None
+                self._text.write(text.encode())
                 self._journal.show(events.TextStreamed(text))
-            case Called() if news.id not in self._seen:
-                self.complaint = None
-                self._end_thinking()
-                self._seen.add(news.id)
-                self._open.append(news)
-            case Returned():
-                self._results[news.id] = news
-            case Used():
-                self._meter.count(self._conversation.steps + (not self._open), news)
-            case Failed(message):
-                self.complaint = message or "It gave no reason."
+            case CallEvent() if event.id not in self._seen_ids:
+                self.last_error = None
+                self._mark_changes_between_calls()
+                self._seen_ids.add(event.id)
+                self._open_calls.append(event)
+            case ResultEvent():
+                self._results[event.id] = event
+            case UsageEvent():
+                self._spend.record(self._conversation.steps + (not self._open_calls), event)
+            case FailureEvent(message):
+                self.last_error = message or "It gave no reason."
         self._advance()
 
     def close(self) -> None:
-        """Give every call a result, now that the agent has gone."""
-        self._end_thinking()
-        for call in self._open:
+        """Give every open call a result, now that the worker has ended."""
+        self._mark_changes_between_calls()
+        for call in self._open_calls:
             if not self._conversation.unanswered:
                 self._start_call(call)
             self._finish_call(call.id, call.tool, self._results.get(call.id))
 
-    def answer(self, text: str) -> None:
-        self._reply(Text(text))
+    def record_answer(self, text: str) -> None:
+        """Journal the worker's final answer."""
+        self._record_reply(Text(text))
 
-    def _end_thinking(self) -> None:
-        """What changed while no call was under way may be the user's."""
-        until = time.time() - _SECONDS_A_REPORT_MAY_LAG
-        if self._announces_calls and not self._open and self._thinking_since < until:
-            self._context.baseline.tracker.look_back(self._thinking_since, until)
+    def _mark_changes_between_calls(self) -> None:
+        """Mark changes made while no call ran as of unknown origin: they may be the user's."""
+        until = time.time() - _MAX_EVENT_LAG_SECONDS
+        if self._announces_calls and not self._open_calls and self._between_calls_since < until:
+            self._context.baseline.tracker.look_back(self._between_calls_since, until)
 
     def _advance(self) -> None:
-        while self._open:
-            call = self._open[0]
+        while self._open_calls:
+            call = self._open_calls[0]
             if not self._conversation.unanswered:
                 self._check_steps()
                 self._start_call(call)
             if call.id not in self._results:
                 return
-            self._finish_call(self._open.pop(0).id, call.tool, self._results.pop(call.id))
+            self._finish_call(self._open_calls.pop(0).id, call.tool, self._results.pop(call.id))
             self._context.baseline.now(quickly=True)
-            self._thinking_since = time.time()
+            self._between_calls_since = time.time()
             self._context.baseline.checkpoint_if_due(self._conversation.steps)
-            self._ask()
+            self._record_request()
 
-    def _ask(self) -> None:
+    def _record_request(self) -> None:
         step, messages = self._conversation.steps + 1, len(self._conversation.messages)
-        self._journal.emit(events.ModelAsked(step, self._meter.model, messages, "agent"))
+        self._journal.emit(events.ModelAsked(step, self._spend.model, messages, "agent"))
 
-    def _reply(self, *parts: Text | Call) -> None:
-        reply, step = Reply(self._meter.model, parts), self._conversation.steps + 1
-        self._journal.emit(events.ModelReplied(step, reply, "agent", 0, False, self._lap()))
-        self._words = Capture(_LONGEST_TEXT, _LONGEST_TEXT)
+    def _record_reply(self, *parts: Text | Call) -> None:
+        reply, step = Reply(self._spend.model, parts), self._conversation.steps + 1
+        self._journal.emit(
+            events.ModelReplied(step, reply, "agent", 0, False, self._restart_timer())
+        )
+        self._text = Capture(_MAX_TEXT, _MAX_TEXT)
 
-    def _start_call(self, call: Called) -> None:
+    def _start_call(self, call: CallEvent) -> None:
         arguments = msgspec.json.encode(call.arguments).decode()
-        self._reply(Text(self.words), Call(call.id, call.tool, arguments))
+        self._record_reply(Text(self.pending_text), Call(call.id, call.tool, arguments))
         self._journal.emit(
             events.ToolStarted(self._conversation.steps, call.id, call.tool, call.arguments)
         )
 
-    def _finish_call(self, call_id: str, tool: str, result: Returned | None) -> None:
-        output = Capture(self._context.result_bytes, _LONGEST_TEXT)
-        output.write((result.output if result else _CUT_SHORT).encode())
+    def _finish_call(self, call_id: str, tool: str, result: ResultEvent | None) -> None:
+        output = Capture(self._context.result_bytes, _MAX_TEXT)
+        output.write((result.output if result else _INTERRUPTED_MESSAGE).encode())
         row = catalog.WORKER_CALL_FAILED if result else catalog.CALL_INTERRUPTED
         code = None if result and result.ok else row.code
         self._journal.emit(
             events.ToolFinished(
-                self._conversation.steps, call_id, tool, output.text(), self._lap(), code
+                self._conversation.steps, call_id, tool, output.text(), self._restart_timer(), code
             )
         )
 
@@ -186,6 +199,6 @@ class Scribe:
             evidence = f"The worker used all {limit} of its steps."
             raise Fault(catalog.MAX_STEPS, evidence, max_steps=limit, more=limit * 2)
 
-    def _lap(self) -> float:
+    def _restart_timer(self) -> float:
         before, self._since = self._since, time.monotonic()
         return self._since - before

@@ -1,4 +1,4 @@
-"""Reading one line of each agent's JSON stream. What is not known is passed over, part by part."""
+"""Parses one line of each external agent's JSON stream into events, skipping unknown parts."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,145 +6,163 @@ from typing import Any
 import msgspec
 
 from pawl.journal.messages import Usage
-from pawl.workers.external.events import Called, Failed, News, Returned, Said, Used
+from pawl.workers.external.events import (
+    CallEvent,
+    FailureEvent,
+    ResultEvent,
+    TextEvent,
+    UsageEvent,
+    WorkerEvent,
+)
 
 
-def _claude(line: object) -> Iterator[News]:
+def _parse_claude(line: object) -> Iterator[WorkerEvent]:
     match line:
         case {"type": "assistant" | "user" as role, "message": {"content": [*blocks]} as message}:
             # A subagent's words are not the answer.
-            speaks = role == "assistant" and not _at(line, "parent_tool_use_id")
+            is_answer = role == "assistant" and not _value_at(line, "parent_tool_use_id")
             for block in blocks:
                 match block:
-                    case {"type": "text", "text": str(text)} if speaks:
-                        yield Said(f"{text}\n")
+                    case {"type": "text", "text": str(text)} if is_answer:
+                        yield TextEvent(f"{text}\n")
                     case {"type": "tool_use", "id": str(call), "name": str(tool)}:
-                        yield Called(call, tool, _arguments(block, "input"))
+                        yield CallEvent(call, tool, _dict_at(block, "input"))
                     case {"type": "tool_result", "tool_use_id": str(call)}:
-                        yield Returned(call, _text(block, "content"), not _at(block, "is_error"))
-            if _at(message, "usage"):
-                model, reply = _text(message, "model"), _text(message, "id")
-                yield Used(_claude_usage(message), model=model, id=reply or None)
+                        yield ResultEvent(
+                            call, _text_at(block, "content"), not _value_at(block, "is_error")
+                        )
+            if _value_at(message, "usage"):
+                model, reply = _text_at(message, "model"), _text_at(message, "id")
+                yield UsageEvent(_claude_usage(message), model=model, id=reply or None)
         case {"type": "result"}:
-            yield Used(_claude_usage(line), _usd(line, "total_cost_usd"), is_total=True)
-            if _at(line, "is_error"):
-                yield Failed(_text(line, "result") or _text(line, "errors"))
+            yield UsageEvent(_claude_usage(line), _usd_at(line, "total_cost_usd"), is_total=True)
+            if _value_at(line, "is_error"):
+                yield FailureEvent(_text_at(line, "result") or _text_at(line, "errors"))
 
 
 def _claude_usage(holder: object) -> Usage:
     names = ("input", "output", "cache_read_input", "cache_creation_input")
-    return _usage(*(_count(holder, f"usage.{name}_tokens") for name in names))
+    return _usage(*(_count_at(holder, f"usage.{name}_tokens") for name in names))
 
 
-def _codex(line: object) -> Iterator[News]:
+def _parse_codex(line: object) -> Iterator[WorkerEvent]:
     match line:
         case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-            yield Said(f"{text}\n")
+            yield TextEvent(f"{text}\n")
         case {"item": {"type": "agent_message" | "reasoning" | "todo_list" | "error"}}:
             pass
         case {"type": stage, "item": {"id": str(call), "type": str(tool)} as item}:
             given = ("command", "changes", "query", "server", "tool", "arguments")
-            yield Called(call, tool, {name: item[name] for name in given if name in item})
+            yield CallEvent(call, tool, {name: item[name] for name in given if name in item})
             if stage == "item.completed":
-                output = _text(item, "aggregated_output") or _text(item, "result.content")
-                yield Returned(call, output, item.get("status") not in ("failed", "declined"))
+                output = _text_at(item, "aggregated_output") or _text_at(item, "result.content")
+                yield ResultEvent(call, output, item.get("status") not in ("failed", "declined"))
         case {"type": "turn.completed", "usage": usage}:
             names = ("input_tokens", "output_tokens", "cached_input_tokens")
-            yield Used(Usage(*(_count(usage, name) for name in names)))
+            yield UsageEvent(Usage(*(_count_at(usage, name) for name in names)))
         case {"type": "turn.failed"}:
-            yield Failed(_text(line, "error.message"))
+            yield FailureEvent(_text_at(line, "error.message"))
 
 
-def _opencode(line: object) -> Iterator[News]:
+def _parse_opencode(line: object) -> Iterator[WorkerEvent]:
     match line:
         case {"type": "text", "part": {"text": str(text)}}:
-            yield Said(f"{text}\n")
+            yield TextEvent(f"{text}\n")
         case {"type": "tool_use", "part": {"callID": str(call), "tool": str(tool), "state": state}}:
-            yield Called(call, tool, _arguments(state, "input"))
-            output = _text(state, "output") or _text(state, "error")
-            yield Returned(call, output, _at(state, "status") == "completed")
+            yield CallEvent(call, tool, _dict_at(state, "input"))
+            output = _text_at(state, "output") or _text_at(state, "error")
+            yield ResultEvent(call, output, _value_at(state, "status") == "completed")
         case {"type": "step_finish", "part": part}:
             names = ("input", "output", "reasoning", "cache.read", "cache.write")
-            fresh, said, thought, read, written = (_count(part, f"tokens.{n}") for n in names)
-            yield Used(_usage(fresh, said + thought, read, written), _usd(part, "cost"))
+            fresh, output_tokens, reasoning, read, written = (
+                _count_at(part, f"tokens.{n}") for n in names
+            )
+            yield UsageEvent(
+                _usage(fresh, output_tokens + reasoning, read, written), _usd_at(part, "cost")
+            )
         case {"type": "error"}:
-            yield Failed(_text(line, "error.data.message") or _text(line, "error.name"))
+            yield FailureEvent(_text_at(line, "error.data.message") or _text_at(line, "error.name"))
 
 
-def _gemini(line: object) -> Iterator[News]:
+def _parse_gemini(line: object) -> Iterator[WorkerEvent]:
     match line:
         case {"type": "init", "model": str(model)}:
-            yield Used(Usage(), model=model)
+            yield UsageEvent(Usage(), model=model)
         case {"type": "message", "role": "assistant", "content": str(text)}:
-            yield Said(text)
+            yield TextEvent(text)
         case {"type": "tool_use", "tool_id": str(call), "tool_name": str(tool)}:
-            yield Called(call, tool, _arguments(line, "parameters"))
+            yield CallEvent(call, tool, _dict_at(line, "parameters"))
         case {"type": "tool_result", "tool_id": str(call)}:
-            output = _text(line, "output") or _text(line, "error.message")
-            yield Returned(call, output, _at(line, "status") == "success")
+            output = _text_at(line, "output") or _text_at(line, "error.message")
+            yield ResultEvent(call, output, _value_at(line, "status") == "success")
         case {"type": "result"}:
             names = ("input_tokens", "output_tokens", "cached")
-            yield Used(Usage(*(_count(line, f"stats.{name}") for name in names)))
-            if _at(line, "status") == "error":
-                yield Failed(_text(line, "error.message"))
+            yield UsageEvent(Usage(*(_count_at(line, f"stats.{name}") for name in names)))
+            if _value_at(line, "status") == "error":
+                yield FailureEvent(_text_at(line, "error.message"))
 
 
-def _pi(line: object) -> Iterator[News]:
+def _parse_pi(line: object) -> Iterator[WorkerEvent]:
     match line:
         case {"assistantMessageEvent": {"type": "text_delta", "delta": str(text)}}:
-            yield Said(text)
+            yield TextEvent(text)
         case {"type": "tool_execution_start", "toolCallId": str(call), "toolName": str(tool)}:
-            yield Called(call, tool, _arguments(line, "args"))
+            yield CallEvent(call, tool, _dict_at(line, "args"))
         case {"type": "tool_execution_end", "toolCallId": str(call)}:
-            yield Returned(call, _text(line, "result.content"), not _at(line, "isError"))
+            yield ResultEvent(
+                call, _text_at(line, "result.content"), not _value_at(line, "isError")
+            )
         case {"type": "turn_end", "message": message}:
             names = ("input", "output", "cacheRead", "cacheWrite")
-            usage = _usage(*(_count(message, f"usage.{name}") for name in names))
-            yield Used(usage, _usd(message, "usage.cost.total"), _text(message, "model"))
-            if _at(message, "stopReason") in ("error", "aborted"):
-                yield Failed(_text(message, "errorMessage"))
+            usage = _usage(*(_count_at(message, f"usage.{name}") for name in names))
+            yield UsageEvent(
+                usage, _usd_at(message, "usage.cost.total"), _text_at(message, "model")
+            )
+            if _value_at(message, "stopReason") in ("error", "aborted"):
+                yield FailureEvent(_text_at(message, "errorMessage"))
 
 
-def _acp(line: object) -> Iterator[News]:
-    """Our own client prints the news as it is."""
-    yield msgspec.convert(line, News)
+def _parse_acp(line: object) -> Iterator[WorkerEvent]:
+    """Parse a line from `acp_client`, which already prints events."""
+    yield msgspec.convert(line, WorkerEvent)
 
 
-DIALECTS: dict[str, Callable[[object], Iterator[News]]] = {
-    "claude": _claude,
-    "codex": _codex,
-    "opencode": _opencode,
-    "gemini": _gemini,
-    "pi": _pi,
-    "acp": _acp,
-}
-
-
-def _at(value: object, path: str) -> object:
+def _value_at(value: object, path: str) -> object:
+    """Return the value at a dotted path in nested dicts, or None."""
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
-def _text(holder: object, path: str) -> str:
-    """From a string, or from a list of strings and text blocks."""
-    found = _at(holder, path)
+def _text_at(holder: object, path: str) -> str:
+    """Return the text at `path`, which holds a string or a list of strings and text blocks."""
+    found = _value_at(holder, path)
     parts = found if isinstance(found, list) else [found]
-    texts = (_at(part, "text") or part for part in parts)
+    texts = (_value_at(part, "text") or part for part in parts)
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def _arguments(holder: object, path: str) -> dict[str, Any]:
-    return found if isinstance(found := _at(holder, path), dict) else {}
+def _dict_at(holder: object, path: str) -> dict[str, Any]:
+    return found if isinstance(found := _value_at(holder, path), dict) else {}
 
 
-def _count(holder: object, path: str) -> int:
-    return found if isinstance(found := _at(holder, path), int) else 0
+def _count_at(holder: object, path: str) -> int:
+    return found if isinstance(found := _value_at(holder, path), int) else 0
 
 
-def _usd(holder: object, path: str) -> float | None:
-    return found if isinstance(found := _at(holder, path), int | float) else None
+def _usd_at(holder: object, path: str) -> float | None:
+    return found if isinstance(found := _value_at(holder, path), int | float) else None
 
 
 def _usage(fresh: int, output: int, read: int, written: int) -> Usage:
     return Usage(fresh + read + written, output, read, written)
+
+
+DIALECTS: dict[str, Callable[[object], Iterator[WorkerEvent]]] = {
+    "claude": _parse_claude,
+    "codex": _parse_codex,
+    "opencode": _parse_opencode,
+    "gemini": _parse_gemini,
+    "pi": _parse_pi,
+    "acp": _parse_acp,
+}

@@ -1,4 +1,4 @@
-"""Another agent does the work. Like the built-in one, its whole state is the conversation."""
+"""The worker that runs an external agent. Its whole state is the journalled conversation."""
 
 import os
 import re
@@ -24,40 +24,27 @@ from pawl.tools.context import AttemptContext
 from pawl.tools.run_command import RunCommand
 from pawl.tools.tool import Tool
 from pawl.workers import prompts
-from pawl.workers.external.clis import Cli, cli_for, with_model
-from pawl.workers.external.process import Ending, launch
-from pawl.workers.external.recorder import Meter, Scribe
+from pawl.workers.external.clis import AgentCli, cli_for, with_model
+from pawl.workers.external.process import LaunchResult, launch
+from pawl.workers.external.recorder import SpendRecorder, TranscriptRecorder
 from pawl.workers.profiles import Profile
 from pawl.workspace.changes.undo import discard
 from pawl.workspace.sandbox.shells import is_sandboxed
 from pawl.workspace.snapshots.repository import unique_name
 
-GIVING_UP = "give_up:"
+_GIVE_UP = "give_up:"
 _UNATTENDED = (
     "Nobody is watching and nobody can answer a question. Never weaken a test to make it pass. "
-    f"If the task cannot be done honestly, begin your final answer with `{GIVING_UP}` and say why."
+    f"If the task cannot be done honestly, begin your final answer with `{_GIVE_UP}` and say why."
 )
-_NOT_THE_FIRST = "Work on this has begun. Look at the files as they are now, and go on from there."
-_LONGEST_ANSWER = 4000
-
-
-def role_of(profile: Profile) -> str:
-    """An agent that builds has instructions of its own for that."""
-    return profile.prompt.removeprefix(prompts.BUILD).strip()
-
-
-def briefing(conversation: Conversation, role: str) -> str:
-    parts = [role]
-    for message in conversation.messages:
-        if isinstance(message, Prompt):
-            parts.append(message.text)
-        elif isinstance(message, Reply) and not message.calls:
-            parts.append(f"You answered:\n{message.text[-_LONGEST_ANSWER:]}")
-    parts += [_NOT_THE_FIRST * bool(conversation.steps), _UNATTENDED]
-    return "\n\n".join(filter(None, parts))
-
-
-_FOR_THE_BUILT_IN_AGENT = """
+_CONTINUE_NOTE = "Work on this has begun. Look at the files as they are now, and go on from there."
+_MAX_ANSWER_CHARS = 4000
+_LOGGED_OUT = (
+    r"(?i)not logged in|please (run /login|log ?in)|invalid (x-)?api.key|no api key"
+    r"|401 unauthorized|authentication[ _](required|error|failed)|set an auth method"
+)
+_MAX_ERROR_CHARS = 1000
+_BUILT_IN_ONLY_SETTINGS = """
     llm.api_base llm.api_key_env llm.mode llm.wire llm.fallback llm.ca_bundle llm.timeout
     llm.retries llm.retry_window llm.stream llm.prompt_caching llm.reasoning_effort
     llm.max_output_tokens llm.context_window context commands workspace.allow_delete mcp
@@ -65,34 +52,13 @@ _FOR_THE_BUILT_IN_AGENT = """
     hooks.pre_tool_use hooks.post_tool_use hooks.post_edit hooks.on_error hooks.context_compress
     sandbox.allow_hosts skills mcp indexer language
 """
-_NEEDING_CALLS = "run.max_steps checkpoints"
-_NEEDING_COSTS = "costs.budget_usd costs.attempt_budget_usd costs.warn_at_usd"
-
-
-def unbound(cli: Cli, profile: Profile, settings: Settings) -> list[str]:
-    """Those that the user has set."""
-    keys = _FOR_THE_BUILT_IN_AGENT.split()
-    if cli.output == "text":
-        keys += f"{_NEEDING_CALLS} {_NEEDING_COSTS}".split()
-    usual = Settings()
-    found = [key for key in keys if attrgetter(key)(settings) != attrgetter(key)(usual)]
-    if settings.guardrails.sensitive_files:
-        found.append("guardrails.sensitive_files (it can read them)")
-    if cli.output == "acp" and settings.costs.budget_usd:
-        found.append("costs.budget_usd (unless it reports its cost)")
-    if (agent := settings.agents.get(profile.name)) and agent.allowed_tools:
-        found.append(f"agents.{profile.name}.allowed_tools (but for being read-only)")
-    return found
-
-
-_LOGGED_OUT = (
-    r"(?i)not logged in|please (run /login|log ?in)|invalid (x-)?api.key|no api key"
-    r"|401 unauthorized|authentication[ _](required|error|failed)|set an auth method"
-)
-_LAST_WORDS = 1000
+_SETTINGS_NEEDING_CALLS = "run.max_steps checkpoints"
+_SETTINGS_NEEDING_COSTS = "costs.budget_usd costs.attempt_budget_usd costs.warn_at_usd"
 
 
 class OutsideWorker:
+    """A worker that launches another agent's command line and journals what it does."""
+
     def __init__(
         self,
         worker: Worker,
@@ -103,17 +69,17 @@ class OutsideWorker:
         conversation: Conversation,
     ) -> None:
         self._profile, self._context, self._conversation = profile, context, conversation
-        self._budget, self._silence = gateway.budget, worker.timeout
+        self._budget, self._max_silence = gateway.budget, worker.timeout
         self._keys = gateway.keys
         cli = cli_for(worker, context.settings.workspace.root)
         self._name = self._model = os.path.basename(cli.program)
-        self._unbound = unbound(cli, profile, context.settings)
+        self._ignored_settings = _find_ignored_settings(cli, profile, context.settings)
         if model := model or context.settings.llm.model:
-            if told := with_model(cli, model):
-                cli, self._model = told, model
+            if cli_with_model := with_model(cli, model):
+                cli, self._model = cli_with_model, model
             else:
-                self._unbound.append(f"the model {model}")
-        self._cli, self._role = cli, role_of(profile)
+                self._ignored_settings.append(f"the model {model}")
+        self._cli, self._role = cli, _role_of(profile)
         self._mode = mode_in_force(profile.confirm_mode, [Tool.of(RunCommand)], context)
         context.journal.emit(
             AgentStarted(profile.name, self._name, self._role, (), profile.max_steps)
@@ -121,25 +87,28 @@ class OutsideWorker:
 
     @property
     def caveat(self) -> Fault | None:
-        evidence = f"These have no hold on {self._name}: {', '.join(self._unbound)}."
-        return Fault(catalog.WORKER_UNBOUND, evidence) if self._unbound else None
+        """A notice of the settings that have no effect on this worker, if there are any."""
+        evidence = f"These have no hold on {self._name}: {', '.join(self._ignored_settings)}."
+        return Fault(catalog.WORKER_UNBOUND, evidence) if self._ignored_settings else None
 
     def work(self) -> str:
+        """Return the agent's answer, launching it unless it has answered, or raise a `Fault`."""
         context, reply = self._context, self._conversation.reply
-        if reply and not reply.calls and not reply.text.startswith(GIVING_UP):
+        if reply and not reply.calls and not reply.text.startswith(_GIVE_UP):
             return reply.text
         command = shlex.join([self._cli.program, *self._cli.arguments])
         if context.settings.run.dry_run:
             return f"[DRY-RUN] This was not started, since its calls cannot be simulated: {command}"
         confirm(self._mode, RunCommand(command), context)
         context.hooks.before_request()
-        answer = self._despite_usage_limits()
+        answer = self._launch_with_retries()
         context.hooks.after_reply(has_calls=False)
-        if answer.startswith(GIVING_UP):
-            raise Fault(catalog.GAVE_UP, answer.removeprefix(GIVING_UP).strip())
+        if answer.startswith(_GIVE_UP):
+            raise Fault(catalog.GAVE_UP, answer.removeprefix(_GIVE_UP).strip())
         return answer
 
-    def _despite_usage_limits(self) -> str:
+    def _launch_with_retries(self) -> str:
+        """Launch the agent, and launch it again after waiting out each usage limit."""
         context, retries = self._context, Retries(self._context.settings.llm)
         while True:
             try:
@@ -163,30 +132,33 @@ class OutsideWorker:
     def _launch(self) -> str:
         context = self._context
         context.baseline.wait()
-        meter, announces = Meter(self._model, context, self._budget), self._cli.announces_calls
-        scribe = Scribe(
-            self._profile, context, self._conversation, meter, announces_calls=announces
+        spend, announces = (
+            SpendRecorder(self._model, context, self._budget),
+            self._cli.announces_calls,
         )
-        scribe.begin()
+        recorder = TranscriptRecorder(
+            self._profile, context, self._conversation, spend, announces_calls=announces
+        )
+        recorder.begin()
         with (
-            self._held_to_reading(),
+            self._enforce_read_only(),
             context.baseline.tracker.command([], is_confined=context.shells.confines_to_workspace),
-            closing(scribe),
+            closing(recorder),
         ):
-            prompt = briefing(self._conversation, self._role)
+            prompt = _build_prompt(self._conversation, self._role)
             keys = self._keys.variables(context.settings.llm)
-            ending = launch(self._cli, prompt, keys, self._silence, context, scribe.take)
-        answer = scribe.words or ending.stray
-        if ending.status or scribe.complaint:
-            raise _failure(self._name, ending, scribe.complaint or answer[-_LAST_WORDS:])
-        if limit := rate_limits.answered_with(answer or ending.stderr):
+            result = launch(self._cli, prompt, keys, self._max_silence, context, recorder.record)
+        answer = recorder.pending_text or result.non_json_output
+        if result.status or recorder.last_error:
+            raise _fault_for(self._name, result, recorder.last_error or answer[-_MAX_ERROR_CHARS:])
+        if limit := rate_limits.find_limit_in_answer(answer or result.stderr):
             raise limit
-        scribe.answer(answer)
+        recorder.record_answer(answer)
         return answer
 
     @contextmanager
-    def _held_to_reading(self) -> Iterator[None]:
-        """With no sandbox to stop it, what a read-only agent changes is put back."""
+    def _enforce_read_only(self) -> Iterator[None]:
+        """Undo what a read-only agent changes in the block, if no sandbox prevents changes."""
         tracker = self._context.baseline.tracker
         since, at = tracker.position, time.time()
         try:
@@ -194,21 +166,54 @@ class OutsideWorker:
         finally:
             if self._profile.only_reads and not is_sandboxed(self._context.settings):
                 copies = self._context.journal.file.path.parent / "rejected" / unique_name("edit")
-                if stuck := discard(tracker, since, at, copies).failed:
-                    evidence = f"Could not undo the change to {', '.join(stuck)}."
+                if not_undone := discard(tracker, since, at, copies).failed:
+                    evidence = f"Could not undo the change to {', '.join(not_undone)}."
                     raise Fault(catalog.UNDO_FAILED, evidence)
 
 
-def _failure(name: str, ending: Ending, last_words: str) -> Fault:
-    status, said = ending.status, f"{last_words}\n{ending.stderr}".strip()
+def _role_of(profile: Profile) -> str:
+    """Return the profile's prompt without the build prompt: an external agent has its own."""
+    return profile.prompt.removeprefix(prompts.BUILD).strip()
+
+
+def _build_prompt(conversation: Conversation, role: str) -> str:
+    """Return the prompt for one launch: the role, the prompts and answers so far, and the rules."""
+    parts = [role]
+    for message in conversation.messages:
+        if isinstance(message, Prompt):
+            parts.append(message.text)
+        elif isinstance(message, Reply) and not message.calls:
+            parts.append(f"You answered:\n{message.text[-_MAX_ANSWER_CHARS:]}")
+    parts += [_CONTINUE_NOTE * bool(conversation.steps), _UNATTENDED]
+    return "\n\n".join(filter(None, parts))
+
+
+def _find_ignored_settings(cli: AgentCli, profile: Profile, settings: Settings) -> list[str]:
+    """Return the settings that the user has set and that have no effect on this worker."""
+    keys = _BUILT_IN_ONLY_SETTINGS.split()
+    if cli.output == "text":
+        keys += f"{_SETTINGS_NEEDING_CALLS} {_SETTINGS_NEEDING_COSTS}".split()
+    defaults = Settings()
+    found = [key for key in keys if attrgetter(key)(settings) != attrgetter(key)(defaults)]
+    if settings.guardrails.sensitive_files:
+        found.append("guardrails.sensitive_files (it can read them)")
+    if cli.output == "acp" and settings.costs.budget_usd:
+        found.append("costs.budget_usd (unless it reports its cost)")
+    if (agent := settings.agents.get(profile.name)) and agent.allowed_tools:
+        found.append(f"agents.{profile.name}.allowed_tools (but for being read-only)")
+    return found
+
+
+def _fault_for(name: str, result: LaunchResult, last_output: str) -> Fault:
+    status, output = result.status, f"{last_output}\n{result.stderr}".strip()
     if status - 128 in signal.Signals.__members__.values():
         row, how = catalog.WORKER_SIGNALED, f"was killed by {signal.Signals(status - 128).name}"
     elif status in (126, 127):
         row, how = catalog.WORKER_SPAWN_FAILED, "could not be started"
-    elif limit := rate_limits.failed_with(said):
+    elif limit := rate_limits.find_limit_in_error(output):
         return limit
-    elif re.search(_LOGGED_OUT, said):
+    elif re.search(_LOGGED_OUT, output):
         row, how = catalog.WORKER_LOGGED_OUT, "is not logged in"
     else:
         row, how = catalog.WORKER_FAILED, f"exited with status {status}" if status else "failed"
-    return Fault(row, f"{name} {how}.\n{said}".strip(), exit_code=status)
+    return Fault(row, f"{name} {how}.\n{output}".strip(), exit_code=status)
