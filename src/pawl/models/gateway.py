@@ -20,7 +20,7 @@ from pawl.models.budget import Budget
 from pawl.models.calls_in_text import recover_call_from_text
 from pawl.models.keys import Keys
 from pawl.models.model_state import Channel
-from pawl.models.protocol import BYTES_PER_TOKEN, Request
+from pawl.models.protocol import BYTES_PER_TOKEN, ProviderFault, Request
 from pawl.models.retries import Retries
 from pawl.settings.schema import Settings
 
@@ -103,7 +103,8 @@ class Gateway:
             wait = 0 if query.likely_tokens < state.prompt_capacity else None
         elif fault.row.recovery is not Recovery.COMPACT:
             state.record_failure(wait)
-        broke_off = fault.row in _MAY_BE_BILLED and fault.facts.get("status", 200) == 200
+        status = fault.status if isinstance(fault, ProviderFault) else None
+        broke_off = fault.row in _MAY_BE_BILLED and status in (None, 200)
         usd = state.rates.cost(Usage(query.likely_tokens)) if broke_off else 0
         failed = query.step, state.name, fault.row.code, fault.evidence
         journal.emit(ModelFailed(*failed, retries.count, wait, usd))

@@ -9,7 +9,7 @@ from pawl.models.adapters import connect, scripted
 from pawl.models.endpoints import litellm_overrides, needs_litellm, resolve
 from pawl.models.keys import Keys
 from pawl.models.prices import PriceTier, Rates, rates
-from pawl.models.protocol import Endpoint, Model
+from pawl.models.protocol import Endpoint, Model, ProviderFault
 from pawl.settings.schema import Settings
 
 _FREE = Rates(True, None, (PriceTier(input=0, output=0, cache_read=0, cache_write=0),))
@@ -99,11 +99,13 @@ class Channel:
 
         Return whether the limit on replies has changed.
         """
+        if not isinstance(refusal, ProviderFault):
+            return False
         before = self.max_output
-        if stated := refusal.facts.get("max_output"):
-            self._output = stated
+        if refusal.max_output:
+            self._output = refusal.max_output
         elif refusal.row is catalog.CONTEXT_OVERFLOW:
-            stated = refusal.facts.get("window")
+            stated = refusal.window
             known = self._window or float("inf")
             # Less a quarter for the reply, this leaves less room than the refused prompt took.
             guess = max(prompt_tokens * 9 // 8, _SMALLEST_WINDOW_GUESSED)

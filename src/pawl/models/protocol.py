@@ -5,7 +5,9 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
+from pawl.failures.rows import Row
 from pawl.journal.events import Fleeting
 from pawl.journal.messages import Message, Reply
 
@@ -28,6 +30,40 @@ class Request(Struct, frozen=True):
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
     max_output_tokens: int | None = None
+
+
+class ProviderFault(Fault):
+    """An error from a provider, with what it stated. Whatever it did not state is None.
+
+    The attributes decide the recovery. They are copied into `facts` for the journal.
+    """
+
+    def __init__(
+        self,
+        row: Row,
+        evidence: str,
+        *,
+        retry_after: float | None = None,
+        status: int | None = None,
+        window: int | None = None,
+        max_output: int | None = None,
+    ) -> None:
+        facts = {
+            "retry_after": retry_after,
+            "status": status,
+            "window": window,
+            "max_output": max_output,
+        }
+        stated = {name: value for name, value in facts.items() if value is not None}
+        super().__init__(row, evidence, **stated)
+        self.retry_after = retry_after
+        """The seconds that the provider asked us to wait."""
+        self.status = status
+        """The HTTP status, which is 200 for an error inside a stream."""
+        self.window = window
+        """The model's context window, in tokens."""
+        self.max_output = max_output
+        """The most tokens that a reply may have."""
 
 
 class Model(Protocol):

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
+from pawl.models.protocol import ProviderFault
 
 _UNITS = {"ms": 0.001, "m": 60, "s": 1, "h": 3600, "d": 86400}
 _NUMBER = r"\d{1,15}(?:\.\d+)?"
@@ -128,7 +129,7 @@ def find_limit_in_answer(answer: str) -> Fault | None:
         return None
     limit = _limit_fault(answer)
     # With no time in it, "Rate limit exceeded errors are now retried" is an answer.
-    return limit if limit.facts or re.match(r"(?i)\W*you\b", answer) else None
+    return limit if limit.retry_after is not None or re.match(r"(?i)\W*you\b", answer) else None
 
 
 def find_limit_in_error(output: str) -> Fault | None:
@@ -137,8 +138,8 @@ def find_limit_in_error(output: str) -> Fault | None:
     return _limit_fault(output[found.start() :][:_MAX_NOTICE_CHARS]) if found else None
 
 
-def _limit_fault(notice: str) -> Fault:
+def _limit_fault(notice: str) -> ProviderFault:
     evidence = " ".join(notice.split())
     if (seconds := seconds_until_reset(notice, time.time())) is None:
-        return Fault(catalog.PROVIDER_QUOTA, evidence)
-    return Fault(catalog.PROVIDER_USAGE_LIMIT, evidence, retry_after=seconds)
+        return ProviderFault(catalog.PROVIDER_QUOTA, evidence)
+    return ProviderFault(catalog.PROVIDER_USAGE_LIMIT, evidence, retry_after=seconds)

@@ -6,6 +6,7 @@ import time
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Recovery
+from pawl.models.protocol import ProviderFault
 from pawl.settings.sections.core import Llm
 
 # Seconds to keep trying an unreachable address that has never answered.
@@ -24,7 +25,8 @@ class Retries:
 
     def wait_after(self, fault: Fault, seconds_left: float, has_answered: bool) -> float | None:
         """Count a failure, and return the seconds until the next try, or None for no more tries."""
-        now, requested = time.monotonic(), fault.facts.get("retry_after", 0)
+        now = time.monotonic()
+        requested = (fault.retry_after or 0) if isinstance(fault, ProviderFault) else 0
         grown = self._llm.backoff_first * self._llm.backoff_factor ** min(self.count, 100)
         back_off = min(grown, self._llm.backoff_max) * random.uniform(0.5, 1)
         wait: float = max(back_off, requested + random.uniform(0, 0.5))

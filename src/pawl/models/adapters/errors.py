@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from pawl.failures import catalog
-from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
 from pawl.models import rate_limits
 from pawl.models.adapters.text import repair_surrogates
+from pawl.models.protocol import ProviderFault
 
 _MAX_MESSAGE_CHARS = 1000
 _MAX_SEARCHED_CHARS = 20_000
@@ -79,7 +79,7 @@ _HEADLINES = {
 }
 
 
-def classify(status: int, body: str, headers: Mapping[str, str], url: str) -> Fault:
+def classify(status: int, body: str, headers: Mapping[str, str], url: str) -> ProviderFault:
     """Return the fault for an error response. An error event in a stream has the status 200."""
     error = _parse_error(body)
     message = _message_of(error) or body.strip() or "no message"
@@ -88,11 +88,9 @@ def classify(status: int, body: str, headers: Mapping[str, str], url: str) -> Fa
     wait = _requested_wait(effective, text, headers)
     row = _row_for(effective, text, wait)
 
-    facts: dict[str, Any] = {"retry_after": wait, "status": status}
-    if row is catalog.CONTEXT_OVERFLOW:
-        facts["window"] = _find_number(_WINDOW, text)
-    if row is catalog.PROVIDER_REJECTED and _matches(_OUTPUT_LIMIT, text):
-        facts["max_output"] = _find_number(_MAX_OUTPUT, text)
+    window = _find_number(_WINDOW, text) if row is catalog.CONTEXT_OVERFLOW else None
+    is_output_limit = row is catalog.PROVIDER_REJECTED and _matches(_OUTPUT_LIMIT, text)
+    max_output = _find_number(_MAX_OUTPUT, text) if is_output_limit else None
 
     where = f"HTTP {status}" if effective == status else f"error {effective} inside HTTP {status}"
     evidence = f"{_HEADLINES[row]} ({where}): {' '.join(message.split())[:_MAX_MESSAGE_CHARS]}"
@@ -101,8 +99,10 @@ def classify(status: int, body: str, headers: Mapping[str, str], url: str) -> Fa
         evidence += f". {url} redirects to {location}; if you trust that, make it the api_base"
     elif status in (404, 405) and not _matches(r"\bmodel|\brs_", text.replace(url, "")):
         evidence += f". Nothing answers at {url}, so the base URL (api_base) may be wrong"
-    stated = {name: value for name, value in facts.items() if value is not None}
-    return Fault(row, repair_surrogates(evidence), **stated)
+    evidence = repair_surrogates(evidence)
+    return ProviderFault(
+        row, evidence, retry_after=wait, status=status, window=window, max_output=max_output
+    )
 
 
 def _row_for(status: int, text: str, wait: float | None) -> Row:
