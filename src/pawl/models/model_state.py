@@ -6,7 +6,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.state import RunState
 from pawl.models.adapters import connect, scripted
-from pawl.models.endpoints import litellm_overrides, needs_litellm, resolve
+from pawl.models.endpoints import needs_litellm, resolve
 from pawl.models.keys import Keys
 from pawl.models.prices import PriceTier, Rates, rates
 from pawl.models.protocol import Endpoint, Model, ProviderFault
@@ -36,7 +36,7 @@ class Channel:
         elif needs_litellm(name, llm):
             from pawl.models.adapters.litellm import LitellmAdapter
 
-            self._model = LitellmAdapter(name, llm, *litellm_overrides(name, llm, keys))
+            self._model = LitellmAdapter(name, llm, keys)
             self.rates, self.may_cut_prompts = rates(name, settings.costs.prices_file), False
         else:
             endpoint = resolve(name, llm, keys, primary=name == llm.model)

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import cache
 from importlib import import_module
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -22,14 +23,26 @@ from pawl.models.adapters.errors import classify
 from pawl.models.adapters.history import Json, with_unique_ids
 from pawl.models.adapters.openai_chat import ChatAdapter, ChatReader
 from pawl.models.adapters.text import make_storable, repair_surrogates
+from pawl.models.endpoints import litellm_overrides
+from pawl.models.keys import Keys, first_key
 from pawl.models.protocol import Endpoint, Request
+from pawl.models.providers import LITELLM_CLOUDS, LITELLM_HOSTS
 from pawl.settings.sections.core import Llm
 
-# Otherwise it loads any .env file in reach, and downloads its price list and more.
-_SELF_CONTAINED = {
-    "LITELLM_MODE": "PRODUCTION",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+# Without these, importing litellm loads any .env file in reach and downloads a price list.
+_IMPORT_ENVIRONMENT = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+_IMPORT_LOCK = threading.Lock()
+# litellm reads a provider's key from PREFIX_API_KEY, except for names that begin like these.
+_IRREGULAR_KEY_VARIABLES = {
+    "azure/": ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
+    "bedrock/claude_platform/": ("ANTHROPIC_AWS_API_KEY",),
+    "bedrock/": ("AWS_BEARER_TOKEN_BEDROCK",),
+    "bedrock_mantle/": ("BEDROCK_MANTLE_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),
+    "cohere_chat/": ("COHERE_API_KEY",),
+    "fireworks_ai/": ("FIREWORKS_API_KEY", "FIREWORKS_AI_API_KEY"),
+    "huggingface/": ("HF_TOKEN", "HUGGINGFACE_API_KEY"),
+    "meta_llama/": ("LLAMA_API_KEY",),
+    "perplexity/": ("PERPLEXITYAI_API_KEY", "PERPLEXITY_API_KEY"),
 }
 _ROW_OF_CAUSE = {
     "ConnectError": catalog.PROVIDER_UNREACHABLE,
@@ -44,11 +57,13 @@ _UNUSED_URL = "http://litellm.invalid"
 class LitellmAdapter:
     """A `Model` that is reached through litellm."""
 
-    def __init__(self, name: str, llm: Llm, api_base: str | None, key: str | None) -> None:
+    def __init__(self, name: str, llm: Llm, keys: Keys) -> None:
+        api_base, key = litellm_overrides(name, llm, keys)
         self.name = name
         self._llm = llm
-        self._litellm = _import_litellm(name, llm)
+        self._litellm = _load_litellm(name, llm)
         self._options = {"api_base": api_base, "api_key": key, "timeout": llm.timeout}
+        self._file_credentials = {} if key else find_file_credentials(name, keys)
         endpoint = Endpoint(name, name, "chat", _UNUSED_URL, None, "litellm", official=False)
         self._encode = ChatAdapter(endpoint, llm).encode
 
@@ -100,7 +115,10 @@ class LitellmAdapter:
         halt.check()
 
     def _events(self, body: Json) -> Iterator[Json]:
-        response = self._litellm.completion(**body, **self._options, num_retries=0, max_retries=0)
+        options = dict(self._options)
+        if self._file_credentials and not self._is_rerouted():
+            options |= self._file_credentials
+        response = self._litellm.completion(**body, **options, num_retries=0, max_retries=0)
         for part in response if self._llm.stream else [response]:
             yield part.model_dump(exclude_none=True, warnings=False)
         # litellm makes up a finish reason for a stream that broke off.
@@ -108,6 +126,14 @@ class LitellmAdapter:
             response.received_finish_reason or response.intermittent_finish_reason
         ):
             raise ConnectionError("the stream ended before the reply was finished")
+
+    def _is_rerouted(self) -> bool:
+        """Return whether litellm sends this model to another provider than its name says.
+
+        It takes `azure/mistral-large-latest` for OpenAI's, which must not get Azure's key.
+        """
+        provider = self._litellm.get_llm_provider(self.name, api_base=self._options["api_base"])[1]
+        return provider not in (*LITELLM_CLOUDS, *LITELLM_HOSTS)
 
     def _fault_for(self, error: Exception) -> Fault:
         message = str(error).partition("Traceback (most")[0]
@@ -120,16 +146,30 @@ class LitellmAdapter:
         return classify(getattr(error, "status_code", None) or 500, message, lowered, self.name)
 
 
+def find_file_credentials(name: str, keys: Keys) -> dict[str, str | None]:
+    """Return litellm's argument for this model's key, if the key comes from the key file.
+
+    litellm finds a key in the environment by itself, but the file's keys are never put there.
+    """
+    prefix = name.partition("/")[0]
+    irregular = (v for start, v in _IRREGULAR_KEY_VARIABLES.items() if name.startswith(start))
+    variables = next(irregular, (f"{prefix.upper()}_API_KEY",))
+    argument, found = "api_key", keys.from_variables(*variables)
+    if not found and prefix in ("azure", "azure_ai"):
+        argument, found = "azure_ad_token", keys.from_variables("AZURE_AD_TOKEN")
+    return {argument: first_key(found)} if found and found[0].source in keys.from_file else {}
+
+
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__context__
 
 
-def _import_litellm(name: str, llm: Llm) -> Any:
-    os.environ.update(_SELF_CONTAINED)
+def _load_litellm(name: str, llm: Llm) -> Any:
     try:
-        litellm: Any = import_module("litellm")
+        with _IMPORT_LOCK:
+            litellm = _import_litellm()
     except ImportError as error:
         evidence = (
             f"{name} needs litellm ({error}). Install pawl with its extra, as in "
@@ -140,4 +180,23 @@ def _import_litellm(name: str, llm: Llm) -> Any:
     litellm.disable_hf_tokenizer_download = True
     if llm.ca_bundle:
         litellm.ssl_verify = llm.ca_bundle
+    return litellm
+
+
+@cache
+def _import_litellm() -> Any:
+    """Import litellm so that it reads no .env file and downloads nothing.
+
+    Commands inherit the environment, so the variables that only the import reads are restored.
+    """
+    before = {name: os.environ[name] for name in _IMPORT_ENVIRONMENT if name in os.environ}
+    os.environ.update(_IMPORT_ENVIRONMENT)
+    try:
+        litellm = import_module("litellm")
+    finally:
+        for name in _IMPORT_ENVIRONMENT.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+    # This one has to stay: litellm reads it at its first request to a Claude model.
+    os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
     return litellm
