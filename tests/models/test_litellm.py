@@ -1,10 +1,15 @@
+import json
+import os
 import socket
 from importlib.util import find_spec
 
 import pytest
 
+from pawl.models.adapters.litellm import find_file_credentials
+from pawl.models.keys import KEY_VARIABLES, Keys
+
 from rig.project import KEY, wait_for
-from rig.turns import Turn, call, error, say
+from rig.turns import Turn, call, error, say, shell
 
 AZURE = ("--model", "azure/gpt-4o", "--api-key", KEY)
 with_the_extra = pytest.mark.skipif(not find_spec("litellm"), reason="needs the litellm extra")
@@ -49,3 +54,61 @@ def test_an_address_where_nothing_listens_is_unreachable(project):
         base = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         outcome = project.finish(project.start_run(*AZURE, "--api-base", base))
     outcome.fails(1, "provider-unreachable")
+
+
+@pytest.fixture
+def no_keys_set(monkeypatch):
+    for name in list(os.environ):
+        if name in KEY_VARIABLES or name.endswith(("_API_KEY", "_TOKEN")):
+            monkeypatch.delenv(name)
+
+
+@pytest.mark.parametrize(
+    ("model", "variable"),
+    [
+        ("cohere/command-r", "COHERE_API_KEY"),
+        ("cohere_chat/command-r", "COHERE_API_KEY"),
+        ("azure/gpt-4o", "AZURE_OPENAI_API_KEY"),
+        ("azure_ai/gpt-4o", "AZURE_AI_API_KEY"),
+        ("bedrock/amazon.nova-pro-v1:0", "AWS_BEARER_TOKEN_BEDROCK"),
+        ("bedrock/claude_platform/claude-sonnet-4-5", "ANTHROPIC_AWS_API_KEY"),
+        ("meta_llama/llama-4", "LLAMA_API_KEY"),
+        ("deepinfra/openai/gpt-oss-120b", "DEEPINFRA_API_KEY"),
+        ("sagemaker/mine", None),
+        ("vertex_ai/gemini-2.5-pro", None),
+    ],
+)
+def test_a_provider_gets_only_its_own_key_from_the_file(no_keys_set, model, variable):
+    keys = Keys(from_file={name: name for name in KEY_VARIABLES})
+    assert find_file_credentials(model, keys) == ({"api_key": variable} if variable else {})
+
+
+def test_a_key_in_the_environment_is_left_for_litellm_to_find(no_keys_set, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+    assert not find_file_credentials("azure/gpt-4o", Keys(from_file={"AZURE_API_KEY": "other"}))
+
+
+@with_the_extra
+@pytest.mark.parametrize(
+    ("model", "variable", "is_sent"),
+    [
+        ("azure/gpt-4o", "AZURE_API_KEY", True),
+        ("azure/gpt-4o", "AZURE_AD_TOKEN", True),
+        ("azure/mistral-large-latest", "AZURE_API_KEY", False),  # litellm takes it for OpenAI's.
+    ],
+)
+def test_a_key_from_the_file_reaches_its_provider(project, model, variable, is_sent):
+    keys = {variable: "key-for-azure", "COHERE_API_KEY": "key-for-cohere"}
+    project.write({".forge/secrets.json": json.dumps(keys)})
+    project.run([say("Done.")], "--model", model, wire="chat").exits(0)
+    headers = str(project.turns[0].headers)
+    assert ("key-for-azure" in headers) == is_sent
+    assert "key-for-cohere" not in headers
+
+
+@with_the_extra
+def test_commands_do_not_inherit_the_variables_for_the_import(project):
+    project.env["LITELLM_MODE"] = "DEV"
+    script = [shell('echo "[$LITELLM_MODE][$LITELLM_LOCAL_MODEL_COST_MAP]"'), say("Done.")]
+    project.run(script, *AZURE, wire="chat").exits(0)
+    assert "[DEV][]" in project.results[0]

@@ -125,7 +125,7 @@ def test_a_bad_file_is_named_with_the_key_at_fault(file, content, named):
 
 
 def test_only_the_first_start_imports_the_price_list(cache):
-    code = "import sys, pawl.models.prices as p; p.rates('gpt-4o', None); print(*sys.modules)"
+    code = "import sys, pawl.models.prices as p; p.rates_for('gpt-4o', None); print(*sys.modules)"
     starts = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(2)]
     assert [b"genai_prices" in modules for modules in starts] == [True, False]
 
