@@ -112,3 +112,9 @@ def test_commands_do_not_inherit_the_variables_for_the_import(project):
     script = [shell('echo "[$LITELLM_MODE][$LITELLM_LOCAL_MODEL_COST_MAP]"'), say("Done.")]
     project.run(script, *AZURE, wire="chat").exits(0)
     assert "[DEV][]" in project.results[0]
+
+
+@with_the_extra
+def test_a_chosen_key_is_not_sent_to_another_provider(project):
+    started = project.start_run("--model", "azure/mistral-large-latest", "--api-key", KEY)
+    assert "another provider" in project.finish(started).fails(3, "config-invalid")["evidence"]

@@ -64,6 +64,9 @@ class LitellmAdapter:
         self._litellm = _load_litellm(name, llm)
         self._options = {"api_base": api_base, "api_key": key, "timeout": llm.timeout}
         self._file_credentials = {} if key else find_file_credentials(name, keys)
+        if key and not api_base and self._is_rerouted():
+            evidence = f"litellm would send {name} and its key to another provider: pass --api-base"
+            raise Fault(catalog.CONFIG_INVALID, evidence)
         endpoint = Endpoint(name, name, "chat", _UNUSED_URL, None, "litellm", official=False)
         self._encode = ChatAdapter(endpoint, llm).encode
 
@@ -132,7 +135,12 @@ class LitellmAdapter:
 
         It takes `azure/mistral-large-latest` for OpenAI's, which must not get Azure's key.
         """
-        provider = self._litellm.get_llm_provider(self.name, api_base=self._options["api_base"])[1]
+        try:
+            _, provider, *_ = self._litellm.get_llm_provider(
+                self.name, api_base=self._options["api_base"]
+            )
+        except Exception as error:
+            raise self._fault_for(error) from error
         return provider not in (*LITELLM_CLOUDS, *LITELLM_HOSTS)
 
     def _fault_for(self, error: Exception) -> Fault:

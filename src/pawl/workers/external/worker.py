@@ -50,7 +50,7 @@ _BUILT_IN_ONLY_SETTINGS = """
     llm.max_output_tokens llm.context_window context commands workspace.allow_delete mcp
     guardrails.blocked_commands guardrails.max_commands_executed guardrails.require_test_after_edit
     hooks.pre_tool_use hooks.post_tool_use hooks.post_edit hooks.on_error hooks.context_compress
-    sandbox.allow_hosts skills mcp indexer language
+    sandbox.allow_hosts skills indexer language
 """
 _SETTINGS_NEEDING_CALLS = "run.max_steps checkpoints"
 _SETTINGS_NEEDING_COSTS = "costs.budget_usd costs.attempt_budget_usd costs.warn_at_usd"
