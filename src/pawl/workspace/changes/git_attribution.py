@@ -4,24 +4,15 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from pawl.journal.events import GitChanged, GitState, WindowOpened
-from pawl.workspace.changes.git_state import (
-    INDEX,
-    OPERATION,
-    STASH,
-    committed_between,
-    moves_of,
-    values_of,
-)
+from pawl.journal.state import WORKSPACE
+from pawl.workspace.changes.git_state import INDEX, OPERATION, STASH, committed_between, moves_of
 from pawl.workspace.git.command import Git, is_ancestor, split_names
 from pawl.workspace.git.trace import MOVING_HEAD, GitCommand
-
-if TYPE_CHECKING:
-    from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.snapshots.store import Snapshots
 
 NEW_COMMIT = "new"
 """Stands for the commit that pawl is about to make, whose id is not known yet."""
@@ -32,25 +23,27 @@ _STAGING_BY_NAME = {"add", "mv", "rm"}
 
 
 def own_git_change(
-    tracker: "Tracker",
+    whole: GitChanged,
     window: WindowOpened,
     commands: Sequence[GitCommand],
-    before: GitState,
-    after: GitState,
+    *,
+    root: Path,
+    snapshots: Snapshots,
+    run_id: str,
 ) -> GitChanged | None:
     """Return the run's part in the change from `before` to `after`, if it had any.
 
     `commands` are the git commands that ran in the window. Whatever they do not explain was
     done by the user at the same time.
     """
-    git, whole = Git(tracker.root), GitChanged(tracker.place, before, after)
+    git, before, after = Git(root), whole.before, whole.after
     if window.commit:
-        return _pawls(tracker, git, window, before, after)
-    if tracker.is_private:
+        return _pawls(git, whole, window, snapshots, run_id)
+    if whole.place != WORKSPACE:  # Nobody but the run works in a worktree.
         return whole if window.author != "user" else None
     if not (commands := [command for command in commands if not command.is_nested]):
         return None
-    with tracker.snapshots.opened() as shadow:
+    with snapshots.opened() as shadow:
         moved = moves_of(shadow, whole)
     names = [command.name for command in commands]
     words = {word for command in commands for word in command.arguments}
@@ -101,16 +94,6 @@ def _stages_any(commands: Sequence[GitCommand]) -> bool:
     return False
 
 
-def has_checked_out_other_work(tracker: "Tracker", start: GitState) -> bool:
-    """Return whether HEAD has left its branch for commits that are older than the run's work."""
-    now = tracker.history.git
-    if not (now and now.commit and start.commit) or now.branch == start.branch:
-        return False
-    with tracker.snapshots.opened() as shadow:
-        tip = values_of(shadow, start).get(now.branch or "", start.commit)
-    return tip != start.commit or not is_ancestor(Git(tracker.root), start.commit, now.commit)
-
-
 def not_from_the_merge(root: Path, window: WindowOpened) -> list[str]:
     """Return the paths of a window for a fast-forward that do not hold what it checked out."""
     git, paths = Git(root), window.paths or ()
@@ -121,15 +104,15 @@ def not_from_the_merge(root: Path, window: WindowOpened) -> list[str]:
 
 
 def _pawls(
-    tracker: "Tracker", git: Git, window: WindowOpened, before: GitState, after: GitState
+    git: Git, whole: GitChanged, window: WindowOpened, snapshots: Snapshots, run_id: str
 ) -> GitChanged | None:
     """A commit or a merge moves the branch by one known step, and the index at known paths."""
+    before, after = whole.before, whole.after
     if before.branch != after.branch:
         after = replace(after, branch=before.branch, commit=_tip(git, before), index=before.index)
-    with tracker.snapshots.opened() as shadow:
+    with snapshots.opened() as shadow:
         keys = [INDEX + shadow.prefix + path for path in window.paths or ()]
     if window.commit == NEW_COMMIT:
-        run_id = tracker.journal.file.path.parent.name
         for made in _commits(git, before, after, "-F", f"--grep=Pawl-Run: {run_id}")[:1]:
             commit, *parents = made.split()
             before = replace(before, commit=next(iter(parents), None))
@@ -138,7 +121,7 @@ def _pawls(
         after, keys = replace(after, commit=window.commit), [*keys, before.branch or "HEAD"]
     else:
         return None
-    return GitChanged(tracker.place, before, after, tuple(keys), by_pawl=True)
+    return GitChanged(whole.place, before, after, tuple(keys), by_pawl=True)
 
 
 def _tip(git: Git, state: GitState) -> str | None:

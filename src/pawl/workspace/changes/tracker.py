@@ -24,6 +24,7 @@ from pawl.workspace.changes import git_state
 from pawl.workspace.changes.change_set import ChangeSet
 from pawl.workspace.changes.git_attribution import NEW_COMMIT, not_from_the_merge, own_git_change
 from pawl.workspace.git import trace as git_trace
+from pawl.workspace.git.command import Git, is_ancestor
 from pawl.workspace.process import orphans
 from pawl.workspace.process.watchdog import Watchdog
 from pawl.workspace.snapshots.repository import Repository
@@ -55,8 +56,7 @@ class Tracker:
         self.is_private = place != WORKSPACE
         """Nobody but the run works here."""
         self.state, self._watchdog = state, watchdog
-        self.trace_name = f"git-{zlib.crc32(os.fsencode(place)):08x}"
-        self._trace = watchdog.folder / self.trace_name
+        self._trace = watchdog.folder / f"git-{zlib.crc32(os.fsencode(place)):08x}"
         self._lock = threading.RLock()
         self._open: list[WindowOpened] = []
         self._has_looked = self._has_run_code = False
@@ -64,7 +64,7 @@ class Tracker:
         self._first_branch = None if self.history.home else git_state.branch_at(root)
         self._folder = journal.file.path.parent
         if self.has_backup:  # Snapshots borrow from the git folder, so that comes first.
-            self._mend(*self._folder.glob(f"killed-*/{self.trace_name}"))
+            self._mend(*self._folder.glob(f"killed-*/{self._trace.name}"))
 
     @cached_property
     def backup(self) -> "Backup":
@@ -113,9 +113,9 @@ class Tracker:
             git = in_background(self._git_now)
             snapshot = self.snapshots.take()
             if self.history.entries and not self._has_looked:
-                from pawl.workspace.changes.crash_recovery import lost_snapshots
+                from pawl.workspace.changes.crash_recovery import find_lost_snapshots
 
-                if lost := lost_snapshots(self, snapshot):
+                if lost := find_lost_snapshots(self.state, self.place, self.versions, snapshot):
                     self.journal.emit(lost)
             return self._record(snapshot, git())
 
@@ -232,6 +232,15 @@ class Tracker:
             switch = began if home.branch else f"--detach {began}"
             raise Fault(catalog.BRANCH_CHANGED, evidence, branch=switch)
 
+    def has_checked_out_other_work(self, start: GitState) -> bool:
+        """Return whether HEAD has left its branch for commits that predate the run's work."""
+        now = self.history.git
+        if not (now and now.commit and start.commit) or now.branch == start.branch:
+            return False
+        with self.snapshots.opened() as shadow:
+            tip = git_state.values_of(shadow, start).get(now.branch or "", start.commit)
+        return tip != start.commit or not is_ancestor(Git(self.root), start.commit, now.commit)
+
     def close(self) -> None:
         if self.has_backup:
             self.backup.release()
@@ -289,9 +298,17 @@ class Tracker:
         )
         trace, git_is_as_left = self._trace, True
         if closed and (closed.commit or closed.author not in _IDLE) and not self._has_looked:
-            from pawl.workspace.changes.crash_recovery import closing
+            from pawl.workspace.changes.crash_recovery import close_interrupted_window
 
-            window, trace, git_is_as_left = closing(self, self.state, self._watchdog, window)
+            window, saved_traces, git_is_as_left = close_interrupted_window(
+                window,
+                root=self.root,
+                versions=self.versions,
+                state=self.state,
+                watchdog=self._watchdog,
+                run_folder=self._folder,
+            )
+            trace = saved_traces / self._trace.name
         self._has_looked = True
         if closed and closed.commit not in (None, NEW_COMMIT):  # Git outlives a kill of pawl.
             window = replace(window, late=tuple(not_from_the_merge(self.root, closed)))
@@ -302,11 +319,23 @@ class Tracker:
             commands = commands if closed.author in ("command", "hook") else []
             window = replace(window, git_commands=tuple(dict.fromkeys(c.name for c in commands)))
             claimed = commands if git_is_as_left else []
-            if new_git and (change := own_git_change(self, closed, claimed, history.git, git)):
+            if new_git and (change := self._own_git_change(closed, claimed, history.git, git)):
                 self.journal.emit(change)
         if not closed or new_git or _essence(window) != _essence(closed):
             self.journal.emit(window)
         return snapshot
+
+    def _own_git_change(
+        self,
+        window: WindowOpened,
+        commands: Sequence[git_trace.GitCommand],
+        before: GitState,
+        after: GitState,
+    ) -> GitChanged | None:
+        whole, run_id = GitChanged(self.place, before, after), self._folder.name
+        return own_git_change(
+            whole, window, commands, root=self.root, snapshots=self.snapshots, run_id=run_id
+        )
 
     def _window_now(self) -> WindowOpened:
         """Several attempts may work here at once, and then the widest claim counts."""
