@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,6 +57,12 @@ def remove_drafts(folder: Path) -> None:
     """Clear up after a write that was killed."""
     for draft in folder.glob(".pawl-????????????.tmp"):
         draft.unlink(missing_ok=True)
+
+
+def format_names(names: Sequence[str], limit: int) -> str:
+    """Join the first `limit` names for a message, and say how many more there are."""
+    more = f" and {len(names) - limit} more" * (len(names) > limit)
+    return ", ".join(names[:limit]) + more
 
 
 def _inherit(descriptor: int, old: os.stat_result) -> None:

@@ -1,8 +1,13 @@
-"""The files and folders that pawl itself writes inside a workspace.
+"""The files, folders and branches that pawl itself makes in a workspace.
 
 None of them is ever counted as the work of a run. Most keep the name that architect, Ralph or
 Plan Forge gave them, since scripts read them there.
 """
+
+WORKTREE_PREFIX = ".architect-"
+"""The start of the folder name of each worktree that pawl makes."""
+BRANCH_PREFIX = "architect/"
+"""The start of the name of each such worktree's branch."""
 
 RUN_FOLDERS = (".architect/sessions", ".forge/runs", ".ralph/diagnostics")
 """Folders with an entry for each run, which may be found at any depth."""

@@ -21,15 +21,16 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.paths import state_dir
 from pawl.workspace.backup.file_store import FileStore, Rules, Tree, entries, key_of
-from pawl.workspace.files import write_atomically
+from pawl.workspace.files import format_names, write_atomically
 from pawl.workspace.git.command import Git
+from pawl.workspace.own_paths import WORKTREE_PREFIX
 from pawl.workspace.snapshots.filter import LITTER_FOLDERS, MAX_IGNORED_BYTES
 from pawl.workspace.snapshots.repository import unique_name
 from pawl.workspace.snapshots.store import Snapshots
 
 _MOST_NAMED = 5
 _CACHES = tuple(os.fsencode(f"/{name}") for name in LITTER_FOLDERS)
-_WORKTREES = b".architect-"
+_WORKTREES = os.fsencode(WORKTREE_PREFIX)
 _GIT_RULES = Rules(
     most_per_root=200_000,
     most=200_000,
@@ -251,6 +252,4 @@ def _keys(old: Tree, new: Tree) -> set[str]:
 
 
 def _named(paths: Iterable[str | bytes]) -> str:
-    names = sorted(map(os.fsdecode, paths))
-    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    return ", ".join(names[:_MOST_NAMED]) + more
+    return format_names(sorted(map(os.fsdecode, paths)), _MOST_NAMED)

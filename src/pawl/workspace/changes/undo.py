@@ -10,6 +10,7 @@ from pawl.failures.fault import Fault
 from pawl.workspace.changes.change_set import OWN, UNCLEAR, ChangeSet
 from pawl.workspace.changes.git_state import INDEX, describe
 from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.files import format_names
 from pawl.workspace.snapshots.versions import Version
 
 UNCLEAR_STAYS = "Left as they are, since they changed while a gate or a background process ran"
@@ -102,8 +103,7 @@ def discard(tracker: Tracker, since: int, at: float, copies: Path) -> Undone:
 
 def listed(names: Sequence[str]) -> str:
     """Join names for a message, and count those that would make it too long."""
-    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    text = ", ".join(names[:_MOST_NAMED]) + more
+    text = format_names(names, _MOST_NAMED)
     return text.encode(errors="backslashreplace").decode().replace("\n", "\\n")
 
 

@@ -13,8 +13,9 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.sections.workflows import Worktrees as Recipe
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.worktrees import FOLDERS, Worktree
+from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.files import write_atomically
+from pawl.workspace.own_paths import WORKTREE_PREFIX
 from pawl.workspace.sandbox.git_paths import git_folders
 from pawl.workspace.snapshots.filter import lies_in
 
@@ -82,7 +83,7 @@ def _copy(patterns: Sequence[str], source: Path, root: Path) -> Iterator[Path]:
             way = (
                 original.relative_to(source) if source in original.parents else Path(original.name)
             )
-            if root.is_relative_to(original) or way.parts[0].startswith(FOLDERS):
+            if root.is_relative_to(original) or way.parts[0].startswith(WORKTREE_PREFIX):
                 continue
             try:
                 _copy_one(original, root / way)

@@ -18,20 +18,12 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.workspace.checkouts import worktree_repository
 from pawl.workspace.files import write_atomically
-from pawl.workspace.git.command import (
-    WORKTREE_PREFIX,
-    Git,
-    commit_named,
-    head,
-    is_ancestor,
-    split_names,
-)
+from pawl.workspace.git.command import Git, commit_named, head, is_ancestor, split_names
+from pawl.workspace.own_paths import BRANCH_PREFIX, WORKTREE_PREFIX
 from pawl.workspace.sandbox.git_paths import PRIVATE_REPOSITORIES, git_folders
 from pawl.workspace.snapshots.repository import Repository
 from pawl.workspace.snapshots.swap import forget_swap
 
-BRANCHES = "architect/"
-FOLDERS = WORKTREE_PREFIX
 _NAMING = threading.Lock()
 _FETCH = (
     *("fetch", "-q", "--no-tags", "--no-prune", "--no-recurse-submodules"),
@@ -81,17 +73,17 @@ class Worktrees:
         with _NAMING:
             taken = self.branches()
             names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
-            free = (name for name in names if BRANCHES + name not in taken)
+            free = (name for name in names if BRANCH_PREFIX + name not in taken)
             name = next(name for name in free if not os.path.lexists(self.named(name).folder))
             try:
-                self.git.run("branch", "--no-track", BRANCHES + name, commit)
+                self.git.run("branch", "--no-track", BRANCH_PREFIX + name, commit)
             except Fault as fault:
                 raise Fault(fault.row, f"Error creating worktree: {fault.evidence}") from None
         return name
 
     def named(self, name: str, *, detached: bool = False) -> Worktree:
-        folder = self.root / (FOLDERS + name.replace("ralph-loop", "ralph-worktree"))
-        return self._at(folder, None if detached else BRANCHES + name)
+        folder = self.root / (WORKTREE_PREFIX + name.replace("ralph-loop", "ralph-worktree"))
+        return self._at(folder, None if detached else BRANCH_PREFIX + name)
 
     def add(self, tree: Worktree, commit: str | None = None) -> None:
         """Check out its branch, or else `commit`, in place of whatever a kill left there."""
@@ -181,14 +173,14 @@ class Worktrees:
         for folder, entry in self._linked().items():
             _, _, branch = (entry / "HEAD").read_text().strip().partition("refs/heads/")
             branches[folder] = branch or None
-        for place in self._store.glob(f"{FOLDERS}*"):
+        for place in self._store.glob(f"{WORKTREE_PREFIX}*"):
             record = self._record(self._at(folder := self.root / place.name, None))
             branches[folder] = record.branch if record else branches.get(folder)
         return [self._at(*each) for each in sorted(branches.items())]
 
     def branches(self, *filters: str) -> list[str]:
         names = "--format=%(refname:lstrip=2)"
-        return self.git.line("for-each-ref", names, *filters, f"refs/heads/{BRANCHES}").split()
+        return self.git.line("for-each-ref", names, *filters, f"refs/heads/{BRANCH_PREFIX}").split()
 
     def _at(self, folder: Path, branch: str | None) -> Worktree:
         return Worktree(folder, folder / self.root.relative_to(self.top), branch)
@@ -225,8 +217,11 @@ class Worktrees:
             link.write_bytes(text)
 
     def _hide(self, tree: Worktree) -> None:
-        kind = tree.folder.name.removeprefix(FOLDERS).partition("-")[0]
-        excludes, pattern = self._user.common / "info/exclude", f"\n{FOLDERS}{kind}-*/\n".encode()
+        kind = tree.folder.name.removeprefix(WORKTREE_PREFIX).partition("-")[0]
+        excludes, pattern = (
+            self._user.common / "info/exclude",
+            f"\n{WORKTREE_PREFIX}{kind}-*/\n".encode(),
+        )
         excludes.parent.mkdir(exist_ok=True)
         with _NAMING, excludes.open("ab") as file:
             if pattern not in excludes.read_bytes():
@@ -237,7 +232,7 @@ class Worktrees:
         files = self._user.common.glob("worktrees/*/gitdir")
         links = {file.parent: os.fsdecode(file.read_bytes()).strip() for file in files}
         folders = {(entry / link).parent.resolve(): entry for entry, link in links.items()}
-        ours = (each for each in folders if each.name.startswith(FOLDERS))
+        ours = (each for each in folders if each.name.startswith(WORKTREE_PREFIX))
         return {folder: folders[folder] for folder in ours if folder.parent == self.root}
 
     def _migrate(self, tree: Worktree) -> None:

@@ -16,11 +16,11 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
+from pawl.workspace.own_paths import WORKTREE_PREFIX
 from pawl.workspace.threads import in_background
 
 # An older git ignores GIT_CONFIG_GLOBAL in silence, so snapshots would obey the user's settings.
 _OLDEST = (2, 32)
-WORKTREE_PREFIX = ".architect-"
 LOCK_SECONDS = 30.0
 _SECONDS_BETWEEN_TRIES = 0.1
 _LOCKED = re.compile(r"(\.lock'|lock config file .*): File exists|: (Text file|.*esource) busy")
