@@ -57,9 +57,7 @@ def _own_branch(candidate: Candidate) -> Fault | None:
     changes = tracker.changes(candidate.context.baseline.position).git_changes
     if not (candidate.job.agent and candidate.job.is_committed and changes):
         return None
-    from pawl.workspace.changes.git_attribution import has_checked_out_other_work
-
-    if not has_checked_out_other_work(tracker, changes[0].before):
+    if not tracker.has_checked_out_other_work(changes[0].before):
         return None
     home = (changes[0].before.branch or changes[0].before.commit or "").removeprefix("refs/heads/")
     evidence = (

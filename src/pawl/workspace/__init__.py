@@ -1,1 +1,1 @@
-"""The machine under a run: files, snapshots and processes."""
+"""The machine that a run works on: files, git, snapshots, processes and the sandbox."""

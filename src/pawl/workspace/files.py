@@ -1,4 +1,4 @@
-"""Finding a file inside the workspace, and replacing one in a single step."""
+"""Helpers for files: resolving a path in the workspace, writing atomically, and listing names."""
 
 import os
 import stat
@@ -11,7 +11,10 @@ from pawl.failures.fault import Fault
 
 
 def resolve(root: Path, path: str) -> Path:
-    """Where `path` leads from `root`, with symlinks followed. It need not exist."""
+    """Return the absolute path that `path` leads to from `root`, with symlinks followed.
+
+    The file need not exist. A path outside `root` raises a fault.
+    """
     if "\0" in path:
         raise Fault(catalog.FILE_UNUSABLE, "Path validation failed: it holds a NUL.", path=path)
     wanted = os.path.expanduser(path) if path.startswith("~/") else path
@@ -27,36 +30,39 @@ def resolve(root: Path, path: str) -> Path:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Leave either the old file or the new one. A symlink stays, and its target changes."""
+    """Write a file so that a kill leaves either the old content or the new.
+
+    If `path` is a symlink, the link stays and its target changes.
+    """
     target = Path(os.path.realpath(path))
     try:
         old = target.stat()
     except FileNotFoundError:
         old = None
-    draft = target.with_name(f".pawl-{os.urandom(6).hex()}.tmp")
-    # The draft of a private file must never be readable by others.
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+    temporary = target.with_name(f".pawl-{os.urandom(6).hex()}.tmp")
+    # The temporary copy of a private file must never be readable by others.
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             if old:
-                _inherit(descriptor, old)
-        os.replace(draft, target)
+                _copy_owner_and_mode(descriptor, old)
+        os.replace(temporary, target)
     except BaseException:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         raise
 
 
 def is_cut_short(found: bytes, whole: bytes) -> bool:
-    """Return whether `found` is what a power cut can leave of `whole`: a start, and then zeros."""
+    """Return whether `found` is what a power cut can leave of `whole`: a prefix, then any zeros."""
     return found != whole and whole.startswith(found.rstrip(b"\0"))
 
 
 def remove_drafts(folder: Path) -> None:
-    """Clear up after a write that was killed."""
-    for draft in folder.glob(".pawl-????????????.tmp"):
-        draft.unlink(missing_ok=True)
+    """Delete the temporary files that a killed `write_atomically` left in `folder`."""
+    for temporary in folder.glob(".pawl-????????????.tmp"):
+        temporary.unlink(missing_ok=True)
 
 
 def format_names(names: Sequence[str], limit: int) -> str:
@@ -65,7 +71,7 @@ def format_names(names: Sequence[str], limit: int) -> str:
     return ", ".join(names[:limit]) + more
 
 
-def _inherit(descriptor: int, old: os.stat_result) -> None:
+def _copy_owner_and_mode(descriptor: int, old: os.stat_result) -> None:
     # Only root may give a file away, but any member of its group may keep the group.
     for owner in ((-1, old.st_gid), (old.st_uid, -1)):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The one way in which a glob is matched against a path. docs/globs.md describes the dialect.
+"""Matches globs against paths, for all of pawl. docs/globs.md describes the dialect.
 
 Paths are relative to the workspace. `broad` is for patterns that guard files: `*` and `?` then
 match slashes too, as they do in `fnmatch`.
@@ -14,30 +14,30 @@ _TOKEN = re.compile(r"\*\*/|(?:\*(?!\*/))+|\[!?+\]?+[^\]]*\]|.", re.DOTALL)
 _INNERMOST_BRACES = re.compile(r"(?<!\[)\{([^{}]*,[^{}]*)\}")
 _ANY_FOLDERS = "(?:.*/)?"
 # Each pair of braces multiplies the alternatives, and a model may write any pattern.
-_MOST_ALTERNATIVES = 4096
+_MAX_ALTERNATIVES = 4096
 
 
 def matches(glob: str, path: str) -> bool:
     """Return whether `glob` matches this very file or folder."""
-    return bool(_compiled(glob, False, "").fullmatch(path.strip("/")))
+    return bool(_compile(glob, False, "").fullmatch(path.strip("/")))
 
 
 def covers(glob: str, path: str, *, broad: bool = False) -> bool:
     """Return whether `glob` matches this path or a folder above it."""
-    return bool(_compiled(glob, broad, "(?:/.*)?").fullmatch(path.strip("/")))
+    return bool(_compile(glob, broad, "(?:/.*)?").fullmatch(path.strip("/")))
 
 
 def first_covering(globs: Iterable[str], path: str) -> str | None:
-    """Return the first of these globs that covers `path` when it is read broadly."""
+    """Return the first of these globs that covers `path` with `broad` matching, if any."""
     return next((glob for glob in globs if covers(glob, path, broad=True)), None)
 
 
 def leads_into(glob: str, folder: str) -> bool:
-    """Return whether `glob` spells out the way into `folder`: `keys/*` does, `*.pem` does not."""
+    """Return whether `glob` names the path into `folder`: `keys/*` does, `*.pem` does not."""
     for each in alternatives(glob):
-        way = each.removeprefix("./").strip("/").split("/")
-        steps = zip(takewhile("**".__ne__, way), folder.strip("/").split("/"), strict=False)
-        if "/" in each and way[0] != "**" and all(matches(*step) for step in steps):
+        segments = each.removeprefix("./").strip("/").split("/")
+        steps = zip(takewhile("**".__ne__, segments), folder.strip("/").split("/"), strict=False)
+        if "/" in each and segments[0] != "**" and all(matches(*step) for step in steps):
             return True
     return False
 
@@ -56,7 +56,7 @@ def without_sets(glob: str) -> str:
 def alternatives(glob: str) -> tuple[str, ...]:
     """Return `glob` as it is written, followed by each way to expand its braces."""
     found, pending = {glob: None}, [glob]
-    for _ in range(_MOST_ALTERNATIVES):
+    for _ in range(_MAX_ALTERNATIVES):
         if not pending:
             break
         each = pending.pop()
@@ -69,21 +69,21 @@ def alternatives(glob: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(glob: str, broad: bool, tail: str) -> re.Pattern[str]:
-    choices = "|".join(_regex(each, broad) for each in alternatives(glob))
+def _compile(glob: str, broad: bool, tail: str) -> re.Pattern[str]:
+    choices = "|".join(_to_regex(each, broad) for each in alternatives(glob))
     return re.compile(f"(?:{choices}){tail}", re.DOTALL)
 
 
-def _regex(glob: str, broad: bool) -> str:
+def _to_regex(glob: str, broad: bool) -> str:
     if broad:
         glob = glob.removeprefix("./")
     body = glob.removeprefix("./").strip("/")
-    choices = [_translated(body or "*" * (glob == "/"), ".")] if broad else []
+    choices = [_translate_wildcards(body or "*" * (glob == "/"), ".")] if broad else []
     lead = "" if "/" in glob.rstrip("/") else _ANY_FOLDERS
-    return "|".join([*choices, lead + _translated(body, "[^/]")])
+    return "|".join([*choices, lead + _translate_wildcards(body, "[^/]")])
 
 
-def _translated(glob: str, character: str) -> str:
+def _translate_wildcards(glob: str, character: str) -> str:
     """Return the regex for `glob`, given the regex for a character that a wildcard may match."""
 
     def translate(found: re.Match[str]) -> str:

@@ -1,7 +1,8 @@
-"""One run at a time in a folder and in all the folders below it.
+"""The lock that allows one run at a time in a folder and in all the folders below it.
 
 A run takes an exclusive lock on its workspace and a shared lock on each folder above, so runs in
-sibling folders do not meet. Locking the folders needs no file, and holds across state folders.
+sibling folders do not block each other. Locking the folders needs no file, and works even between
+runs with different state folders.
 """
 
 import os
@@ -19,7 +20,10 @@ from pawl.workspace.snapshots.swap import undo_swap
 
 @contextmanager
 def holding(workspace: str) -> Iterator[None]:
-    """Keep other runs out of the workspace, or raise if one is already at work there."""
+    """Keep other runs out of the workspace, or raise a fault if one is already at work there.
+
+    Once locked, it repairs any swap of files or fast-forward that a kill interrupted.
+    """
     root = Path(workspace).resolve()
     with ExitStack() as locks:
         try:
@@ -41,11 +45,11 @@ def is_held(folder: Path) -> bool:
 
 
 def _lock_all(root: Path, locks: ExitStack) -> Path | None:
-    """Add the locks of a workspace to `locks`. Return the folder whose lock is taken, if any."""
+    """Add a workspace's locks to `locks`. Return the folder that another run has locked, if any."""
     if not _lock(root, locks, shared=False):
         return root
     for below, folder in zip((root, *root.parents), root.parents, strict=False):
-        if _is_a_checkout_of_its_own(below):
+        if _is_separate_checkout(below):
             break
         with suppress(PermissionError):  # No run of this user's can work in such a folder.
             if not _lock(folder, locks, shared=True):
@@ -59,10 +63,11 @@ def _lock(folder: Path, locks: ExitStack, *, shared: bool) -> bool:
     return take_lock(fd, shared=shared)
 
 
-def _is_a_checkout_of_its_own(folder: Path) -> bool:
+def _is_separate_checkout(folder: Path) -> bool:
     """Return true for the top of a repository or a linked worktree, but not of a submodule."""
     marker = folder / ".git"
     if not marker.is_file():
-        return marker.is_dir() or folder.name.startswith(WORKTREE_PREFIX)  # It may have lost it.
+        # One of pawl's worktrees may have lost its `.git`.
+        return marker.is_dir() or folder.name.startswith(WORKTREE_PREFIX)
     git_folder = folder / os.fsdecode(marker.read_bytes()).strip().removeprefix("gitdir: ")
     return git_folder.parent.name == "worktrees" or "modules" not in git_folder.parts

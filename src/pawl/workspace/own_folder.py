@@ -1,4 +1,4 @@
-"""A folder of pawl's in the workspace. The model can plant symlinks, so none is followed."""
+"""Reads and writes pawl's own folders in the workspace without following symlinks."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -8,26 +8,33 @@ from pathlib import Path
 from pawl.journal.append import append_whole
 from pawl.workspace.files import is_cut_short
 
-_DRAFT = ".draft"
+_TEMPORARY_NAME = ".draft"
 
 
 class OwnFolder:
-    """Git is told to ignore `ignored`, by a file in the folder itself."""
+    """A folder of pawl's in the workspace. It follows no symlink, since the model can plant them.
 
-    def __init__(self, root: Path, way: str, ignored: str = "*") -> None:
+    `ignored` holds the rules for a `.gitignore` in the folder itself. If it is empty, none is
+    written.
+    """
+
+    def __init__(self, root: Path, relative_path: str, ignored: str = "*") -> None:
         self.root = root
-        self.path = root / way
-        self._way = Path(way).parts
+        self.path = root / relative_path
+        self._parts = Path(relative_path).parts
         self._ignored = ignored
 
     def write(self, name: str, data: bytes) -> None:
+        """Replace a file atomically, creating the folder if it is missing."""
         self.write_pieces(name, [data])
 
-    def write_pieces(self, name: str, pieces: Iterable[bytes]) -> None:
+    def write_pieces(self, name: str, chunks: Iterable[bytes]) -> None:
+        """Replace a file atomically with these chunks, creating the folder if it is missing."""
         with self.opened(create=True) as folder:
-            _replace(folder, name, pieces)
+            _replace(folder, name, chunks)
 
     def append(self, name: str, data: bytes) -> None:
+        """Append to a file, creating it and the folder if they are missing."""
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
         with self.opened(create=True) as folder:
             file = os.open(name, flags, 0o600, dir_fd=folder)
@@ -37,7 +44,7 @@ class OwnFolder:
             os.close(file)
 
     def read(self, name: str) -> bytes:
-        """Empty if there is no such file."""
+        """Return a file's content, or nothing if it is missing or cannot be read."""
         with suppress(OSError), self.opened() as folder:
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
             with open(os.open(name, flags, dir_fd=folder), "rb") as file:
@@ -45,27 +52,29 @@ class OwnFolder:
         return b""
 
     def remove(self, name: str) -> None:
+        """Delete a file if it exists."""
         if os.path.lexists(self.path / name):
             with suppress(FileNotFoundError, NotADirectoryError), self.opened() as folder:
                 os.unlink(name, dir_fd=folder)
 
     @contextmanager
     def opened(self, *, create: bool = False) -> Iterator[int]:
-        with ExitStack() as opened:
+        """Yield a descriptor of the folder. With `create`, first make it and its `.gitignore`."""
+        with ExitStack() as stack:
             folder = os.open(self.root, os.O_DIRECTORY)
-            opened.callback(os.close, folder)
-            for name in self._way:
+            stack.callback(os.close, folder)
+            for name in self._parts:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(name, dir_fd=folder)
                 folder = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
-                opened.callback(os.close, folder)
+                stack.callback(os.close, folder)
             if create and self._ignored:
-                _ignore(folder, f"{self._ignored}\n".encode())
+                _write_gitignore(folder, f"{self._ignored}\n".encode())
             yield folder
 
 
-def _ignore(folder: int, rules: bytes) -> None:
+def _write_gitignore(folder: int, rules: bytes) -> None:
     """Write `.gitignore` if it is missing or cut short. One with whole lines may be the user's."""
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     try:
@@ -79,11 +88,11 @@ def _ignore(folder: int, rules: bytes) -> None:
         _replace(folder, ".gitignore", [rules])
 
 
-def _replace(folder: int, name: str, pieces: Iterable[bytes]) -> None:
-    """Unlike `write_atomically`, this replaces a symlink and leaves its target alone."""
+def _replace(folder: int, name: str, chunks: Iterable[bytes]) -> None:
+    """Write a file atomically. Unlike `write_atomically`, replace a symlink, not its target."""
     with suppress(FileNotFoundError):
-        os.unlink(_DRAFT, dir_fd=folder)
-    draft = os.open(_DRAFT, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-    with open(draft, "wb") as file:
-        file.writelines(pieces)
-    os.replace(_DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
+        os.unlink(_TEMPORARY_NAME, dir_fd=folder)
+    temporary = os.open(_TEMPORARY_NAME, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+    with open(temporary, "wb") as file:
+        file.writelines(chunks)
+    os.replace(_TEMPORARY_NAME, name, src_dir_fd=folder, dst_dir_fd=folder)

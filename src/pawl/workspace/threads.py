@@ -1,4 +1,4 @@
-"""Work that overlaps, without the import time of concurrent.futures."""
+"""Runs a function in a background thread, without the import time of `concurrent.futures`."""
 
 import threading
 from collections.abc import Callable
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> Callable[[], T]:
-    """Starts `work`. The function returned waits for it, and gives its result or its error."""
+    """Start `work` in a thread. Return a function that waits for its result or raises its error."""
     results: list[T] = []
     errors: list[Exception] = []
 

@@ -13,8 +13,9 @@ from pawl.journal import runs
 from pawl.journal.events import Remembered, RunStarted
 from pawl.journal.reader import Reader
 from pawl.views.run_list import Entry, entries
-from pawl.workspace.checkouts.worktrees import FOLDERS, Worktree, Worktrees
+from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import Git, head
+from pawl.workspace.own_paths import WORKTREE_PREFIX
 
 
 class Loop(Struct, frozen=True):
@@ -40,7 +41,11 @@ class Loop(Struct, frozen=True):
 
 def loops_of(here: Path) -> list[Loop]:
     """Newest first."""
-    trees = Worktrees(here).listed() if any(here.glob(f"{FOLDERS}*/")) and head(Git(here)) else []
+    trees = (
+        Worktrees(here).listed()
+        if any(here.glob(f"{WORKTREE_PREFIX}*/")) and head(Git(here))
+        else []
+    )
     places = {str(here): None} | {str(tree.root): tree for tree in trees}
     return [
         Loop(run, Path(run.workspace), places[run.workspace])

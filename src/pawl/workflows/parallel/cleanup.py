@@ -12,12 +12,13 @@ from pawl.failures.halt import Halt
 from pawl.settings.schema import Settings
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.worktree_setup import unsaved_work
-from pawl.workspace.checkouts.worktrees import BRANCHES, Worktree, Worktrees
+from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import current_branch, head
 from pawl.workspace.lock import holding, is_held
+from pawl.workspace.own_paths import BRANCH_PREFIX
 from pawl.workspace.snapshots.swap import undo_swap
 
-_OURS = (f"{BRANCHES}parallel-", f"{BRANCHES}ralph-loop")
+_OURS = (f"{BRANCH_PREFIX}parallel-", f"{BRANCH_PREFIX}ralph-loop")
 
 
 class Leftover(Struct, frozen=True):

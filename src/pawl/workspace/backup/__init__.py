@@ -1,0 +1,1 @@
+"""Backs up the git folder and ignored data, and restores what a command destroys."""

@@ -1,7 +1,7 @@
 """A backup of what no snapshot holds: the git folder, ignored folders and large files.
 
-`prepare` and `restore` go around a command. What vanishes between the two was deleted by the
-command, and what appears was made by it. Every other change is the user's.
+`prepare` is called before a command and `repair` after it. What vanishes between the two was
+deleted by the command, and what appears was made by it. Every other change is the user's.
 """
 
 import os
@@ -28,12 +28,12 @@ from pawl.workspace.snapshots.filter import LITTER_FOLDERS, MAX_IGNORED_BYTES
 from pawl.workspace.snapshots.repository import unique_name
 from pawl.workspace.snapshots.store import Snapshots
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _CACHES = tuple(os.fsencode(f"/{name}") for name in LITTER_FOLDERS)
-_WORKTREES = os.fsencode(WORKTREE_PREFIX)
+_WORKTREE_PREFIX = os.fsencode(WORKTREE_PREFIX)
 _GIT_RULES = Rules(
-    most_per_root=200_000,
-    most=200_000,
+    max_entries_per_root=200_000,
+    max_entries=200_000,
     skips=lambda path: path.endswith((b".lock", b"/gc.pid")),
     # Git only replaces or appends to these. Config and hooks may be overwritten in place.
     may_link=lambda folder: not {b"objects", b"refs", b"logs"}.isdisjoint(folder.split(b"/")),
@@ -41,6 +41,8 @@ _GIT_RULES = Rules(
 
 
 class _Deleted(Struct, array_like=True):
+    """A file or folder that a command deleted: its key in the store or its mode, and when."""
+
     key: str
     mode: int
     at: float
@@ -48,6 +50,8 @@ class _Deleted(Struct, array_like=True):
 
 
 class _State(Struct):
+    """What the backup holds, as it is saved on disk."""
+
     git_roots: list[bytes] = []
     """The git folder, and then any `.git` file or link that points to it."""
     git: Tree = {}
@@ -57,60 +61,61 @@ class _State(Struct):
 
 
 class Backup:
-    """One run's backup of the user's checkout, kept in `folder`. Safe across threads."""
+    """One run's backup of the user's checkout, kept in `folder`. It is thread-safe."""
 
     def __init__(self, root: Path, folder: Path) -> None:
         self._root, self._folder = root, folder
         self._store = FileStore(root, folder / "files")
-        self._running = folder / "running"  # Tells a later process that a command was cut short.
-        self._commands = 0
+        # It tells a later process that a command was cut short.
+        self._running_marker = folder / "running"
+        self._running_commands = 0
         self._reported: set[bytes] = set()
         self._lock = threading.RLock()
 
     def prepare(self, snapshots: Snapshots) -> Fault | None:
         """Bring the backup up to date before a command. Return a notice of what it cannot hold."""
         with self._lock:
-            if not self._commands:
+            if not self._running_commands:
                 self._update(snapshots)
-            self._commands += 1
+            self._running_commands += 1
             unreported = self._store.incomplete - self._reported
             self._reported |= unreported
         if not unreported:
             return None
-        evidence = f"Not wholly backed up against deletion: {_named(unreported)}."
+        evidence = f"Not wholly backed up against deletion: {_format_sorted(unreported)}."
         return Fault(catalog.BACKUP_INCOMPLETE, evidence)
 
     def restore(self, *, cleaned: bool = False) -> Fault | None:
-        """After a command or a kill: repair the git folder, and note the data that was deleted.
+        """Repair the git folder after a command or a kill, and note the data that was deleted.
 
-        `cleaned` says that the command ran `git clean`.
+        `cleaned` says that the command ran `git clean`. Return a notice if anything was repaired.
         """
         with self._lock:
-            after_kill = not self._commands
-            self._commands = max(self._commands - 1, 0)
-            if not self._running.exists():
+            after_kill = not self._running_commands
+            self._running_commands = max(self._running_commands - 1, 0)
+            if not self._running_marker.exists():
                 return None
             state = self._state
-            git, fault = self._repair(self._scan_git(), after_kill)
+            git, fault = self._repair_git(self._scan_git(), after_kill)
             data = self._scan_data((), keep_new=False)
-            if gone := self._gone(data):
+            if gone := self._find_deleted(data):
                 by_git = bool(fault) or cleaned
                 for path, key, mode in gone:
                     if key or mode:
                         state.deleted[path] = _Deleted(key, mode, time.time(), by_git)
             self._save(git, data, always=bool(gone))
-            if not self._commands:
-                self._running.unlink()
+            if not self._running_commands:
+                self._running_marker.unlink()
             return fault
 
     def restore_cleaned(self) -> Fault | None:
-        """At the end of an attempt, put back the data that `git clean` removed."""
+        """Restore the data that `git clean` removed, at an attempt's end. Return any notice."""
         restored, failed = self.restore_deleted(only_by_git=True)
         if not restored and not failed:
             return None
         evidence = "A git command removed ignored data of the user's."
-        evidence += f" Put back: {_named(restored)}." * bool(restored)
-        evidence += f" Could not be put back: {_named(failed)}." * bool(failed)
+        evidence += f" Put back: {_format_sorted(restored)}." * bool(restored)
+        evidence += f" Could not be put back: {_format_sorted(failed)}." * bool(failed)
         return Fault(catalog.DATA_RESTORED, evidence)
 
     def restore_deleted(
@@ -142,7 +147,7 @@ class Backup:
     def release(self) -> None:
         """When the run ends, drop all but the deleted data that a rollback may still want."""
         with self._lock, suppress(FileNotFoundError):
-            if self._running.exists() or not self._folder.exists():
+            if self._running_marker.exists() or not self._folder.exists():
                 return
             state, exists = self._state, self._store.exists
             state.deleted = {path: each for path, each in state.deleted.items() if not exists(path)}
@@ -174,9 +179,9 @@ class Backup:
         if state.git_roots and not key_of(git, state.git_roots[0] + b"/HEAD"):
             git = state.git or git  # A background process destroyed it, so keep the last backup.
         data = self._scan_data(map(os.fsencode, snapshots.left_out()), keep_new=True)
-        deleted_by_user = [state.deleted.pop(path, None) for path, _, _ in self._gone(data)]
+        deleted_by_user = [state.deleted.pop(path, None) for path, _, _ in self._find_deleted(data)]
         self._save(git, data, always=any(deleted_by_user))
-        self._running.touch()
+        self._running_marker.touch()
 
     def _scan_git(self) -> Tree:
         return self._store.scan(self._state.git_roots, self._state.git, _GIT_RULES, keep_new=True)
@@ -185,15 +190,19 @@ class Backup:
         old, own = self._state.data, os.fsencode(os.path.relpath(state_dir().resolve(), self._root))
 
         def skips(path: bytes) -> bool:
-            return (b"/" + path).endswith(_CACHES) or path == own or path.startswith(_WORKTREES)
+            return (
+                (b"/" + path).endswith(_CACHES) or path == own or path.startswith(_WORKTREE_PREFIX)
+            )
 
-        roots = {path.rstrip(b"/") for path in (*more, *self._ignored())}
+        roots = {path.rstrip(b"/") for path in (*more, *self._list_ignored())}
         roots.update(*((old[b""].files, old[b""].folders) if old else ()))
-        rules = Rules(most_per_root=20_000, most=100_000, skips=skips, may_link=lambda _: True)
+        rules = Rules(
+            max_entries_per_root=20_000, max_entries=100_000, skips=skips, may_link=lambda _: True
+        )
         wanted = sorted(path for path in roots if not skips(path))
         return self._store.scan(wanted, old, rules, keep_new=keep_new)
 
-    def _ignored(self) -> list[bytes]:
+    def _list_ignored(self) -> list[bytes]:
         """Return the ignored folders, and the ignored files that are too large for a snapshot."""
         if not self._state.git_roots:
             return []
@@ -207,10 +216,10 @@ class Backup:
                     found.append(path)
         return found
 
-    def _gone(self, data: Tree) -> list[tuple[bytes, str, int]]:
+    def _find_deleted(self, data: Tree) -> list[tuple[bytes, str, int]]:
         return [each for each in entries(self._state.data, data) if not self._store.exists(each[0])]
 
-    def _repair(self, git: Tree, after_kill: bool) -> tuple[Tree, Fault | None]:
+    def _repair_git(self, git: Tree, after_kill: bool) -> tuple[Tree, Fault | None]:
         """Return the git folder's scan after any repair, and what to tell the worker."""
         if git == self._state.git or not self._state.git:
             return git, None
@@ -222,22 +231,22 @@ class Backup:
         if not repair.repaired:
             return git, None
         evidence = (
-            f"A command damaged or replaced {_named(repair.repaired)}, which holds the user's "
-            "history, so it was put back as it was before that command. Leave it in place."
+            f"A command damaged or replaced {_format_sorted(repair.repaired)}, which holds the "
+            "user's history, so it was put back as it was before that command. Leave it in place."
         )
         if aside.exists():
             evidence += f" The files that were in its place are in {aside}."
         if repair.failed or self._store.incomplete.intersection(self._state.git_roots):
             evidence += " Not all of it could be put back: see git fsck."
-        mended = self._state.git if repair.failed else self._scan_git()
-        return mended, Fault(catalog.REPOSITORY_RESTORED, evidence)
+        repaired_scan = self._state.git if repair.failed else self._scan_git()
+        return repaired_scan, Fault(catalog.REPOSITORY_RESTORED, evidence)
 
     def _save(self, git: Tree, data: Tree, *, always: bool) -> None:
-        """Write down these scans, and then drop the files that only the former ones held."""
+        """Save these scans, and then delete the stored files that only the former ones held."""
         state = self._state
         if not always and (git, data) == (state.git, state.data):
             return
-        unused = _keys(state.git, git) | _keys(state.data, data)
+        unused = _stale_keys(state.git, git) | _stale_keys(state.data, data)
         state.git, state.data = git, data
         write_atomically(self._folder / "state", msgspec.msgpack.encode(state))
         for listing in (*git.values(), *data.values()) if unused else ():
@@ -245,11 +254,11 @@ class Backup:
         self._store.drop(unused - {"", *(each.key for each in state.deleted.values())})
 
 
-def _keys(old: Tree, new: Tree) -> set[str]:
+def _stale_keys(old: Tree, new: Tree) -> set[str]:
     """Return the keys in those listings of `old` that have been read again."""
     stale = (listing for folder, listing in old.items() if new.get(folder) is not listing)
     return {key for listing in stale for key in listing.files.values()}
 
 
-def _named(paths: Iterable[str | bytes]) -> str:
-    return format_names(sorted(map(os.fsdecode, paths)), _MOST_NAMED)
+def _format_sorted(paths: Iterable[str | bytes]) -> str:
+    return format_names(sorted(map(os.fsdecode, paths)), _MAX_NAMED)

@@ -1,4 +1,4 @@
-"""Keep files in a private folder, as hard links where possible, and put them back.
+"""Keeps files in a private folder, as hard links where possible, and restores them.
 
 Paths are bytes, relative to the workspace, so that any name can be written to the state file.
 """
@@ -14,9 +14,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-MOST_COPIED_BYTES = 256 << 20
+_MAX_COPIED_BYTES = 256 << 20
 _CLOCK_TICK_NS = 2_000_000_000  # The coarsest of any file system.
-_COPY = "copy-"
+_COPY_PREFIX = "copy-"
 
 
 class Listing(Struct, array_like=True):
@@ -38,14 +38,16 @@ Tree = dict[bytes, Listing]
 class Rules(Struct, frozen=True):
     """What a scan keeps, and how."""
 
-    most_per_root: int
-    most: int
+    max_entries_per_root: int
+    max_entries: int
     skips: Callable[[bytes], bool]
     may_link: Callable[[bytes], bool]
     """Whether the files of a folder may be linked. A link shares every later write in place."""
 
 
 class FileStore:
+    """Links to or copies of files below `root`, each kept in `folder` under a key."""
+
     def __init__(self, root: Path, folder: Path) -> None:
         self._root, self._folder = os.fsencode(root) + b"/", f"{folder}/"
         self._copied: dict[str, int] | None = None
@@ -54,14 +56,14 @@ class FileStore:
 
     def scan(self, roots: Iterable[bytes], old: Tree, rules: Rules, *, keep_new: bool) -> Tree:
         """List the roots and keep their files. Those not in `old` are kept only if `keep_new`."""
-        top, before, left = Listing(), old.get(b"", Listing()), rules.most
+        top, before, remaining = Listing(), old.get(b"", Listing()), rules.max_entries
         tree = {b"": top}
         for root in roots:
             try:
                 status = os.lstat(self._root + root)
                 if stat.S_ISDIR(status.st_mode):
                     top.folders.append(root)
-                    left -= self._walk(root, tree, old, rules, keep_new, left)
+                    remaining -= self._walk(root, tree, old, rules, keep_new, remaining)
                 else:
                     top.files[root] = ""
                     if before.files.get(root, keep_new):
@@ -73,15 +75,17 @@ class FileStore:
         return tree
 
     def _walk(
-        self, root: bytes, tree: Tree, old: Tree, rules: Rules, keep_new: bool, left: int
+        self, root: bytes, tree: Tree, old: Tree, rules: Rules, keep_new: bool, remaining: int
     ) -> int:
         """Add the folders under `root` to `tree`, and return how many entries they hold."""
-        count, most, due = 0, min(left, rules.most_per_root), [root]
-        while due and count < most:
-            if (folder := due.pop()) in tree:
+        count, max_entries, pending = 0, min(remaining, rules.max_entries_per_root), [root]
+        while pending and count < max_entries:
+            if (folder := pending.pop()) in tree:
                 continue
             try:
-                listing, is_whole = self._list(folder, old.get(folder), rules, keep_new, most)
+                listing, is_whole = self._list(
+                    folder, old.get(folder), rules, keep_new, max_entries
+                )
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
@@ -90,13 +94,13 @@ class FileStore:
                 self.incomplete.add(root)
             tree[folder] = listing
             count += len(listing.files) + len(listing.folders)
-            due += (b"%s/%s" % (folder, name) for name in listing.folders)
-        if due or count >= most:
+            pending += (b"%s/%s" % (folder, name) for name in listing.folders)
+        if pending or count >= max_entries:
             self.incomplete.add(root)
         return count
 
     def _list(
-        self, folder: bytes, old: Listing | None, rules: Rules, keep_new: bool, most: int
+        self, folder: bytes, old: Listing | None, rules: Rules, keep_new: bool, max_entries: int
     ) -> tuple[Listing, bool]:
         """Return the folder's listing, and whether all that should be kept of it is kept."""
         status = os.lstat(self._root + folder)
@@ -105,7 +109,7 @@ class FileStore:
         listing = Listing(mode=status.st_mode if (old.mode if old else keep_new) else 0)
         known, may_link, is_whole = old.files if old else {}, rules.may_link(folder), True
         with os.scandir(self._root + folder) as entries:
-            for entry in islice(entries, most):
+            for entry in islice(entries, max_entries):
                 name, path = entry.name, b"%s/%s" % (folder, entry.name)
                 if rules.skips(path):
                     continue
@@ -120,9 +124,9 @@ class FileStore:
                         listing.files[name] = self._keep(path, entry.inode(), may_link)
                     except OSError as error:
                         is_whole &= isinstance(error, FileNotFoundError)
-        # The walk takes the last first. If it reaches a limit, let it be among the objects.
+        # The walk starts from the end, so objects come last and a limit cuts only them.
         listing.folders.sort(key=lambda name: (name not in (b"lfs", b"objects"), name))
-        has_copies = any(key.startswith(_COPY) for key in listing.files.values())
+        has_copies = any(key.startswith(_COPY_PREFIX) for key in listing.files.values())
         if is_whole and not has_copies and time.time_ns() - status.st_mtime_ns > _CLOCK_TICK_NS:
             listing.modified = status.st_mtime_ns
         return listing, is_whole
@@ -135,32 +139,34 @@ class FileStore:
                 with suppress(FileExistsError):
                     os.link(source, f"{self._folder}{inode}", follow_symlinks=False)
                 return str(inode)
-        status, copied = os.lstat(source), self._copies()
-        key = f"{_COPY}{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+        status, copied = os.lstat(source), self._copy_sizes()
+        key = f"{_COPY_PREFIX}{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
         if key not in copied:
-            if may_link and copied[""] + status.st_size > MOST_COPIED_BYTES:
+            if may_link and copied[""] + status.st_size > _MAX_COPIED_BYTES:
                 raise OSError("There is too much to copy.")
             _copy(source, os.fsencode(self._folder + key))
             copied[key] = status.st_size
             copied[""] += status.st_size
         return key
 
-    def _copies(self) -> dict[str, int]:
+    def _copy_sizes(self) -> dict[str, int]:
         """Return the size of each copy in the store, and their sum under the empty name."""
         if self._copied is None:
-            keys = (key for key in os.listdir(self._folder) if key.startswith(_COPY))
+            keys = (key for key in os.listdir(self._folder) if key.startswith(_COPY_PREFIX))
             self._copied = {key: os.lstat(self._folder + key).st_size for key in keys}
             self._copied[""] = sum(self._copied.values())
         return self._copied
 
     def read(self, key: str) -> bytes:
+        """Return the content of the stored file with this key."""
         return Path(self._folder + key).read_bytes()
 
     def exists(self, path: bytes) -> bool:
+        """Return whether anything is at this path in the workspace."""
         return os.path.lexists(self._root + path)
 
     def put_back(self, path: bytes, key: str, mode: int = 0) -> bool:
-        """Make a missing file, or a folder if given its mode. Return whether that worked."""
+        """Restore a missing file, or a folder if given its mode. Return whether that worked."""
         target = os.path.normpath(self._root + path)
         parent = os.path.dirname(target)
         if os.path.lexists(target) or os.path.realpath(parent) != parent:
@@ -169,7 +175,7 @@ class FileStore:
             os.makedirs(parent, exist_ok=True)
             if mode:
                 os.mkdir(target, stat.S_IMODE(mode) | stat.S_IRWXU)
-            elif key.startswith(_COPY):
+            elif key.startswith(_COPY_PREFIX):
                 _copy(os.fsencode(self._folder + key), target)
             else:
                 os.link(self._folder + key, target, follow_symlinks=False)
@@ -178,6 +184,7 @@ class FileStore:
         return True
 
     def drop(self, keys: Iterable[str]) -> None:
+        """Delete the stored files with these keys."""
         for key in keys:
             with suppress(FileNotFoundError):
                 os.unlink(self._folder + key)
@@ -186,7 +193,7 @@ class FileStore:
 
 
 def entries(tree: Tree, unless_in: Tree | None = None) -> Iterator[tuple[bytes, str, int]]:
-    """Yield the path, key and mode of each folder and file, but for those listed in `unless_in`.
+    """Yield the path, key and mode of each folder and file, except those listed in `unless_in`.
 
     A folder has no key, a file has no mode, and what is not kept has neither.
     """
@@ -202,16 +209,19 @@ def entries(tree: Tree, unless_in: Tree | None = None) -> Iterator[tuple[bytes, 
 
 
 def key_of(tree: Tree, path: bytes) -> str | None:
+    """Return a file's key in the store: empty if it is not kept, None if it is not listed."""
     folder, name = os.path.split(path)
     return tree[folder].files.get(name) if folder in tree else None
 
 
 def _copy(source: bytes, target: bytes) -> None:
-    """Copy by way of a draft, so that a kill leaves no half file under the name."""
-    draft = os.path.join(os.path.dirname(target), b".pawl-%s.tmp" % os.urandom(6).hex().encode())
+    """Copy by way of a temporary file, so that a kill leaves no partial file at `target`."""
+    temporary = os.path.join(
+        os.path.dirname(target), b".pawl-%s.tmp" % os.urandom(6).hex().encode()
+    )
     try:
-        shutil.copy2(os.fsdecode(source), os.fsdecode(draft), follow_symlinks=False)
-        os.replace(draft, target)
+        shutil.copy2(os.fsdecode(source), os.fsdecode(temporary), follow_symlinks=False)
+        os.replace(temporary, target)
     finally:
         with suppress(FileNotFoundError):
-            os.unlink(draft)
+            os.unlink(temporary)

@@ -1,4 +1,4 @@
-"""Tell a damaged git folder from one that git has changed, and put it back from its backup."""
+"""Tells a damaged git folder from one that git has changed, and restores it from its backup."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pawl.workspace.backup.file_store import FileStore, Tree, entries, key_of
 from pawl.workspace.git.command import Git
 
 # Git never removes one of these once it is there.
-_PARTS = (
+_PERMANENT_PATHS = (
     b"HEAD config index packed-refs refs refs/heads logs hooks info modules lfs/objects objects"
 )
 _REF_FILE = rb"HEAD|packed-refs|refs/.*|logs/refs/stash"
@@ -18,8 +18,11 @@ _COMMIT_ID = rb"(?m)^(?:[0-9a-f]{40,64} )?([0-9a-f]{40,64})\b"
 
 
 class GitRepair:
-    """Compares the scans from before and after a command. It mends folders in place, since the
-    sandbox may have mounts in them. Whatever is in the way is moved to `aside`."""
+    """A repair of the git folder, based on the scans from before and after a command.
+
+    It repairs folders in place, since the sandbox may have mounts in them. Whatever is in the way
+    is moved to `aside`.
+    """
 
     def __init__(self, root: Path, store: FileStore, old: Tree, new: Tree, aside: Path) -> None:
         self._root, self._store, self._old, self._new = root, store, old, new
@@ -29,6 +32,7 @@ class GitRepair:
         self.failed: list[bytes] = []
 
     def run(self, *, after_kill: bool) -> None:
+        """Repair each damaged git folder or `.git` file, and fill in `repaired` and `failed`."""
         for pointer, key in self._old[b""].files.items():  # The .git file of a linked worktree.
             if key and pointer not in self._new[b""].files:
                 self._replace(pointer, key, 0)
@@ -37,18 +41,18 @@ class GitRepair:
             is_repository = b"HEAD" in listing.files and b"objects" in listing.folders
             if (
                 is_repository
-                and not _under(folder, self.repaired)
-                and self._mend(folder, after_kill)
+                and not _is_under(folder, self.repaired)
+                and self._repair_folder(folder, after_kill)
             ):
                 self.repaired.append(folder)
 
-    def _mend(self, folder: bytes, after_kill: bool) -> bool:
+    def _repair_folder(self, folder: bytes, after_kill: bool) -> bool:
         """Put back what is damaged in one git folder, and return whether anything was."""
         objects = folder + b"/objects"
-        parts = [b"%s/%s" % (folder, name) for name in _PARTS.split()]
+        parts = [b"%s/%s" % (folder, name) for name in _PERMANENT_PATHS.split()]
         lost = [path for path, _, _ in self._gone if path in parts]
         lacks_history = any(
-            key and _under(path, [objects]) for path, key, _ in self._gone
+            key and _is_under(path, [objects]) for path, key, _ in self._gone
         ) and not self._has_history(folder)
         # `git init` writes a description, which git never touches again. A template may have none.
         if key_of(self._old, folder + b"/description"):
@@ -60,23 +64,23 @@ class GitRepair:
         is_changed = any(self._differs(folder + name) for name in (b"/HEAD", b"/config"))
         is_unreadable = is_changed and self._git(folder).attempt("rev-parse").returncode != 0
         if is_new or is_unreadable or folder not in self._new:
-            self._put_back_whole(folder)
+            self._restore_whole(folder)
             return True
         lost += [objects] * lacks_history
         for path, key, mode in self._gone:
-            if _under(path, lost) and not self._store.put_back(path, key, mode):
+            if _is_under(path, lost) and not self._store.put_back(path, key, mode):
                 self.failed.append(path)
         return bool(lost)
 
-    def _put_back_whole(self, folder: bytes) -> None:
+    def _restore_whole(self, folder: bytes) -> None:
         old = {path: (key, mode) for path, key, mode in entries(self._old)}
         for path, (key, mode) in old.items():
             is_intact = path in self._new if mode else not self._differs(path)
-            if (key or mode) and not is_intact and _under(path, [folder]):
+            if (key or mode) and not is_intact and _is_under(path, [folder]):
                 self._replace(path, key, mode)
         # A new loose ref would hide a packed one. New objects harm nothing.
         for path, key, _ in entries(self._new, self._old):
-            if key and path not in old and _under(path, [folder]) and b"/objects/" not in path:
+            if key and path not in old and _is_under(path, [folder]) and b"/objects/" not in path:
                 self._move_aside(path)
 
     def _replace(self, path: bytes, key: str, mode: int) -> None:
@@ -100,14 +104,14 @@ class GitRepair:
     def _has_history(self, folder: bytes) -> bool:
         """Return whether all that the old refs reached is still there, as it is after `git gc`."""
         walk = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
-        done = self._git(folder).attempt(*walk, "--indexed-objects", stdin=self._tips(folder))
+        done = self._git(folder).attempt(*walk, "--indexed-objects", stdin=self._old_tips(folder))
         return done.returncode == 0
 
     def _has_any_tip(self, folder: bytes) -> bool:
-        found = self._git(folder).attempt("cat-file", "--batch-check", stdin=self._tips(folder))
+        found = self._git(folder).attempt("cat-file", "--batch-check", stdin=self._old_tips(folder))
         return b" commit " in found.stdout
 
-    def _tips(self, folder: bytes) -> bytes:
+    def _old_tips(self, folder: bytes) -> bytes:
         """Return the ids that the refs and the stash had before the command, one on each line."""
         refs = (
             self._store.read(key)
@@ -121,5 +125,5 @@ class GitRepair:
         return Git(self._root, env)
 
 
-def _under(path: bytes, places: list[bytes]) -> bool:
+def _is_under(path: bytes, places: list[bytes]) -> bool:
     return any(path == place or path.startswith(place + b"/") for place in places)

@@ -23,37 +23,41 @@ _START_AGAIN = (
 
 
 class Baseline:
-    """The first snapshot is taken in the background, while the model writes its first reply."""
+    """An attempt's first snapshot, against which its work is measured.
+
+    The snapshot is taken in the background, while the model writes its first reply.
+    """
 
     def __init__(
-        self, tracker: Tracker, journal: Journal, attempt: AttemptState, every: Checkpoints
+        self, tracker: Tracker, journal: Journal, attempt: AttemptState, checkpoints: Checkpoints
     ) -> None:
         self.tracker, self.snapshots = tracker, tracker.snapshots
-        self._journal, self._attempt, self._every = journal, attempt, every
+        self._journal, self._attempt, self._checkpoints = journal, attempt, checkpoints
         self._due_at = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
         self._start = in_background(lambda: attempt.snapshots.get("start") or self.mark("start"))
         self._change_set: tuple[int, ChangeSet] | None = None
 
     def wait(self) -> str:
-        """Return the first snapshot. Nothing may be changed until this has returned."""
+        """Wait for the first snapshot and return it. Nothing may be changed before this returns."""
         return self._start()
 
     @property
     def position(self) -> int:
-        """Where the first snapshot lies in the history."""
+        """The position of the first snapshot in the workspace's history."""
         self.wait()
         return self._attempt.positions["start"]
 
     @property
     def started_at(self) -> float:
+        """The time at which the attempt started."""
         return self._attempt.started_at
 
     def from_another(self, attempt: AttemptState) -> "Baseline":
         """Return a baseline for the same files, measured from another attempt's start."""
-        return Baseline(self.tracker, self._journal, attempt, self._every)
+        return Baseline(self.tracker, self._journal, attempt, self._checkpoints)
 
     def now(self, *, quickly: bool = False) -> str:
-        """Return a snapshot of the files as they are."""
+        """Take a snapshot of the files as they are now, and return it."""
         self.wait()
         return self.tracker.look(quickly=quickly)
 
@@ -65,22 +69,27 @@ class Baseline:
         return self._change_set[1].base
 
     def without_the_work(self) -> str:
-        """As `base`, but with the changes that may be the user's, which must not be swapped out."""
+        """Return a snapshot of the present files without the changes known to be the run's.
+
+        Unlike `base_snapshot`, it keeps the changes that may be the user's, which must not be
+        swapped out.
+        """
         changes = self.tracker.changes(self.position)
         if self.tracker.is_private or not changes.paths_of(("user", *UNCLEAR)):
             return self.base()
         return changes.versions.snapshot_with(changes.snapshot, changes.without(OWN)[0])
 
     def changes(self, snapshot: str) -> tuple[Change, ...]:
-        """Return the files in which the latest snapshot, or a later one, differs from `base`."""
+        """Return the files in which the latest snapshot, or a later one, differs from the base."""
         return tuple(self.snapshots.changes(self.base(), snapshot))
 
     def mark(self, label: str, step: int | None = None) -> str:
-        """Take a snapshot, and journal it under this label."""
+        """Take a snapshot, journal it under this label, and return it."""
         return self.tracker.mark(self._journal, label, step).snapshot
 
     def checkpoint_if_due(self, step: int) -> None:
-        asked_for = self._every.enabled and step % self._every.every_n_steps == 0
+        """Journal a snapshot if one is due, by time or by step, and any file has changed."""
+        asked_for = self._checkpoints.enabled and step % self._checkpoints.every_n_steps == 0
         if step and (asked_for or time.monotonic() >= self._due_at):
             self._due_at = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
             self.wait()
@@ -95,25 +104,25 @@ class Baseline:
         changes, git = self.tracker.changes(), self.tracker.history.git
         if not (steps := changes.steps.get(path)):
             return False
-        users, is_whole = changes.taken_out(steps, OWN)
+        users_version, is_whole = changes.taken_out(steps, OWN)
         commits = {each.commit for each in (git, steps[0].span.git) if each}
         return is_whole and any(
-            users == changes.versions.in_commit(commit, [path])[path] for commit in commits
+            users_version == changes.versions.in_commit(commit, [path])[path] for commit in commits
         )
 
     def bring_back_work(self, expected: bool) -> Fault | None:
-        """If these files lack the work done so far, put it back, and say what happened.
+        """Restore the work done so far if the files lack it, and return a fault that says so.
 
         Work is `expected` if there may be some that no snapshot holds.
         """
         now, start = self.now(), self.wait()
         changes = self.tracker.changes(self.position)
         latest = self._latest_work()
-        done = self._paths(start, latest).intersection(changes.paths_of(WORKER))
-        touched = self._paths(start, now)
+        done = self._changed_paths(start, latest).intersection(changes.paths_of(WORKER))
+        touched = self._changed_paths(start, now)
         if expected and not done and not touched:
             return Fault(catalog.WORK_MISSING, _START_AGAIN)
-        if not done or not done <= self._paths(latest, now) or done <= touched:
+        if not done or not done <= self._changed_paths(latest, now) or done <= touched:
             return None
         just_saved, failed = self.tracker.restore(latest, sorted(done - touched))
         evidence = "The files lacked the work done so far, so it was put back from a snapshot."
@@ -124,11 +133,11 @@ class Baseline:
         return Fault(catalog.WORK_MISSING, evidence)
 
     def _latest_work(self) -> str:
-        """The files as the attempt left them, which after a kill is later than any label."""
+        """Return the snapshot that the attempt left, which after a kill is later than any label."""
         label, snapshot = list(self._attempt.snapshots.items())[-1]
         later = self.tracker.changes(self._attempt.positions[label]).spans
         own = [span.after for span in later if span.window.author in OWN and not span.disowned]
         return own[-1] if own and label != "end" else snapshot
 
-    def _paths(self, old: str, new: str) -> set[str]:
+    def _changed_paths(self, old: str, new: str) -> set[str]:
         return {change.path for change in self.snapshots.changes(old, new)}

@@ -1,4 +1,4 @@
-"""A run's changes to a workspace, apart from the user's and from those of unknown origin."""
+"""Separates a run's changes to a workspace from the user's and from those of unknown origin."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ OWN: tuple[Author, ...] = (*WORKER, "pawl")
 UNCLEAR: tuple[Author, ...] = ("gate", "background", "hook")
 """The authors in whose windows the user may have saved a file just as well."""
 
-_REPORT = re.compile(
+_REPORT_PATH = re.compile(
     r"(^|/)((junit|coverage|cobertura|TEST-)[^/]*\.(xml|json|info)$"
     r"|lcov\.info$|\.coverage\.|htmlcov/)"
 )
@@ -23,7 +23,7 @@ _TOKEN = re.compile(rb"""\w+|[^\w\s'",;(){}\\]""")
 
 
 class Step(NamedTuple):
-    """One change to one file."""
+    """One change to one file, with its author and the span in which it was made."""
 
     author: Author
     before: Version
@@ -52,7 +52,7 @@ class ChangeSet:
         for span, difference in zip(self.spans, differences, strict=True):
             for path, (before, after) in difference.items():
                 earlier, author = steps.setdefault(path, []), span.author_of(path)
-                # A formatter finishes the worker's edit, and shares its fate.
+                # A formatter's change to the worker's edit is committed or undone with it.
                 if author in ("hook", "gate") and any(step.author in WORKER for step in earlier):
                     is_only_own = all(step.author in OWN for step in earlier)
                     original = earlier[0].before if is_only_own else before
@@ -75,11 +75,11 @@ class ChangeSet:
 
     @cached_property
     def reports(self) -> list[str]:
-        """The new test and coverage reports that appeared during gates. Nobody types those."""
+        """The new test and coverage reports that appeared during gates. Nobody edits those."""
         return [
             path
             for path, steps in self.steps.items()
-            if _REPORT.search(path)
+            if _REPORT_PATH.search(path)
             and not steps[0].before
             and {s.author for s in steps} == {"gate"}
         ]
@@ -87,27 +87,29 @@ class ChangeSet:
     def paths_of(self, authors: Collection[Author]) -> list[str]:
         """Return the files that any of these authors has changed."""
         steps = self.steps.items()
-        return sorted(path for path, its in steps if any(step.author in authors for step in its))
+        return sorted(
+            path for path, file_steps in steps if any(step.author in authors for step in file_steps)
+        )
 
     def without(self, authors: Collection[Author]) -> tuple[dict[str, Version], list[str]]:
-        """Work out what the files would be without these authors' changes.
+        """Return what the files would be without these authors' changes.
 
-        Returns the versions that differ from the present ones, and the files in which a change
-        cannot be taken out because someone else's overlaps it.
+        The result is the versions that differ from the present ones, and the files in which a
+        change cannot be reverted because someone else's overlaps it.
         """
-        versions, entangled = {}, []
+        versions, overlapping = {}, []
         for path in self.paths_of(authors):
             version, is_whole = self.taken_out(self.steps[path], authors)
             if version != self.steps[path][-1].after:
                 versions[path] = version
             if not is_whole:
-                entangled.append(path)
-        return versions, entangled
+                overlapping.append(path)
+        return versions, overlapping
 
     def taken_out(self, steps: Sequence[Step], authors: Collection[Author]) -> tuple[Version, bool]:
-        """Return the file after `steps` less these authors' ones, and whether all came out."""
+        """Return the file with these authors' steps reverted, and whether all of them could be."""
         version = steps[-1].after
-        for before, after in reversed(_joined(steps, authors)):
+        for before, after in reversed(_merge_adjacent_steps(steps, authors)):
             try:
                 version = self.versions.apply(version, after, before)
             except Conflict:
@@ -124,12 +126,12 @@ class ChangeSet:
         if not self.spans:
             return self.snapshot
         windows = [span for span in self.spans if span.window.author != "user"]
-        are_wide = all(span.window.paths is None and not span.disowned for span in windows)
-        if len(windows) == len(self.spans) and (are_wide or not self.paths_of(["user"])):
+        cover_all_paths = all(span.window.paths is None and not span.disowned for span in windows)
+        if len(windows) == len(self.spans) and (cover_all_paths or not self.paths_of(["user"])):
             return self.spans[0].before
         authors = (*OWN, *UNCLEAR)
-        versions, entangled = self.without(authors)
-        versions |= {path: self.before_first(path, authors) for path in entangled}
+        versions, overlapping = self.without(authors)
+        versions |= {path: self.before_first(path, authors) for path in overlapping}
         return self.versions.snapshot_with(self.snapshot, versions)
 
     def summary(self) -> tuple[Change, ...]:
@@ -146,8 +148,10 @@ def tokens_of(text: bytes) -> Counter[bytes]:
     return Counter(_TOKEN.findall(text))
 
 
-def _joined(steps: Sequence[Step], authors: Collection[Author]) -> list[tuple[Version, Version]]:
-    """These authors' steps, with those that follow one another directly made into one."""
+def _merge_adjacent_steps(
+    steps: Sequence[Step], authors: Collection[Author]
+) -> list[tuple[Version, Version]]:
+    """Return these authors' steps as (before, after), merging those that follow each other."""
     joined: list[tuple[Version, Version]] = []
     for step in steps:
         if step.author in authors:

@@ -1,4 +1,4 @@
-"""Choosing what goes into a commit: the run's changes, without the user's or a gate's new files."""
+"""Chooses what goes into a commit: the run's changes, without the user's or a gate's new files."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -20,25 +20,28 @@ from pawl.workspace.git.command import Git, head, split_names
 from pawl.workspace.snapshots.versions import Version
 
 Permits = Callable[[ChangeSet, str], bool]
-"""Says whether a change to a tracked file, made while a gate ran, may be committed."""
+"""A function that says whether a change to a tracked file during a gate may be committed."""
 
 
 class Selection(Struct):
     """What goes into a commit, and what stays out. Paths are given from the repository's top."""
 
     whole: list[str] = []
+    """The files that are committed as they are."""
     parts: dict[str, Part] = {}
+    """The files of which only the run's lines are committed."""
     entangled: list[str] = []
-    """The run's changes that overlap the user's."""
+    """The files that stay out because the run's changes overlap the user's."""
     unclear: list[str] = []
+    """The files that stay out because their changes may be the user's."""
     mixed: list[str] = []
     """The worker's files that go in with a change which may be a gate's or the user's."""
     lacks_code: bool = False
-    """A change that the gates saw, and that may be the run's, stays out."""
+    """Whether a change that the gates saw, and that may be the run's, stays out."""
 
 
 class Selector:
-    """Selects among the changes after a position. In a `tree` of the run's own, all is its work.
+    """Selects what to commit of the changes after a position. In a worktree, all are the run's.
 
     It must be made before the worker's use of git is undone, since it reads from the index which
     files the worker wants git to track, or no longer to track.
@@ -52,40 +55,42 @@ class Selector:
         self._forced = [] if tree else list(map(self._from_top, added_by_force(tracker, at)))
         self._untracked = self._removed_from_the_index()
 
-    def select(self, checkout: Checkout, permits: Permits) -> Selection:
+    def select(self, checkout: Checkout, may_commit: Permits) -> Selection:
+        """Take a snapshot, and return which uncommitted changes go in and which stay out."""
         self._tracker.look(quickly=True)
         changes, tracked = self._tracker.changes(self._since), checkout.uncommitted()
-        chosen = Selection([*self._forced])
+        selection = Selection([*self._forced])
         if self._tree:
-            chosen.whole = self._all_but_the_gates_files(checkout, changes, tracked)
+            selection.whole = self._all_but_the_gates_files(checkout, changes, tracked)
         else:
             paths = sorted(path for path in changes.steps if self._from_top(path) in tracked)
             committed = changes.versions.in_commit(head(self._git), paths)
             for path in paths:
-                self._place(checkout, changes, path, committed[path], permits, chosen)
+                self._select_file(checkout, changes, path, committed[path], may_commit, selection)
         for name in self._untracked:
             removal = f"0 {'0' * len(changes.snapshot)}\t{name}"
-            chosen.parts[name] = Part(removal, removal)
-        chosen.whole = sorted(set(chosen.whole).difference(self._untracked))
-        return chosen
+            selection.parts[name] = Part(removal, removal)
+        selection.whole = sorted(set(selection.whole).difference(self._untracked))
+        return selection
 
     def in_workspace(self, name: str) -> str:
+        """Convert a path from the repository's top into one from the workspace's root."""
         return os.path.relpath(self.top / name, self._tracker.root)
 
     def _from_top(self, path: str) -> str:
         return os.path.relpath(self._tracker.root / path, self.top)
 
     def _removed_from_the_index(self) -> list[str]:
-        """The files that the worker took out of git and left on disk, with `git rm --cached`."""
+        """Return the files that the worker untracked and left on disk, with `git rm --cached`."""
         changes = [c for c in self._tracker.changes(self._since).git_changes if not c.by_pawl]
         if not changes or not (
             start := head(self._git) if self._tree else changes[0].before.commit
         ):
             return []
-        asked = ("diff-index", "--cached", "-z", "--name-only", "--diff-filter=D", start)
+        arguments = ("diff-index", "--cached", "-z", "--name-only", "--diff-filter=D", start)
         return [
             name
-            for name in split_names(self._git.attempt(*asked).stdout)
+            for name in split_names(self._git.attempt(*arguments).stdout)
             if (self.top / name).is_file()
             and any(change.keys is None or INDEX + name in change.keys for change in changes)
         ]
@@ -107,37 +112,39 @@ class Selector:
             raise Fault(catalog.COMMIT_FAILED, evidence, path=str(self.top))
         return [name for name in names if name not in nested]
 
-    def _place(
+    def _select_file(
         self,
         checkout: Checkout,
         changes: ChangeSet,
         path: str,
         committed: Version,
-        permits: Permits,
-        chosen: Selection,
+        may_commit: Permits,
+        selection: Selection,
     ) -> None:
         """Put a file of the user's checkout into the commit whole, in part, or not at all."""
         steps, name = changes.steps[path], self._from_top(path)
         authors = {step.author for step in steps}
-        is_rewrite = committed and "gate" in authors and permits(changes, path)
+        is_rewrite = committed and "gate" in authors and may_commit(changes, path)
         if authors.isdisjoint(OWN) and not is_rewrite:
             if not authors.isdisjoint(UNCLEAR) and path not in changes.reports:
-                chosen.unclear.append(name)
-                chosen.lacks_code |= bool(committed) or "background" in authors
+                selection.unclear.append(name)
+                selection.lacks_code |= bool(committed) or "background" in authors
             return
         if "gate" in authors and not is_rewrite:
-            chosen.mixed.append(name)
-        users, is_whole = changes.taken_out(steps, (*OWN, "gate"))
-        if users == steps[-1].after and is_whole:
+            selection.mixed.append(name)
+        users_version, is_whole = changes.taken_out(steps, (*OWN, "gate"))
+        if users_version == steps[-1].after and is_whole:
             return
-        before, after = map(changes.versions.read, (users, steps[-1].after))
-        if is_whole and (users == committed or _converts_to(checkout, name, before, committed)):
-            chosen.whole.append(name)
+        before, after = map(changes.versions.read, (users_version, steps[-1].after))
+        if is_whole and (
+            users_version == committed or _converts_to(checkout, name, before, committed)
+        ):
+            selection.whole.append(name)
         elif is_whole and (part := part_of(self._git, name, before, after)):
-            chosen.parts[name] = part
+            selection.parts[name] = part
         else:
-            chosen.entangled.append(name)
-            chosen.lacks_code = True
+            selection.entangled.append(name)
+            selection.lacks_code = True
 
 
 def was_written_again(file: Path, steps: Sequence[Step]) -> bool:

@@ -1,4 +1,4 @@
-"""Deciding which of the changes to a repository within one window were the run's own."""
+"""Decides which of the changes to a repository within one window were the run's own."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ NEW_COMMIT = "new"
 """Stands for the commit that pawl is about to make, whose id is not known yet."""
 
 # The first word of the reflog entries that a command writes, where that is not its own name.
-_IN_THE_REFLOG = {"stash": ("reset",), "switch": ("checkout",), "abort": ("reset", "rebase", "am")}
+_REFLOG_ACTIONS = {"stash": ("reset",), "switch": ("checkout",), "abort": ("reset", "rebase", "am")}
 _STAGING_BY_NAME = {"add", "mv", "rm"}
 
 
@@ -31,14 +31,14 @@ def own_git_change(
     snapshots: Snapshots,
     run_id: str,
 ) -> GitChanged | None:
-    """Return the run's part in the change from `before` to `after`, if it had any.
+    """Return the run's part of `whole`, which is all that changed in the window, if it had any.
 
-    `commands` are the git commands that ran in the window. Whatever they do not explain was
-    done by the user at the same time.
+    `commands` are the git commands that ran in the window. Whatever they do not explain was done by
+    the user at the same time.
     """
     git, before, after = Git(root), whole.before, whole.after
     if window.commit:
-        return _pawls(git, whole, window, snapshots, run_id)
+        return _find_pawls_change(git, whole, window, snapshots, run_id)
     if whole.place != WORKSPACE:  # Nobody but the run works in a worktree.
         return whole if window.author != "user" else None
     if not (commands := [command for command in commands if not command.is_nested]):
@@ -47,8 +47,10 @@ def own_git_change(
         moved = moves_of(shadow, whole)
     names = [command.name for command in commands]
     words = {word for command in commands for word in command.arguments}
-    head = {"HEAD", OPERATION, before.branch, after.branch}
-    has_moved_head = not MOVING_HEAD.isdisjoint(names) and _explain(git, names, before, after)
+    head_keys = {"HEAD", OPERATION, before.branch, after.branch}
+    has_moved_head = not MOVING_HEAD.isdisjoint(names) and _explains_reflog(
+        git, names, before, after
+    )
     stages_any = _stages_any(commands)
     committed = committed_between(git, before.commit, after.commit) if has_moved_head else set()
     named_files = {PurePath(word).name for word in words}
@@ -61,13 +63,13 @@ def own_git_change(
             return stages_any or key in committed or not named_files.isdisjoint(parts)
         is_named = not words.isdisjoint({key, key.split("/", 2)[-1]})
         is_renamed = "branch" in names and not words.isdisjoint({"-m", "-M", "--move"})
-        return has_moved_head or is_renamed if key in head else is_named
+        return has_moved_head or is_renamed if key in head_keys else is_named
 
     keys = tuple(sorted(filter(is_explained, moved)))
     return replace(whole, keys=keys) if keys else None
 
 
-def _explain(git: Git, names: Sequence[str], before: GitState, after: GitState) -> bool:
+def _explains_reflog(git: Git, names: Sequence[str], before: GitState, after: GitState) -> bool:
     """Return whether these commands account for all the entries that HEAD's reflog has gained."""
     if before.branch != after.branch and set(names) & MOVING_HEAD <= {"commit", "reset"}:
         return False
@@ -75,7 +77,7 @@ def _explain(git: Git, names: Sequence[str], before: GitState, after: GitState) 
     entries = (line.partition(" ") for line in log.stdout.decode(errors="replace").splitlines())
     later = takewhile(lambda entry: entry[0] != before.commit, entries)
     actions = [re.split(r"[ :]", reason)[0] for _, _, reason in later]
-    possible = {"", *names, *(word for name in names for word in _IN_THE_REFLOG.get(name, ()))}
+    possible = {"", *names, *(word for name in names for word in _REFLOG_ACTIONS.get(name, ()))}
     if {"update-ref", "symbolic-ref"} & possible:  # These write whatever reason they are given.
         return True
     commits = sum(name in ("commit", "cherry-pick", "merge", "revert") for name in names)
@@ -95,29 +97,32 @@ def _stages_any(commands: Sequence[GitCommand]) -> bool:
 
 
 def not_from_the_merge(root: Path, window: WindowOpened) -> list[str]:
-    """Return the paths of a window for a fast-forward that do not hold what it checked out."""
+    """Return the paths of a fast-forward's window that differ from the commit it checked out."""
     git, paths = Git(root), window.paths or ()
     if not is_ancestor(git, window.commit or "", "HEAD"):
         return list(paths)
-    asked = ("diff", "-z", "--name-only", "--no-renames", "--relative", window.commit or "")
-    return sorted(set(paths).intersection(split_names(git.run(*asked))))
+    arguments = ("diff", "-z", "--name-only", "--no-renames", "--relative", window.commit or "")
+    return sorted(set(paths).intersection(split_names(git.run(*arguments))))
 
 
-def _pawls(
+def _find_pawls_change(
     git: Git, whole: GitChanged, window: WindowOpened, snapshots: Snapshots, run_id: str
 ) -> GitChanged | None:
-    """A commit or a merge moves the branch by one known step, and the index at known paths."""
+    """Return the change that pawl's own commit or merge made.
+
+    Either one moves the branch by one known step, and changes the index at known paths.
+    """
     before, after = whole.before, whole.after
     if before.branch != after.branch:
         after = replace(after, branch=before.branch, commit=_tip(git, before), index=before.index)
     with snapshots.opened() as shadow:
         keys = [INDEX + shadow.prefix + path for path in window.paths or ()]
     if window.commit == NEW_COMMIT:
-        for made in _commits(git, before, after, "-F", f"--grep=Pawl-Run: {run_id}")[:1]:
+        for made in _new_commits(git, before, after, "-F", f"--grep=Pawl-Run: {run_id}")[:1]:
             commit, *parents = made.split()
             before = replace(before, commit=next(iter(parents), None))
             after, keys = replace(after, commit=commit), [*keys, before.branch or "HEAD"]
-    elif any(line.startswith(window.commit or "") for line in _commits(git, before, after)):
+    elif any(line.startswith(window.commit or "") for line in _new_commits(git, before, after)):
         after, keys = replace(after, commit=window.commit), [*keys, before.branch or "HEAD"]
     else:
         return None
@@ -129,8 +134,8 @@ def _tip(git: Git, state: GitState) -> str | None:
     return found.stdout.decode().strip() or None
 
 
-def _commits(git: Git, before: GitState, after: GitState, *filters: str) -> list[str]:
-    """The commits that the branch has gained, newest first, each followed by its parents."""
+def _new_commits(git: Git, before: GitState, after: GitState, *filters: str) -> list[str]:
+    """Return the commits that the branch has gained, newest first, each followed by its parents."""
     if not after.commit or after.commit == before.commit:
         return []
     span = [after.commit, *([f"^{before.commit}"] if before.commit else [])]

@@ -1,7 +1,7 @@
-"""A repository's HEAD, branches, tags, index and stash: recording them, and undoing changes.
+"""Records a repository's HEAD, branches, tags, index and stash, and undoes changes to them.
 
 For undoing, a state is flattened to keys and values: `HEAD`, each ref's full name, `stash COMMIT`,
-`index PATH` and `operation`. A key goes back only if it has the value that the run gave it.
+`index PATH` and `operation`. A key is restored only if it has the value that the run gave it.
 """
 
 import os
@@ -28,7 +28,9 @@ _OPERATIONS = {
 _NAMESPACES = ("refs/heads", "refs/tags")
 
 Values = dict[str, str]
+"""A flattened state."""
 Moves = dict[str, tuple[str | None, str | None]]
+"""The old and the new value of each key that changed. None means that it is absent."""
 
 
 def branch_at(root: Path) -> str | None:
@@ -47,14 +49,14 @@ def fingerprint(repository: Repository) -> list[tuple[int, int, int]]:
     files += (f"{common}/{name}" for name in ("packed-refs", "logs/refs/stash", "reftable"))
     for namespace in _NAMESPACES:
         files += _files_in(f"{common}/{namespace}")
-    return list(map(_identity, [*files, f"{own}/index"]))
+    return list(map(_stat_key, [*files, f"{own}/index"]))
 
 
 def capture(shadow: Shadow, repository: Repository) -> GitState:
-    """Record the repository's state. The refs and the index are copied into the store."""
+    """Return the repository's state. The refs and the index are copied into the snapshot store."""
     git = _git_of(repository)
-    form = "--format=%(HEAD)%(objectname) %(refname)"
-    lines = git.attempt("for-each-ref", form, *_NAMESPACES).stdout.splitlines()
+    line_format = "--format=%(HEAD)%(objectname) %(refname)"
+    lines = git.attempt("for-each-ref", line_format, *_NAMESPACES).stdout.splitlines()
     if current := next((line[1:] for line in lines if line.startswith(b"*")), None):
         commit, branch = os.fsdecode(current).split(" ", 1)
     else:  # HEAD is detached, or its branch has no commit yet.
@@ -62,14 +64,18 @@ def capture(shadow: Shadow, repository: Repository) -> GitState:
         branch = os.fsdecode(git.attempt("symbolic-ref", "-q", "HEAD").stdout).strip()
     index, stashes = None, list[tuple[str, str]]()
     with suppress(FileNotFoundError, NotADirectoryError):
-        index = _stored(shadow, "index", (repository.folder / "index").read_bytes())
+        index = _save_copy(shadow, "index", (repository.folder / "index").read_bytes())
     with suppress(FileNotFoundError, NotADirectoryError):
         log = (repository.common / "logs/refs/stash").read_text(errors="replace")
         for line in log.splitlines():
             stashes += [(name, line.partition("\t")[2]) for name in line.split()[1:2]]
-    refs = _stored(shadow, "refs", b"".join(line[1:] + b"\n" for line in lines))
-    begun = (name for file, name in _OPERATIONS.items() if (repository.folder / file).exists())
-    return GitState(branch or None, commit or None, index, tuple(stashes), refs, next(begun, None))
+    refs = _save_copy(shadow, "refs", b"".join(line[1:] + b"\n" for line in lines))
+    in_progress = (
+        name for file, name in _OPERATIONS.items() if (repository.folder / file).exists()
+    )
+    return GitState(
+        branch or None, commit or None, index, tuple(stashes), refs, next(in_progress, None)
+    )
 
 
 def moves_of(shadow: Shadow, change: GitChanged, *, with_index: bool = True) -> Moves:
@@ -88,31 +94,32 @@ def moves_of(shadow: Shadow, change: GitChanged, *, with_index: bool = True) -> 
 def undo(
     shadow: Shadow, repository: Repository, changes: Sequence[GitChanged], now: GitState
 ) -> tuple[Moves, list[str]]:
-    """Undo `changes`. Returns what was set, and the keys that others have changed since."""
+    """Undo `changes`. Return the keys that were set, and those that others have changed since."""
     git = _git_of(repository)
     with_index = any(change.before.index != change.after.index for change in changes)
     present = values_of(shadow, now, with_index)
-    wanted, stuck = dict(present), list[str]()
+    wanted, conflicts = dict(present), list[str]()
     for change, moves in reversed(_without_reversals(shadow, changes)):
         head = moves.keys() & {"HEAD", change.before.branch or "", change.after.branch or ""}
         if blocked := [key for key in head if wanted.get(key) not in moves[key]]:
-            stuck += blocked  # Someone has committed on top, so HEAD stays where it is too.
+            conflicts += blocked  # Someone has committed on top, so HEAD stays where it is too.
             moves = {key: move for key, move in moves.items() if key not in head}
-        stuck += _move_back(wanted, moves, (key for key in moves if not key.startswith(INDEX)))
+        conflicts += _move_back(wanted, moves, (key for key in moves if not key.startswith(INDEX)))
         if staged := {key for key in moves if key.startswith(INDEX)}:
             # Going back to what was staged before a commit that stays would stage its revert.
             staged -= committed_between(git, change.before.commit, _commit_of(wanted))
-            stuck += _move_back(wanted, moves, staged)
-    due = sorted(key for key in {*present, *wanted} if present.get(key) != wanted.get(key))
-    if OPERATION in due:  # One that the run began can be given up, but none can be resumed.
-        due.remove(OPERATION)
+            conflicts += _move_back(wanted, moves, staged)
+    changed_keys = sorted(key for key in {*present, *wanted} if present.get(key) != wanted.get(key))
+    if OPERATION in changed_keys:
+        # An operation that the run began can be given up, but none can be resumed.
+        changed_keys.remove(OPERATION)
         if OPERATION in wanted:
-            stuck.append(OPERATION)
+            conflicts.append(OPERATION)
         else:
             git.attempt(present[OPERATION], "--quit")
-    made = {key: (present.get(key), wanted.get(key)) for key in due}
-    _set(git, made)
-    return made, list(dict.fromkeys(stuck))
+    applied = {key: (present.get(key), wanted.get(key)) for key in changed_keys}
+    _apply_moves(git, applied)
+    return applied, list(dict.fromkeys(conflicts))
 
 
 def describe(key: str) -> str:
@@ -152,7 +159,8 @@ def _move_back(wanted: Values, moves: Moves, keys: Iterable[str]) -> Iterator[st
             wanted.pop(key, None)
 
 
-def _set(git: Git, moves: Moves) -> None:
+def _apply_moves(git: Git, moves: Moves) -> None:
+    """Give each key its new value in the repository."""
     updates, removed, entries = "", [], []
     for key, (present, wanted) in moves.items():
         if key.startswith(STASH):
@@ -177,7 +185,7 @@ def _set(git: Git, moves: Moves) -> None:
 
 
 def _git_of(repository: Repository) -> Git:
-    """The git folder is named outright, since a worktree may have lost its link to it."""
+    """Return a `Git` that names the git folder, since a worktree may have lost its link to it."""
     env = {"GIT_DIR": str(repository.folder), "GIT_WORK_TREE": str(repository.top)}
     return Git(repository.top, env, catalog.ROLLBACK_INCOMPLETE)
 
@@ -200,7 +208,7 @@ def values_of(shadow: Shadow, state: GitState, with_index: bool = False) -> Valu
     """Flatten a state to keys and values."""
     values = {STASH + commit: message for commit, message in state.stashes}
     if state.refs:
-        lines = os.fsdecode(_whole(shadow, state.refs).read_bytes()).splitlines()
+        lines = os.fsdecode(_verified_copy(shadow, state.refs).read_bytes()).splitlines()
         values |= {name: commit for commit, name in (line.split(" ", 1) for line in lines)}
     if state.operation:
         values[OPERATION] = state.operation
@@ -209,24 +217,28 @@ def values_of(shadow: Shadow, state: GitState, with_index: bool = False) -> Valu
     if state.branch and state.commit:
         values[state.branch] = state.commit
     if with_index and state.index and shadow.user:
-        git = _git_of(shadow.user).with_env(GIT_INDEX_FILE=str(_whole(shadow, state.index)))
+        git = _git_of(shadow.user).with_env(GIT_INDEX_FILE=str(_verified_copy(shadow, state.index)))
         for entry in split_names(git.run("ls-files", "-sz")):
             key = INDEX + entry.partition("\t")[2]  # A path has several entries during a merge.
             values[key] = f"{values[key]}\0{entry}" if key in values else entry
     return values
 
 
-def _stored(shadow: Shadow, kind: str, data: bytes) -> str:
+def _save_copy(shadow: Shadow, kind: str, data: bytes) -> str:
+    """Save `data` in the snapshot store, and return a file name that includes its size."""
     name = f"{kind}-{len(data)}-{zlib.crc32(data):08x}-{data[-8:].hex()}"
-    if _identity(str(file := shadow.store / name))[2] != len(data):
+    if _stat_key(str(file := shadow.store / name))[2] != len(data):
         write_atomically(file, data)
     return name
 
 
-def _whole(shadow: Shadow, name: str) -> Path:
-    """A copy that a power cut has shortened would look as if refs or files had been deleted."""
+def _verified_copy(shadow: Shadow, name: str) -> Path:
+    """Return the path of a saved copy, or raise a fault if a power cut has shortened it.
+
+    A shortened copy would look as if refs or files had been deleted.
+    """
     file = shadow.store / name
-    if _identity(file)[2] != int(name.split("-")[1]):
+    if _stat_key(file)[2] != int(name.split("-")[1]):
         raise Fault(catalog.ROLLBACK_INCOMPLETE, f"The saved state of git is damaged: {file}")
     return file
 
@@ -238,7 +250,8 @@ def _files_in(folder: str) -> Iterator[str]:
             yield from _files_in(entry.path) if entry.is_dir() else [entry.path]
 
 
-def _identity(file: str | Path) -> tuple[int, int, int]:
+def _stat_key(file: str | Path) -> tuple[int, int, int]:
+    """Return a file's time, inode and size. The size is -1 if it is missing."""
     try:
         status = os.stat(file)
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""Files that a worker wrote and git ignores. No snapshot need hold them, so their times tell."""
+"""Finds the git-ignored files that a worker wrote, by their times, as snapshots may lack them."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,8 +11,8 @@ from pawl.workspace.changes.tracker import Tracker
 from pawl.workspace.git.command import Git, split_names
 from pawl.workspace.snapshots.filter import LITTER_FOLDERS, Coverage
 
-_CLOCK_TICK = 0.02
-_IGNORED = ("ls-files", "-z", "--ignored", "--exclude-standard")
+_CLOCK_TICK = 0.02  # In seconds.
+_LIST_IGNORED = ("ls-files", "-z", "--ignored", "--exclude-standard")
 
 
 def written_and_ignored(tracker: Tracker, since: float = 0) -> dict[str, bool]:
@@ -20,10 +20,12 @@ def written_and_ignored(tracker: Tracker, since: float = 0) -> dict[str, bool]:
 
     Each comes with whether its call named it, which tells a source file from a build's product.
     """
-    if not (calls := _calls(tracker, since)):
+    if not (calls := _calls_since(tracker, since)):
         return {}
-    entries = split_names(Git(tracker.root).attempt(*_IGNORED, "--others", "--directory").stdout)
-    files, key = list(_files(tracker, entries)), f"{tracker.place}-ignored"
+    entries = split_names(
+        Git(tracker.root).attempt(*_LIST_IGNORED, "--others", "--directory").stdout
+    )
+    files, key = list(_expand_folders(tracker, entries)), f"{tracker.place}-ignored"
     found = dict(written_by(calls, tracker.root, files))
     work = Coverage(tracker.root, "", (), tracker.snapshots.never).without_litter([*found])
     # A gate or a trial may write a source file again, so its first time is journalled.
@@ -38,13 +40,13 @@ def added_by_force(tracker: Tracker, since: float) -> list[str]:
     """Return the ignored files that calls have written and added to the index after that time."""
     if not any(not change.by_pawl for change in tracker.changes().git_changes):
         return []
-    staged = split_names(Git(tracker.root).attempt(*_IGNORED, "--cached").stdout)
-    written = [path for path, _ in written_by(_calls(tracker, since), tracker.root, staged)]
+    staged = split_names(Git(tracker.root).attempt(*_LIST_IGNORED, "--cached").stdout)
+    written = [path for path, _ in written_by(_calls_since(tracker, since), tracker.root, staged)]
     first = next(change for change in tracker.changes().git_changes).before.commit
     return [path for path, old in tracker.versions.in_commit(first, written).items() if not old]
 
 
-def _calls(tracker: Tracker, since: float) -> list[CallTime]:
+def _calls_since(tracker: Tracker, since: float) -> list[CallTime]:
     return [call for call in tracker.history.calls if call.closed_at >= since]
 
 
@@ -63,18 +65,18 @@ def written_by(
                     yield path, any(os.path.basename(path) in call.words for call in during)
 
 
-def _files(tracker: Tracker, entries: Iterable[str]) -> Iterator[str]:
-    """Git may list both a folder and what is in it."""
+def _expand_folders(tracker: Tracker, entries: Iterable[str]) -> Iterator[str]:
+    """Yield the files in these entries, except caches. Git may list a folder and its contents."""
     for entry in entries:
         if not entry.endswith("/"):
             yield entry
         elif not _is_cache(entry):
             for parent, folders, names in os.walk(tracker.root / entry):
-                place = os.path.relpath(parent, tracker.root)
-                if {"pyvenv.cfg", "CACHEDIR.TAG", ".git"} & {*names, *folders} or _is_cache(place):
+                folder = os.path.relpath(parent, tracker.root)
+                if {"pyvenv.cfg", "CACHEDIR.TAG", ".git"} & {*names, *folders} or _is_cache(folder):
                     folders.clear()
                 else:
-                    yield from (f"{place}/{name}" for name in names)
+                    yield from (f"{folder}/{name}" for name in names)
 
 
 def _is_cache(folder: str) -> bool:

@@ -1,4 +1,4 @@
-"""The user's uncommitted work above a workspace that is only a part of its repository.
+"""Protects the user's uncommitted work above a workspace that is only a part of its repository.
 
 The sandbox keeps commands from writing there. Without one, a script's `git reset --hard` would
 reach files that the workspace's snapshots do not cover.
@@ -19,24 +19,29 @@ from pawl.workspace.snapshots.versions import Versions
 
 @contextmanager
 def keeping_work_above(
-    root: Path, whole: Snapshots, trace: Path, journal: Journal
+    root: Path, snapshots: Snapshots, trace: Path, journal: Journal
 ) -> Iterator[None]:
-    """Put back what git discards there during a command. `whole` covers the repository."""
-    with whole.opened() as shadow:
+    """Restore the work outside `root` that git discards during the block.
+
+    `snapshots` must cover the whole repository.
+    """
+    with snapshots.opened() as shadow:
         git, prefix = Git(shadow.top), f"{root.relative_to(shadow.top)}/"
-    before, commit = whole.take_quickly(), head(git)
+    before, commit = snapshots.take_quickly(), head(git)
     try:
         yield
     finally:
         if any(command.name in DISCARDING for command in commands_in(trace, root)):
-            versions = Versions(whole)
-            (changed,) = versions.differences([(before, whole.take_quickly())])
+            versions = Versions(snapshots)
+            (changed,) = versions.differences([(before, snapshots.take_quickly())])
             old, new = (versions.in_commit(each, changed) for each in (commit, head(git)))
             lost = [
                 path
-                for path, (users, now) in changed.items()
-                if not path.startswith(prefix) and users != old[path] and now in (None, new[path])
+                for path, (users_version, now) in changed.items()
+                if not path.startswith(prefix)
+                and users_version != old[path]
+                and now in (None, new[path])
             ]
-            if back := sorted(set(lost).difference(whole.restore(before, lost))):
+            if restored := sorted(set(lost).difference(snapshots.restore(before, lost))):
                 evidence = "A git command discarded work of yours, which was put back"
-                journal.notice(Fault(catalog.WORK_PUT_BACK, f"{evidence}: {', '.join(back)}"))
+                journal.notice(Fault(catalog.WORK_PUT_BACK, f"{evidence}: {', '.join(restored)}"))

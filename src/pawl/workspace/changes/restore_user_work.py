@@ -1,4 +1,4 @@
-"""Putting back the user's uncommitted work, if one of the worker's git commands took it away."""
+"""Restores the user's uncommitted work if one of the worker's git commands discarded it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,29 +19,30 @@ from pawl.workspace.snapshots.versions import Blob, Conflict, Version
 
 
 def put_back_users_work(tracker: Tracker, since: int, copies: Path) -> Fault | None:
-    """Put back what was discarded after the position `since`, and say so in the result.
+    """Restore what was discarded after the position `since`, and journal a notice of it.
 
-    Work that overlaps the worker's later edits is written to `copies`, and a fault names it.
+    Work that overlaps the worker's later edits is written to `copies`, and the returned fault names
+    it. A fault is also returned if the user's merge or rebase was aborted.
     """
     recent, versions = tracker.changes(since), tracker.versions
     files: dict[str, Version] = {}
     lost: dict[str, Version] = {}
-    for path, steps, committed, users in _discarded(tracker, recent):
+    for path, steps, committed, users_version in _find_discarded(tracker, recent):
         try:
-            files[path] = versions.apply(steps[-1].after, committed, users)
+            files[path] = versions.apply(steps[-1].after, committed, users_version)
         except Conflict:
             if steps[-1].after == steps[0].after:
-                files[path] = users
-            elif users and all(step.author in OWN for step in steps):
-                lost[path] = users
+                files[path] = users_version
+            elif users_version and all(step.author in OWN for step in steps):
+                lost[path] = users_version
         if path in files and files[path] == steps[-1].after:
             del files[path]
     just_saved, failed = tracker.restore(versions.snapshot_with(recent.snapshot, files), [*files])
     lost |= {path: files.pop(path) for path in (*just_saved, *failed)}
-    if back := [*files, *_put_back_in_git(tracker, recent, [*files])]:
-        evidence = f"A git command discarded work of yours, which was put back: {listed(back)}"
+    if restored := [*files, *_restore_index_and_stashes(tracker, recent, [*files])]:
+        evidence = f"A git command discarded work of yours, which was put back: {listed(restored)}"
         tracker.journal.notice(Fault(catalog.WORK_PUT_BACK, evidence))
-    if operation := _aborted(recent):
+    if operation := _find_aborted_operation(recent):
         evidence = f"A git command aborted the {operation} that you had in progress."
         return Fault(catalog.OPERATION_ABORTED, evidence, operation=operation)
     if not (paths := [path for path, version in lost.items() if version]):
@@ -52,8 +53,8 @@ def put_back_users_work(tracker: Tracker, since: int, copies: Path) -> Fault | N
 
 
 def report_committed_work(tracker: Tracker, since: int) -> None:
-    """Name the user's uncommitted work that a worker's commit has taken in, as `-a` does."""
-    whole, versions, names = tracker.changes(), tracker.versions, list[str]()
+    """Journal a notice if a worker's commit included the user's uncommitted work, as `-a` does."""
+    all_changes, versions, names = tracker.changes(), tracker.versions, list[str]()
     with tracker.snapshots.opened() as shadow:
         git, prefix = Git(shadow.top), git_state.INDEX + shadow.prefix
     for change in tracker.changes(since).git_changes:
@@ -62,41 +63,50 @@ def report_committed_work(tracker: Tracker, since: int) -> None:
             continue
         keys = git_state.committed_between(git, old, new)
         paths = [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
-        before, after = _before_the_run(tracker, old, paths), versions.in_commit(new, paths)
+        before, after = _versions_before_run(tracker, old, paths), versions.in_commit(new, paths)
         for path in paths:
-            steps = whole.steps.get(path)
-            users = whole.taken_out(steps, OWN)[0] if steps else after[path]
-            if _is_uncommitted(tracker, path, users, before[path], ["rm"]):
-                names += [] if _drops(tracker, path, after[path], before[path], users) else [path]
+            steps = all_changes.steps.get(path)
+            users_version = all_changes.taken_out(steps, OWN)[0] if steps else after[path]
+            if _is_uncommitted(tracker, path, users_version, before[path], ["rm"]):
+                names += (
+                    []
+                    if _lacks_users_change(tracker, path, after[path], before[path], users_version)
+                    else [path]
+                )
     if names:
         evidence = f"The model committed work of yours with its own: {listed(sorted(set(names)))}"
         tracker.journal.notice(Fault(catalog.WORK_COMMITTED, evidence))
 
 
-def _discarded(
+def _find_discarded(
     tracker: Tracker, recent: ChangeSet
 ) -> Iterator[tuple[str, Sequence[Step], Version, Version]]:
-    """Yield each such file, its steps from the discarding one on, HEAD's version and the user's."""
+    """Yield each file in which a git command discarded the user's work.
+
+    With it come its steps from the discarding one on, HEAD's version and the user's.
+    """
     for span in recent.spans:
         if DISCARDING.isdisjoint(span.git_commands) or not span.git:
             continue
-        whole = tracker.changes()
+        all_changes = tracker.changes()
         (difference,) = tracker.versions.differences([(span.before, span.after)])
-        for path, committed in _before_the_run(tracker, span.git.commit, difference).items():
-            steps = whole.steps[path]
+        for path, committed in _versions_before_run(tracker, span.git.commit, difference).items():
+            steps = all_changes.steps[path]
             at = next(number for number, step in enumerate(steps) if step.span is span)
-            users = whole.taken_out(steps[:at], OWN)[0] if at else steps[0].before
+            users_version = all_changes.taken_out(steps[:at], OWN)[0] if at else steps[0].before
             if (
                 steps[at].author == "command"
-                and not any(_brings_back(later, steps[at]) for later in steps[at + 1 :])
-                and _is_uncommitted(tracker, path, users, committed, span.git_commands)
-                and _drops(tracker, path, steps[at].after, committed, users)
+                and not any(_undoes_discard(later, steps[at]) for later in steps[at + 1 :])
+                and _is_uncommitted(tracker, path, users_version, committed, span.git_commands)
+                and _lacks_users_change(tracker, path, steps[at].after, committed, users_version)
                 and not _was_rebuilt(tracker, path, steps[at], steps[-1])
             ):
-                yield path, steps[at:], committed, users
+                yield path, steps[at:], committed, users_version
 
 
-def _before_the_run(tracker: Tracker, head: str | None, paths: Iterable[str]) -> dict[str, Version]:
+def _versions_before_run(
+    tracker: Tracker, head: str | None, paths: Iterable[str]
+) -> dict[str, Version]:
     """Return the files as the commit `head` would have them without the run's own commits."""
     versions, paths = tracker.versions, list(paths)
     moves = [c for c in tracker.changes().git_changes if c.before.commit != c.after.commit]
@@ -111,29 +121,31 @@ def _before_the_run(tracker: Tracker, head: str | None, paths: Iterable[str]) ->
     return files
 
 
-def _brings_back(later: Step, discarding: Step) -> bool:
+def _undoes_discard(later: Step, discarding: Step) -> bool:
     is_pop = "stash" in later.span.git_commands and "stash" in discarding.span.git_commands
     return is_pop or later.author == "pawl" or later.after == discarding.before
 
 
 def _is_uncommitted(
-    tracker: Tracker, path: str, users: Version, committed: Version, commands: Sequence[str]
+    tracker: Tracker, path: str, users_version: Version, committed: Version, commands: Sequence[str]
 ) -> bool:
     """Return whether the user's version is work that one of these commands can have taken."""
-    if users == committed or _differ_in_line_ends_only(tracker, users, committed):
+    if users_version == committed or _differ_in_line_ends_only(tracker, users_version, committed):
         return False
-    if committed or not users:
+    if committed or not users_version:
         return True
     if _repository_of(tracker, path) != _repository_of(tracker, ""):
-        return not _is_in_git(tracker, path, users)
+        return not _is_in_git(tracker, path, users_version)
     was_added = any(git_state.INDEX + path in (c.keys or ()) for c in tracker.changes().git_changes)
     return was_added or not {"abort", "clean", "reset", "rm", "stash"}.isdisjoint(commands)
 
 
-def _drops(tracker: Tracker, path: str, after: Version, committed: Version, users: Version) -> bool:
+def _lacks_users_change(
+    tracker: Tracker, path: str, after: Version, committed: Version, users_version: Version
+) -> bool:
     """Return whether `after` lacks what the user's version has beyond the committed one."""
     try:
-        return tracker.versions.apply(after, committed, users) != after
+        return tracker.versions.apply(after, committed, users_version) != after
     except Conflict:  # It is a plain edit on the user's lines, unless the content came from git.
         if not after or _is_in_git(tracker, path, after):
             return True
@@ -152,13 +164,13 @@ def _is_in_git(tracker: Tracker, path: str, version: Blob) -> bool:
 
 
 def _repository_of(tracker: Tracker, path: str) -> Path:
-    """The submodule or nested repository that holds a file, or else the workspace."""
+    """Return the submodule or nested repository that holds a file, or else the workspace."""
     folders = (tracker.root / folder for folder in Path(path).parents[:-1])
     return next((folder for folder in folders if (folder / ".git").exists()), tracker.root)
 
 
-def _aborted(recent: ChangeSet) -> str | None:
-    """The operation that the user had in progress, if the worker gave it up."""
+def _find_aborted_operation(recent: ChangeSet) -> str | None:
+    """Return the operation that the user had in progress, if the worker aborted it."""
     for span in recent.spans:
         operation = span.git.operation if span.git else None
         if operation and not {"abort", "reset", "stash"}.isdisjoint(span.git_commands):
@@ -176,8 +188,10 @@ def _was_rebuilt(tracker: Tracker, path: str, discarding: Step, last: Step) -> b
     return not tracker.snapshots.diff(discarding.span.before, last.span.after, [path], context=0)
 
 
-def _put_back_in_git(tracker: Tracker, recent: ChangeSet, paths: Sequence[str]) -> list[str]:
-    """Stage these paths as they were, and store again the user's stashes. Returns the stashes."""
+def _restore_index_and_stashes(
+    tracker: Tracker, recent: ChangeSet, paths: Sequence[str]
+) -> list[str]:
+    """Stage these paths as they were, and restore the user's stashes. Return those stashes."""
     if not recent.git_changes or not (now := tracker.history.git):
         return []
     present = {*(commit for commit, _ in now.stashes), *own_stashes(tracker)}
@@ -191,7 +205,9 @@ def _put_back_in_git(tracker: Tracker, recent: ChangeSet, paths: Sequence[str]) 
         keys = (*dropped, *(git_state.INDEX + shadow.prefix + path for path in paths))
     if keys:
         own = ((each, set(keys).intersection(each.keys or keys)) for each in recent.git_changes)
-        tracker.undo_git([replace(change, keys=tuple(sorted(its))) for change, its in own])
+        tracker.undo_git(
+            [replace(change, keys=tuple(sorted(own_keys))) for change, own_keys in own]
+        )
     return list(dropped.values())
 
 

@@ -1,7 +1,8 @@
-"""Recording who changes a workspace, by taking a snapshot whenever someone else's turn begins.
+"""Records who changes a workspace, by taking a snapshot whenever the author changes.
 
-A file tool owns the path that it names, and a command owns all that changes while it runs. What
-changes while no call runs, or while no pawl runs, is the user's.
+The time between two such snapshots is a window. A file tool owns the path that it names, and a
+command owns all that changes while it runs. What changes while no call runs, or while no pawl runs,
+is the user's.
 """
 
 import os
@@ -35,11 +36,11 @@ from pawl.workspace.threads import in_background
 if TYPE_CHECKING:
     from pawl.workspace.backup.backup import Backup
 
-_IDLE = ("user", "background")
+_IDLE_AUTHORS = ("user", "background")
 
 
 class Tracker:
-    """Tracks the workspace or one worktree for a whole run. It is safe across threads."""
+    """Records who changes the workspace, or one worktree, during a run. It is thread-safe."""
 
     def __init__(
         self,
@@ -54,24 +55,24 @@ class Tracker:
         self.versions = Versions(snapshots)
         self.history = state.histories[place]
         self.is_private = place != WORKSPACE
-        """Nobody but the run works here."""
+        """Whether this is a worktree, in which nobody but the run works."""
         self.state, self._watchdog = state, watchdog
         self._trace = watchdog.folder / f"git-{zlib.crc32(os.fsencode(place)):08x}"
         self._lock = threading.RLock()
-        self._open: list[WindowOpened] = []
-        self._has_looked = self._has_run_code = False
+        self._open_windows: list[WindowOpened] = []
+        self._has_recorded = self._has_run_code = False
         self._git: tuple[object, GitState] | None = None
         self._first_branch = None if self.history.home else git_state.branch_at(root)
-        self._folder = journal.file.path.parent
-        if self.has_backup:  # Snapshots borrow from the git folder, so that comes first.
-            self._mend(*self._folder.glob(f"killed-*/{self._trace.name}"))
+        self._run_folder = journal.file.path.parent
+        if self.has_backup:  # Snapshots borrow from the git folder, so repair that first.
+            self._repair_git_folder(*self._run_folder.glob(f"killed-*/{self._trace.name}"))
 
     @cached_property
     def backup(self) -> "Backup":
         """The copies of what no snapshot holds: the git folder and ignored data."""
         from pawl.workspace.backup.backup import Backup
 
-        return Backup(self.root, self._folder / "backup")
+        return Backup(self.root, self._run_folder / "backup")
 
     @cached_property
     def _whole_repository(self) -> Snapshots | None:
@@ -79,19 +80,21 @@ class Tracker:
         if not self.repository or self.repository.top == self.root:
             return None
         never = self.snapshots.never
-        return Snapshots(self.repository.top, self._folder / "snapshots", (), never, watch=True)
+        return Snapshots(self.repository.top, self._run_folder / "snapshots", (), never, watch=True)
 
     @property
     def has_backup(self) -> bool:
-        return not self.is_private and (self._folder / "backup").exists()
+        """Whether this is the user's checkout and the run has made a backup of it."""
+        return not self.is_private and (self._run_folder / "backup").exists()
 
     @property
     def environment(self) -> dict[str, str]:
-        """The variables by which git reports what a worker's commands do."""
+        """The environment variables that make git report what a worker's commands do."""
         return {git_trace.VARIABLE: str(self._trace)}
 
     @property
     def repository(self) -> Repository | None:
+        """The git repository that holds these files, if there is one."""
         with self.snapshots.opened() as shadow:
             return shadow.user
 
@@ -101,18 +104,18 @@ class Tracker:
         return len(self.history.entries)
 
     def changes(self, since: int = 0, until: int | None = None) -> ChangeSet:
-        """Return what changed between these positions, by default up to the last look."""
+        """Return what changed between these positions, by default up to the latest snapshot."""
         with self._lock:
             return ChangeSet(self.versions, self.history, since, until)
 
     def look(self, *, quickly: bool = False) -> str:
-        """Take a snapshot, and record whose changes it holds."""
+        """Take a snapshot, record whose changes it holds, and return it."""
         with self._lock:
-            if quickly and self._has_looked:
-                return self._record(self.snapshots.take_quickly(), self._git_now())
-            git = in_background(self._git_now)
+            if quickly and self._has_recorded:
+                return self._record(self.snapshots.take_quickly(), self._current_git())
+            git = in_background(self._current_git)
             snapshot = self.snapshots.take()
-            if self.history.entries and not self._has_looked:
+            if self.history.entries and not self._has_recorded:
                 from pawl.workspace.changes.crash_recovery import find_lost_snapshots
 
                 if lost := find_lost_snapshots(self.state, self.place, self.versions, snapshot):
@@ -120,7 +123,7 @@ class Tracker:
             return self._record(snapshot, git())
 
     def look_back(self, since: float, until: float) -> None:
-        """Look, and count what last changed between these times as of unknown origin."""
+        """Take a snapshot, and count what last changed between these times as of unknown origin."""
         from pawl.workspace.changes.crash_recovery import changed_at
 
         with self._lock:
@@ -129,16 +132,16 @@ class Tracker:
                 change.path for change in self.snapshots.changes(self.history.snapshot, snapshot)
             )
             unclear = [path for path in paths if since < changed_at(self.root / path) < until]
-            self._record(snapshot, self._git_now(), unclear=unclear)
+            self._record(snapshot, self._current_git(), unclear=unclear)
 
     def mark(self, journal: Journal, label: str, step: int | None = None) -> SnapshotTaken:
-        """Look, and give the snapshot a label in the attempt that `journal` belongs to."""
+        """Take a snapshot, and journal it under this label in the attempt of `journal`."""
         with self._lock:
             journal.emit(taken := replace(self.labelled(label), step=step))
             return taken
 
     def labelled(self, label: str) -> SnapshotTaken:
-        """Look, and describe the files and the repository under this label."""
+        """Take a snapshot, and return its event with this label, without journalling that."""
         with self._lock:
             snapshot, git = self.look(), self.history.git
             return SnapshotTaken(label, snapshot, git.commit if git else None, git)
@@ -147,11 +150,11 @@ class Tracker:
     def window(
         self, author: Author, paths: Sequence[str] | None = None, commit: str | None = None
     ) -> Iterator[None]:
-        """Count what changes meanwhile, or what changes in `paths`, as this author's.
+        """Count what changes during the block, or only in `paths`, as this author's.
 
         `commit` is the one that pawl checks out meanwhile, or `NEW_COMMIT` if it makes one.
         """
-        opened = WindowOpened(self.place, author, "", paths=_tuple(paths), commit=commit)
+        opened = WindowOpened(self.place, author, "", paths=_optional_tuple(paths), commit=commit)
         self._enter(opened)
         try:
             yield
@@ -169,8 +172,8 @@ class Tracker:
         """
         with self.window("command"), ExitStack() as stack:
             is_backed_up = may_delete and not self.is_private
-            if is_backed_up and (gap := self.backup.prepare(self.snapshots)):
-                self.journal.notice(gap)
+            if is_backed_up and (incomplete := self.backup.prepare(self.snapshots)):
+                self.journal.notice(incomplete)
             if is_backed_up and not is_confined and (whole := self._whole_repository):
                 from pawl.workspace.changes.parent_repository import keeping_work_above
 
@@ -178,23 +181,23 @@ class Tracker:
             try:
                 yield
             finally:
-                notes += self._mend(self._trace) if is_backed_up else ()
+                notes += self._repair_git_folder(self._trace) if is_backed_up else ()
 
     def restore(self, snapshot: str, paths: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Make these paths as they are in `snapshot`, unless they changed after the last look.
+        """Make these paths as they are in `snapshot`, unless they changed since the latest one.
 
-        Returns those that someone has just changed, and those that could not be written.
+        Return those that someone has just changed, and those that could not be written.
         """
         if not paths:
             return [], []
         opened = WindowOpened(self.place, "pawl", "", paths=tuple(paths))
         with self._lock:
-            seen, stamps = self.history.snapshot, {path: self._stamp(path) for path in paths}
+            seen, stat_keys = self.history.snapshot, {path: self._stat_key(path) for path in paths}
             self._enter(opened)
-            saved = set(self._differing(seen, self.history.snapshot, paths))
+            saved = set(self._changed_among(seen, self.history.snapshot, paths))
 
             def is_untouched(path: str) -> bool:
-                if path in saved or self._stamp(path) not in (stamps[path], None):
+                if path in saved or self._stat_key(path) not in (stat_keys[path], None):
                     saved.add(path)
                 return path not in saved
 
@@ -205,14 +208,14 @@ class Tracker:
         return sorted(saved), [path for path in failed if path not in saved]
 
     def undo_git(self, changes: Sequence[GitChanged]) -> list[str]:
-        """Undo these changes to the repository. Returns the keys that others have changed since."""
+        """Undo these changes to the repository. Return the keys that others have changed since."""
         if not changes or not (repository := self.repository):
             return []
         with self._lock, self.snapshots.opened() as shadow:
-            before = self._git_now()
+            before = self._current_git()
             assert before
-            moves, stuck = git_state.undo(shadow, repository, changes, before)
-            if moves and (found := self._git_now(afresh=True)):
+            moves, conflicts = git_state.undo(shadow, repository, changes, before)
+            if moves and (found := self._current_git(afresh=True)):
                 # What is found now may already hold a commit of the user's.
                 _, tip = moves.get(before.branch or "HEAD", (None, before.commit))
                 is_same_branch = "HEAD" not in moves
@@ -221,13 +224,13 @@ class Tracker:
                 )
                 self.journal.emit(GitChanged(self.place, before, after, tuple(moves), True, moves))
                 self.look(quickly=True)
-        return stuck
+        return conflicts
 
     def require_home_branch(self) -> None:
-        """Refuse to go on if someone else has checked out another branch."""
+        """Raise a fault if someone else has checked out another branch than the run's."""
         home, now = self.history.home, self.history.git
         if home and now and home.branch != now.branch and not self.is_private:
-            began, found = (_name_of(state) for state in (home, now))
+            began, found = (_head_name(state) for state in (home, now))
             evidence = f"The work began on {began}, and {found} is checked out now."
             switch = began if home.branch else f"--detach {began}"
             raise Fault(catalog.BRANCH_CHANGED, evidence, branch=switch)
@@ -242,12 +245,13 @@ class Tracker:
         return tip != start.commit or not is_ancestor(Git(self.root), start.commit, now.commit)
 
     def close(self) -> None:
+        """Delete the part of the backup that no rollback needs, and close the snapshots."""
         if self.has_backup:
             self.backup.release()
         self.snapshots.close()
 
-    def _mend(self, *traces: Path) -> list[str]:
-        """Put back the git folder if a command destroyed it, and return what was said of that."""
+    def _repair_git_folder(self, *traces: Path) -> list[str]:
+        """Restore the git folder if a command destroyed it, and return any notice of that."""
         cleaned = any(
             c.name == "clean" for t in traces for c in git_trace.commands_in(t, self.root)
         )
@@ -257,23 +261,23 @@ class Tracker:
 
     def _enter(self, opened: WindowOpened) -> None:
         with self._lock:
-            if not self._has_looked:
+            if not self._has_recorded:
                 self.look()
-            snapshot, git = self.snapshots.take_quickly(), self._git_now()
+            snapshot, git = self.snapshots.take_quickly(), self._current_git()
             if git != self.history.git:
                 self._record(snapshot, git)
             if opened.author in ("tool", "command", "gate"):
                 self.require_home_branch()
-            self._open.append(opened)
+            self._open_windows.append(opened)
             self._has_run_code |= opened.author in ("command", "gate")
             self._record(snapshot, git)
 
     def _leave(self, opened: WindowOpened, expected: str | None = None) -> None:
         with self._lock:
-            self._open.remove(opened)
+            self._open_windows.remove(opened)
             snapshot = self.snapshots.take_quickly()
-            late = self._differing(expected, snapshot, opened.paths or ()) if expected else []
-            self._record(snapshot, self._git_now(afresh=os.path.lexists(self._trace)), late)
+            late = self._changed_among(expected, snapshot, opened.paths or ()) if expected else []
+            self._record(snapshot, self._current_git(afresh=os.path.lexists(self._trace)), late)
 
     def _record(
         self,
@@ -282,22 +286,27 @@ class Tracker:
         late: Sequence[str] = (),
         unclear: Sequence[str] = (),
     ) -> str:
+        """Close the open window at `snapshot`, and journal the next one if anything differs."""
         history = self.history
         if git and not history.window and self._first_branch not in (None, git.branch):
-            # The first look overlaps the model's first reply, and the user was quicker.
+            # The user switched branch before the first snapshot, which overlaps the first reply.
             home = replace(git, branch=self._first_branch)
             self.journal.emit(WindowOpened(self.place, "user", snapshot, home))
         closed = history.window
         new_git = git if git != history.git else None
         window = replace(
-            self._window_now(),
+            self._current_window(),
             snapshot=snapshot,
             git=new_git,
             late=tuple(late),
             unclear=tuple(unclear),
         )
         trace, git_is_as_left = self._trace, True
-        if closed and (closed.commit or closed.author not in _IDLE) and not self._has_looked:
+        if (
+            closed
+            and (closed.commit or closed.author not in _IDLE_AUTHORS)
+            and not self._has_recorded
+        ):
             from pawl.workspace.changes.crash_recovery import close_interrupted_window
 
             window, saved_traces, git_is_as_left = close_interrupted_window(
@@ -306,10 +315,10 @@ class Tracker:
                 versions=self.versions,
                 state=self.state,
                 watchdog=self._watchdog,
-                run_folder=self._folder,
+                run_folder=self._run_folder,
             )
             trace = saved_traces / self._trace.name
-        self._has_looked = True
+        self._has_recorded = True
         if closed and closed.commit not in (None, NEW_COMMIT):  # Git outlives a kill of pawl.
             window = replace(window, late=tuple(not_from_the_merge(self.root, closed)))
         if closed and history.git and git:
@@ -321,7 +330,7 @@ class Tracker:
             claimed = commands if git_is_as_left else []
             if new_git and (change := self._own_git_change(closed, claimed, history.git, git)):
                 self.journal.emit(change)
-        if not closed or new_git or _essence(window) != _essence(closed):
+        if not closed or new_git or _window_key(window) != _window_key(closed):
             self.journal.emit(window)
         return snapshot
 
@@ -332,16 +341,18 @@ class Tracker:
         before: GitState,
         after: GitState,
     ) -> GitChanged | None:
-        whole, run_id = GitChanged(self.place, before, after), self._folder.name
+        whole, run_id = GitChanged(self.place, before, after), self._run_folder.name
         return own_git_change(
             whole, window, commands, root=self.root, snapshots=self.snapshots, run_id=run_id
         )
 
-    def _window_now(self) -> WindowOpened:
-        """Several attempts may work here at once, and then the widest claim counts."""
-        hooks = [each for each in self._open if each.author == "hook" and each.paths is None]
+    def _current_window(self) -> WindowOpened:
+        """Return the window that is open now. Of several attempts' windows, the widest counts."""
+        hooks = [
+            each for each in self._open_windows if each.author == "hook" and each.paths is None
+        ]
         # A hook may run in the background, so it has only what nobody else claims.
-        if not (windows := [each for each in self._open if each not in hooks] or hooks):
+        if not (windows := [each for each in self._open_windows if each not in hooks] or hooks):
             is_busy = self._has_run_code and orphans.may_be_running(guess=True)
             return WindowOpened(self.place, "background" if is_busy else "user", "")
         if wide := [window for window in windows if window.paths is None]:
@@ -349,7 +360,7 @@ class Tracker:
         paths = tuple(path for window in windows for path in window.paths or ())
         return replace(windows[-1], paths=paths)
 
-    def _git_now(self, *, afresh: bool = False) -> GitState | None:
+    def _current_git(self, *, afresh: bool = False) -> GitState | None:
         with self.snapshots.opened() as shadow:
             if not shadow.user:
                 return None
@@ -358,12 +369,12 @@ class Tracker:
                 self._git = fingerprint, git_state.capture(shadow, shadow.user)
             return self._git[1]
 
-    def _differing(self, old: str, new: str, paths: Sequence[str]) -> list[str]:
+    def _changed_among(self, old: str, new: str, paths: Sequence[str]) -> list[str]:
         changed = {change.path for change in self.snapshots.changes(old, new)}
         return [path for path in paths if path in changed]
 
-    def _stamp(self, path: str) -> tuple[int, ...] | None:
-        """What changes when a file is saved. A folder in its place counts as no file."""
+    def _stat_key(self, path: str) -> tuple[int, ...] | None:
+        """Return values that change when a file is saved. A folder there counts as no file."""
         file = self.root / path
         if not (file.is_symlink() or file.is_file()):
             return None
@@ -371,13 +382,13 @@ class Tracker:
         return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _essence(window: WindowOpened) -> tuple[object, ...]:
+def _window_key(window: WindowOpened) -> tuple[object, ...]:
     return window.author, window.snapshot, window.paths, window.commit
 
 
-def _tuple(paths: Sequence[str] | None) -> tuple[str, ...] | None:
+def _optional_tuple(paths: Sequence[str] | None) -> tuple[str, ...] | None:
     return None if paths is None else tuple(paths)
 
 
-def _name_of(state: GitState) -> str:
+def _head_name(state: GitState) -> str:
     return state.branch.removeprefix("refs/heads/") if state.branch else (state.commit or "")[:12]

@@ -1,4 +1,4 @@
-"""Undoing a run's changes, which is the same for a failed stage and for `pawl rollback`."""
+"""Undoes a run's changes, in the same way for a failed stage and for `pawl rollback`."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -15,15 +15,17 @@ from pawl.workspace.snapshots.versions import Version
 
 UNCLEAR_STAYS = "Left as they are, since they changed while a gate or a background process ran"
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 class Undone(Struct, frozen=True):
+    """What an undo restored, and what it had to leave."""
+
     restored: list[str]
     entangled: list[str]
     """Files and refs that keep a change of the run's, because someone else's builds on it."""
     failed: list[str]
-    """What could not be written."""
+    """The files and refs that could not be written."""
     unclear: list[str]
     """Files that stay changed, because the change may be the user's."""
     refs: list[str]
@@ -31,7 +33,7 @@ class Undone(Struct, frozen=True):
 
 
 class Undoing:
-    """Works out, without changing anything yet, how to undo what came after a position.
+    """An undo of all that the run did after a position. Nothing changes until `perform`.
 
     Files in `held` are left whole. With `force`, only the user's changes to other files stay.
     """
@@ -43,17 +45,19 @@ class Undoing:
         self._tracker = tracker
         self._changes = changes = tracker.changes(since)
         authors = (*OWN, *UNCLEAR) if force or tracker.is_private else OWN
-        self.files, entangled = changes.without(authors)
+        self.files, overlapping = changes.without(authors)
         self.files |= {path: None for path in changes.reports if changes.steps[path][-1].after}
-        self._entangled = sorted({*entangled, *(path for path in self.files if path in held)})
-        for path in self._entangled:
+        self._overlapping = sorted({*overlapping, *(path for path in self.files if path in held)})
+        for path in self._overlapping:
             if force:
                 self.files[path] = changes.before_first(path, authors)
             elif path in held:
                 self.files.pop(path, None)
         if force:
-            self._entangled = []
-        self._unclear = [] if authors != OWN else _unclear(changes, self.files, self._entangled)
+            self._overlapping = []
+        self._unclear = (
+            [] if authors != OWN else _find_unclear(changes, self.files, self._overlapping)
+        )
         self.target = tracker.versions.snapshot_with(changes.snapshot, self.files)
 
     def keep_copies(self, folder: Path) -> None:
@@ -63,7 +67,10 @@ class Undoing:
             self._tracker.snapshots.export(self._changes.snapshot, folder, paths)
 
     def perform(self, deleted_since: float | None = None) -> Undone:
-        """Ignored data that commands have deleted after the time `deleted_since` comes back too."""
+        """Restore the files and the repository, and return what was and was not restored.
+
+        Ignored data that commands have deleted after the time `deleted_since` is restored too.
+        """
         tracker, paths = self._tracker, sorted(self.files)
         just_saved, failed = tracker.restore(self.target, paths)
         restored = [path for path in paths if path not in {*just_saved, *failed}]
@@ -72,13 +79,13 @@ class Undoing:
             restored, failed = [*restored, *data], [*failed, *missing]
         position = tracker.position
         try:
-            stuck = list(map(describe, tracker.undo_git(self._changes.git_changes)))
+            conflicts = list(map(describe, tracker.undo_git(self._changes.git_changes)))
         except Fault as fault:
-            stuck, failed = [], [*failed, f"the branch and the index ({fault.evidence})"]
+            conflicts, failed = [], [*failed, f"the branch and the index ({fault.evidence})"]
         keys = (key for each in tracker.changes(position).git_changes for key in each.keys or ())
         refs = [describe(key) for key in keys if not key.startswith(INDEX)]
-        entangled = [*self._entangled, *just_saved, *stuck]
-        return Undone(restored, entangled, failed, self._unclear, refs)
+        overlapping = [*self._overlapping, *just_saved, *conflicts]
+        return Undone(restored, overlapping, failed, self._unclear, refs)
 
 
 def discard(tracker: Tracker, since: int, at: float, copies: Path) -> Undone:
@@ -95,19 +102,21 @@ def discard(tracker: Tracker, since: int, at: float, copies: Path) -> Undone:
         (catalog.CHANGE_UNCLEAR, "Not undone, since you have changed them too", undone.entangled),
         (catalog.CHANGE_UNCLEAR, UNCLEAR_STAYS, undone.unclear),
     )
-    for row, words, names in notices:
+    for row, heading, names in notices:
         if names:
-            tracker.journal.notice(Fault(row, f"{words}: {listed(names)}"))
+            tracker.journal.notice(Fault(row, f"{heading}: {listed(names)}"))
     return undone
 
 
 def listed(names: Sequence[str]) -> str:
-    """Join names for a message, and count those that would make it too long."""
-    text = format_names(names, _MOST_NAMED)
+    """Join names for a message on one printable line, and only count those beyond the limit."""
+    text = format_names(names, _MAX_NAMED)
     return text.encode(errors="backslashreplace").decode().replace("\n", "\\n")
 
 
-def _unclear(changes: ChangeSet, files: dict[str, Version], named: Collection[str]) -> list[str]:
+def _find_unclear(
+    changes: ChangeSet, files: dict[str, Version], named: Collection[str]
+) -> list[str]:
     return [
         path
         for path in changes.paths_of(UNCLEAR)

@@ -1,0 +1,1 @@
+"""Commits, merges and worktrees in the user's repository."""

@@ -1,4 +1,4 @@
-"""A checkout whose files a model may have written.
+"""Runs git and other commands in a checkout whose files a model may have written.
 
 Hooks, filters and merge drivers can run those files, so here git itself is sandboxed.
 """
@@ -40,11 +40,14 @@ _HOOK_RUN = (
     'alias.hook=!run() { file="$(git rev-parse --git-path hooks)/$3"; shift 4; '
     'test ! -x "$file" || "$file" "$@"; }; run'
 )
-_STAND_IN = {"user.name": "pawl", "user.email": "pawl@localhost"}
+_DEFAULT_IDENTITY = {"user.name": "pawl", "user.email": "pawl@localhost"}
 
 
 class Checkout(ExitStack):
-    """`top` is the top folder of the main checkout or of a worktree."""
+    """Runs sandboxed commands in the main checkout or a worktree, whose top folder is `top`.
+
+    Use it as a context manager, which closes its shell.
+    """
 
     def __init__(self, top: Path, settings: Settings, env: Mapping[str, str], halt: Halt) -> None:
         super().__init__()
@@ -64,21 +67,21 @@ class Checkout(ExitStack):
         env: Mapping[str, str] = {},
         stdin: bytes = b"",
     ) -> None:
-        """If it fails, a fault with `heading` and what it printed."""
-        said, limit = Capture(_OUTPUT_BYTES, _OUTPUT_LINES), self._settings.worktrees.timeout
-        ended = self._shell.run(
+        """Run a sandboxed command. If it fails, raise a fault with `heading` and its output."""
+        output, limit = Capture(_OUTPUT_BYTES, _OUTPUT_LINES), self._settings.worktrees.timeout
+        result = self._shell.run(
             command,
             cwd=cwd or self.top,
             halt=self._halt,
             timeout=limit,
-            stdout=stdout or said.write,
-            stderr=said.write,
+            stdout=stdout or output.write,
+            stderr=output.write,
             env=env,
             stdin=stdin,
         )
-        if ended.status or ended.timed_out:
-            how = f"timed out after {limit:g}s" if ended.timed_out else f"exit {ended.status}"
-            evidence = f"{heading} ({how}):\n{said.text().strip() or '(no output)'}"
+        if result.status or result.timed_out:
+            reason = f"timed out after {limit:g}s" if result.timed_out else f"exit {result.status}"
+            evidence = f"{heading} ({reason}):\n{output.text().strip() or '(no output)'}"
             raise Fault(failure, evidence, path=str(self.top))
 
     def git(
@@ -117,15 +120,18 @@ class Checkout(ExitStack):
 
         It runs no filter, since a filter may be a script that the model has changed.
         """
-        off = [key for key in self._config if key.startswith("filter.")]
+        filter_keys = [key for key in self._config if key.startswith("filter.")]
         first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        env = {"GIT_CONFIG_COUNT": str(first + len(off))}
-        for number, key in enumerate(off, first):
+        env = {"GIT_CONFIG_COUNT": str(first + len(filter_keys))}
+        for number, key in enumerate(filter_keys, first):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
         return Git(self.top, env, catalog.COMMIT_FAILED)
 
     def uncommitted(self) -> dict[str, bool]:
-        """Whether git tracks each path that differs from HEAD. Caches and the like are left out."""
+        """Return each path that differs from HEAD, and whether git tracks it.
+
+        Caches and similar generated files are left out.
+        """
         listing = bytearray()
         status = ["git", "status", "-z", "-uall", "--no-renames", "--ignore-submodules=none"]
         self.run(status, catalog.WORKTREE_FAILED, "git status failed", stdout=listing.extend)
@@ -158,7 +164,7 @@ class Checkout(ExitStack):
     def _options(self) -> list[str]:
         git, config = Git(self.top), self._config
         options = _UNATTENDED | {
-            key: name for key, name in _STAND_IN.items() if not config.get(key)
+            key: name for key, name in _DEFAULT_IDENTITY.items() if not config.get(key)
         }
         hooks = config.get("core.hookspath")
         if hooks and not (self.top / hooks).exists():  # Generated, as Husky's are.

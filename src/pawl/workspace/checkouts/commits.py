@@ -1,4 +1,4 @@
-"""Commits and merges that leave the user's other work as it is."""
+"""Makes commits and merges that leave the user's other work as it is."""
 
 import shutil
 from collections.abc import Collection
@@ -22,8 +22,8 @@ from pawl.workspace.snapshots.repository import unique_name
 
 __all__ = ["commit", "current_branch", "fast_forward", "head", "merge", "replay"]
 
-_ENTER = ("update-index", "-z", "--index-info")
-_TRIES = 5
+_UPDATE_INDEX = ("update-index", "-z", "--index-info")
+_MAX_TRIES = 5
 
 
 def commit(
@@ -53,29 +53,31 @@ def _commit(
 ) -> None:
     git = checkout.unfiltered
     first = head(git)
-    for _ in range(_TRIES):
+    for _ in range(_MAX_TRIES):
         parent = head(git)
         require_branch(git, branch)
         if parts and parent != first:
             _require_unchanged(git, parts, first, parent)
-        made = _draft(checkout, parent, paths, parts, message)
-        if _land(git, branch, parent, made, _index_entries(git, parent, made, paths, parts)):
-            if made != parent:
+        new = _build_commit(checkout, parent, paths, parts, message)
+        if _advance_branch(
+            git, branch, parent, new, _index_entries(git, parent, new, paths, parts)
+        ):
+            if new != parent:
                 with suppress(Fault):  # Git, too, ignores how this hook ends.
                     checkout.hook("post-commit")
             return
     raise Fault(git.failure, "Other commits kept arriving while the commit was being prepared.")
 
 
-def _draft(
+def _build_commit(
     checkout: Checkout, parent: str, paths: Collection[str], parts: Collection[Part], message: str
 ) -> str:
     """Make the commit in a separate index, on no branch. Return `parent` if nothing differs."""
     git = checkout.unfiltered
     start = parent or _empty_tree(git)
     index = checkout.top / git.line("rev-parse", "--git-path", "index")
-    draft = index.with_name(unique_name("pawl-index"))
-    text, env = draft.with_suffix(".message"), {"GIT_INDEX_FILE": str(draft)}
+    temp_index = index.with_name(unique_name("pawl-index"))
+    message_file, env = temp_index.with_suffix(".message"), {"GIT_INDEX_FILE": str(temp_index)}
     stage = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
 
     def line(*args: str) -> str:
@@ -84,33 +86,33 @@ def _draft(
         return printed.decode().strip()
 
     try:
-        text.write_bytes(git.run("stripspace", stdin=message.encode()))
+        message_file.write_bytes(git.run("stripspace", stdin=message.encode()))
         with suppress(FileNotFoundError):
-            shutil.copy2(index, draft)  # What it knows of unchanged files saves reading them.
+            shutil.copy2(index, temp_index)  # Its cached stats save reading unchanged files.
         checkout.git("read-tree", "--reset", start, env=env)
         checkout.git(*stage, env=env, stdin=join_names(paths))
         if parts:
-            checkout.git(*_ENTER, env=env, stdin=join_names(part.committed for part in parts))
+            checkout.git(*_UPDATE_INDEX, env=env, stdin=join_names(p.committed for p in parts))
         if line("write-tree") == git.line("rev-parse", f"{start}^{{tree}}"):
             return parent
         checkout.hook("pre-commit", env=env)
-        checkout.hook("prepare-commit-msg", str(text), "message", env=env)
-        checkout.hook("commit-msg", str(text), env=env)
+        checkout.hook("prepare-commit-msg", str(message_file), "message", env=env)
+        checkout.hook("commit-msg", str(message_file), env=env)
         parents = ["-p", parent] if parent else []
-        return line("commit-tree", *parents, "-F", str(text), line("write-tree"))
+        return line("commit-tree", *parents, "-F", str(message_file), line("write-tree"))
     finally:
-        draft.unlink(missing_ok=True)
-        text.unlink(missing_ok=True)
+        temp_index.unlink(missing_ok=True)
+        message_file.unlink(missing_ok=True)
 
 
 def _index_entries(
-    git: Git, parent: str, made: str, paths: Collection[str], parts: Collection[Part]
+    git: Git, parent: str, new: str, paths: Collection[str], parts: Collection[Part]
 ) -> list[str]:
-    """List what the user's index needs so as to agree with `made`, hooks' changes included."""
+    """Return the entries that make the user's index agree with `new` and hooks' changes."""
     empty = _empty_tree(git)
-    changed = _changed(git, parent or empty, made or empty)
+    changed = _diff_names(git, parent or empty, new or empty)
     entries = {path: f"0 {'0' * len(empty)}\t{path}" for path in (*paths, *changed)}
-    for record in split_names(git.run("ls-tree", "-rz", made or empty)):
+    for record in split_names(git.run("ls-tree", "-rz", new or empty)):
         if (path := _path_of(record)) in entries:
             entries[path] = " ".join(record.split(" ", 2)[::2])
     for part in parts:
@@ -119,7 +121,7 @@ def _index_entries(
     return sorted(entries.values())  # Removals come first, for a file that replaces a folder.
 
 
-def _land(git: Git, branch: str, parent: str, made: str, entries: list[str]) -> bool:
+def _advance_branch(git: Git, branch: str, parent: str, new: str, entries: list[str]) -> bool:
     """Update the index and then the branch. Return False if the branch has left `parent`.
 
     In this order a kill leaves the work staged. In the other it would leave a revert staged.
@@ -129,16 +131,16 @@ def _land(git: Git, branch: str, parent: str, made: str, entries: list[str]) -> 
         require_branch(git, branch)  # At each try: the lock may be that of a `git switch`.
         if head(git) != parent:
             return False
-        git.try_once(*_ENTER, stdin=join_names(entries))
+        git.try_once(*_UPDATE_INDEX, stdin=join_names(entries))
         return True
 
     if not waiting_for_locks(stage):
         return False
-    if made != parent:
+    if new != parent:
         ref = f"refs/heads/{branch}" if branch else "HEAD"
-        reason = "commit: " + git.line("rev-list", "-1", "--format=%s", made).partition("\n")[2]
+        reason = "commit: " + git.line("rev-list", "-1", "--format=%s", new).partition("\n")[2]
         try:
-            git.run("update-ref", "--no-deref", "-m", reason, ref, made, parent)
+            git.run("update-ref", "--no-deref", "-m", reason, ref, new, parent)
         except Fault:
             if head(git) == parent:
                 raise
@@ -148,13 +150,18 @@ def _land(git: Git, branch: str, parent: str, made: str, entries: list[str]) -> 
 
 
 def _require_unchanged(git: Git, parts: Collection[Part], old: str, new: str) -> None:
-    """A part holds a whole file as it was at `old`, so it would revert a later commit to it."""
-    if both := {_path_of(part.committed) for part in parts}.intersection(_changed(git, old, new)):
+    """Raise a fault if the file of any part differs between the commits `old` and `new`.
+
+    A part holds a whole file as it was at `old`, so it would revert a later commit to that file.
+    """
+    if both := {_path_of(part.committed) for part in parts}.intersection(
+        _diff_names(git, old, new)
+    ):
         evidence = f"A commit that was made meanwhile also changes {', '.join(sorted(both))}."
         raise Fault(git.failure, evidence)
 
 
-def _changed(git: Git, old: str, new: str) -> list[str]:
+def _diff_names(git: Git, old: str, new: str) -> list[str]:
     return split_names(git.run("diff-tree", "-r", "-z", "--name-only", old, new))
 
 
@@ -167,14 +174,17 @@ def _empty_tree(git: Git) -> str:
 
 
 def merge(checkout: Checkout, branch: str) -> str:
-    """Merge in a worktree that can be thrown away. Returns the commit."""
+    """Merge `branch` in a worktree that can be thrown away, and return the resulting commit."""
     options = ("--ff", "--commit", "--no-squash", "--no-edit", "-m", f"Merge branch '{branch}'")
     checkout.git("merge", *options, f"refs/heads/{branch}", failure=catalog.MERGE_FAILED)
     return Git(checkout.top).line("rev-parse", "HEAD")
 
 
 def replay(checkout: Checkout, branch: str) -> str:
-    """Like `merge`, but it leaves no merge commit."""
+    """Rebase the commits of `branch` onto HEAD in a disposable worktree, and return the last.
+
+    Unlike `merge`, this leaves no merge commit.
+    """
     git = Git(checkout.top)
     tip = git.line("rev-parse", f"refs/heads/{branch}")
     checkout.git("rebase", head(git), tip, failure=catalog.MERGE_FAILED)

@@ -1,4 +1,4 @@
-"""Moving the user's checkout to a later commit, wholly or not at all.
+"""Moves the user's checkout to a later commit, wholly or not at all.
 
 The update runs as a script in a session of its own, so it finishes even if pawl is killed. In case
 it is killed too, it keeps a record in the state folder, from which the next pawl repairs it.
@@ -34,17 +34,19 @@ from pawl.workspace.git.command import (
 from pawl.workspace.snapshots.restore import is_reachable, remove
 
 _MERGE = ("merge", "-q", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
-_OUR_LOCK = b"pawl is merging. If it was killed, its next run here repairs the checkout.\n"
+_LOCK_TEXT = b"pawl is merging. If it was killed, its next run here repairs the checkout.\n"
 _PAGE_BYTES = 4096
 
 
 class _Update(msgspec.Struct, frozen=True):
+    """The record of a fast-forward that is in progress."""
+
     top: str
     git_folder: str
     branch: str
     new: str
     old: str = ""
-    """It is empty until the update is about to change files."""
+    """The commit that the branch starts from. It is empty until files are about to change."""
     paths: frozenset[bytes] = frozenset()
     """The files that the update changes, other than those that hold uncommitted work."""
 
@@ -55,7 +57,7 @@ class _Update(msgspec.Struct, frozen=True):
     @property
     def record(self) -> Path:
         name = os.fsencode(self.top)
-        return _records() / f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}.json"
+        return _records_folder() / f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}.json"
 
     def save(self) -> None:
         write_atomically(self.record, msgspec.json.encode(self))
@@ -71,26 +73,26 @@ def fast_forward(git: Git, branch: str, to: str) -> None:
         "\n"
     )
     update = _Update(top, folder, branch, new)
-    with _exclusively(update) as lock:
+    with _lock_updates(update) as lock:
         _repair(update.record)
         update.save()
         argv = [sys.executable, "-I", "-m", __name__, str(update.record)]
-        ended = subprocess.run(argv, capture_output=True, pass_fds=[lock], start_new_session=True)
+        result = subprocess.run(argv, capture_output=True, pass_fds=[lock], start_new_session=True)
         _repair(update.record)
-    if ended.stdout:
-        code, evidence, facts = msgspec.json.decode(ended.stdout)
+    if result.stdout:
+        code, evidence, facts = msgspec.json.decode(result.stdout)
         raise Fault(catalog.ROWS[code], evidence, **facts)
     if not is_ancestor(git, new, f"refs/heads/{branch}" if branch else "HEAD"):
-        said = ended.stderr.decode(errors="replace").strip() or f"exit {ended.returncode}"
-        raise Fault(git.failure, f"The merge was cut short and taken back: {said}")
+        message = result.stderr.decode(errors="replace").strip() or f"exit {result.returncode}"
+        raise Fault(git.failure, f"The merge was cut short and taken back: {message}")
 
 
 def repair_fast_forward(root: Path) -> None:
     """Finish or take back an update of this workspace's checkout that was killed."""
-    for record in _records().glob("*.json"):
-        update = _read(record)
+    for record in _records_folder().glob("*.json"):
+        update = _read_record(record)
         if update and root.is_relative_to(update.top) and os.path.isdir(update.git_folder):
-            with _exclusively(update):
+            with _lock_updates(update):
                 _repair(record)
 
 
@@ -99,8 +101,8 @@ def _perform(update: _Update) -> None:
         with _locked_index(update) as git:
             require_branch(git, update.branch)
             if not is_ancestor(git, update.new, old := head(git)):
-                changed = _names(git, "diff-tree", "-r", old, update.new)
-                clean = changed - _edited(git, old, update.new) - _staged(git, old)
+                changed = _diff_names(git, "diff-tree", "-r", old, update.new)
+                clean = changed - _edited_paths(git, old, update.new) - _staged_paths(git, old)
                 replace(update, old=old, paths=frozenset(map(os.fsencode, clean))).save()
                 git.run(*_MERGE, update.new)
     except Exception:
@@ -110,17 +112,20 @@ def _perform(update: _Update) -> None:
 
 
 def _repair(record: Path, *, killed: bool = True) -> None:
-    """Git writes the files and then moves the branch, so the branch says which way to go."""
-    if not (update := _read(record)):
+    """Finish or revert an interrupted update, and delete its record.
+
+    Git writes the files and then moves the branch, so the branch says which of the two is due.
+    """
+    if not (update := _read_record(record)):
         return
     if killed:
         _remove_ref_locks(update)
     if update.old or _holds_the_lock(update):
         with _locked_index(update) as git:
             if update.old and current_branch(git) == update.branch:
-                paths = set(map(os.fsdecode, update.paths)) - _staged(git, update.old)
+                paths = set(map(os.fsdecode, update.paths)) - _staged_paths(git, update.old)
                 if head(git) == update.old:
-                    _take_back(git, update, paths)
+                    _revert_files(git, update, paths)
                 elif paths and is_ancestor(git, update.new, "HEAD"):
                     chosen = ("--pathspec-from-file=-", "--pathspec-file-nul")
                     literal = git.with_env(GIT_LITERAL_PATHSPECS="1")
@@ -128,8 +133,8 @@ def _repair(record: Path, *, killed: bool = True) -> None:
     record.unlink()
 
 
-def _take_back(git: Git, update: _Update, paths: set[str]) -> None:
-    edited = paths & _edited(git, update.old, update.new)
+def _revert_files(git: Git, update: _Update, paths: set[str]) -> None:
+    edited = paths & _edited_paths(git, update.old, update.new)
     for path in edited:
         if _was_written_by_git(git, update.new, path):
             remove(git.folder, path)
@@ -152,20 +157,20 @@ def _was_written_by_git(git: Git, commit: str, path: str) -> bool:
     return not whole.returncode and (found == whole.stdout or is_cut_short)
 
 
-def _edited(git: Git, old: str, new: str) -> set[str]:
+def _edited_paths(git: Git, old: str, new: str) -> set[str]:
     """Return the files that differ from the index, or that stand where `new` adds one."""
     git.attempt("update-index", "-q", "--unmerged", "--refresh")
-    added = _names(git, "diff-tree", "-r", "--diff-filter=A", old, new)
+    added = _diff_names(git, "diff-tree", "-r", "--diff-filter=A", old, new)
     files = (path for path in added if os.path.isfile(git.folder / path))
     links = (path for path in added if os.path.islink(git.folder / path))
-    return {*_names(git, "diff-files"), *files, *links}
+    return {*_diff_names(git, "diff-files"), *files, *links}
 
 
-def _staged(git: Git, commit: str) -> set[str]:
-    return _names(git, "diff-index", "--cached", commit)
+def _staged_paths(git: Git, commit: str) -> set[str]:
+    return _diff_names(git, "diff-index", "--cached", commit)
 
 
-def _names(git: Git, command: str, *args: str) -> set[str]:
+def _diff_names(git: Git, command: str, *args: str) -> set[str]:
     return set(split_names(git.run(command, "-z", "--name-only", *args)))
 
 
@@ -173,44 +178,48 @@ def _names(git: Git, command: str, *args: str) -> set[str]:
 def _locked_index(update: _Update) -> Iterator[Git]:
     """Give git a copy of the index, which replaces the real one unless something is raised.
 
-    The lock keeps the user's git out meanwhile, and its text tells a later pawl that it is ours.
+    The lock keeps the user's git out meanwhile, and its text tells a later pawl who made it.
     """
     folder = Path(update.git_folder)
-    index, lock, draft = folder / "index", folder / "index.lock", folder / "pawl-merge-index"
+    index, lock, temp_index = (
+        folder / "index",
+        folder / "index.lock",
+        folder / "pawl-merge-index",
+    )
 
-    def take() -> None:
+    def acquire() -> None:
         try:
             with lock.open("xb", buffering=0) as file:
-                file.write(_OUR_LOCK)
+                file.write(_LOCK_TEXT)
         except FileExistsError:
             raise Fault(catalog.MERGE_FAILED, f"Cannot create '{lock}': File exists.") from None
 
     if not _holds_the_lock(update):
-        waiting_for_locks(take)
+        waiting_for_locks(acquire)
     try:
-        for leftover in (draft, draft.with_suffix(".lock")):
+        for leftover in (temp_index, temp_index.with_suffix(".lock")):
             leftover.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            shutil.copy2(index, draft)
+            shutil.copy2(index, temp_index)
         # Housekeeping would go on in the background, with an index that is about to vanish.
         no_gc = "'gc.auto=0' 'maintenance.auto=false'"
-        yield update.git.with_env(GIT_INDEX_FILE=str(draft), GIT_CONFIG_PARAMETERS=no_gc)
+        yield update.git.with_env(GIT_INDEX_FILE=str(temp_index), GIT_CONFIG_PARAMETERS=no_gc)
         with suppress(FileNotFoundError):
-            draft.replace(index)
+            temp_index.replace(index)
     finally:
-        draft.unlink(missing_ok=True)
+        temp_index.unlink(missing_ok=True)
         lock.unlink(missing_ok=True)
 
 
 def _holds_the_lock(update: _Update) -> bool:
     try:
-        return Path(update.git_folder, "index.lock").read_bytes() == _OUR_LOCK
+        return Path(update.git_folder, "index.lock").read_bytes() == _LOCK_TEXT
     except FileNotFoundError:
         return False
 
 
 def _remove_ref_locks(update: _Update) -> None:
-    """Remove those that a killed `git merge` leaves, if the index has been ours ever since."""
+    """Remove the ref locks of a killed `git merge`, if pawl has held the index lock ever since."""
     if update.old and _holds_the_lock(update):
         for ref in ("ORIG_HEAD", "HEAD", f"refs/heads/{update.branch}"):
             lock = Path(update.top, update.git.line("rev-parse", "--git-path", ref) + ".lock")
@@ -219,19 +228,22 @@ def _remove_ref_locks(update: _Update) -> None:
 
 
 @contextmanager
-def _exclusively(update: _Update) -> Iterator[int]:
-    """Wait for any update that has outlived its pawl. The script inherits this lock."""
-    _records().mkdir(mode=0o700, parents=True, exist_ok=True)
+def _lock_updates(update: _Update) -> Iterator[int]:
+    """Hold the checkout's update lock, waiting for any update that has outlived its pawl.
+
+    The script inherits the descriptor that this yields.
+    """
+    _records_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     with update.record.with_suffix(".lock").open("wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield file.fileno()
 
 
-def _records() -> Path:
+def _records_folder() -> Path:
     return state_dir().resolve() / "merges"
 
 
-def _read(record: Path) -> _Update | None:
+def _read_record(record: Path) -> _Update | None:
     try:
         return msgspec.json.decode(record.read_bytes(), type=_Update)
     except (FileNotFoundError, msgspec.DecodeError):  # A power cut can leave it empty.

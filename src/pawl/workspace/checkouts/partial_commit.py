@@ -1,4 +1,4 @@
-"""One edit to a file, parted from the uncommitted edits that it was made on top of."""
+"""Separates one edit to a file from the uncommitted edits that it was made on top of."""
 
 from msgspec import Struct
 
@@ -7,7 +7,7 @@ from pawl.workspace.snapshots.versions import merge_lines
 
 
 class Part(Struct, frozen=True):
-    """Two entries for `git update-index --index-info`."""
+    """A file of which only one edit is committed, as entries for `update-index --index-info`."""
 
     committed: str
     """The file as HEAD has it, with the edit."""
@@ -16,7 +16,10 @@ class Part(Struct, frozen=True):
 
 
 def part_of(git: Git, path: str, before: bytes | None, after: bytes | None) -> Part | None:
-    """None if the edit overlaps the others, or if git does not know the file."""
+    """Apply the edit from `before` to `after` to the committed and the staged version of a file.
+
+    Return None if the edit overlaps the other edits, or if git does not know the file.
+    """
     literal = f":(literal){path}"
     in_head = split_names(git.run("ls-tree", "-z", "HEAD", "--", literal))
     in_index = split_names(git.run("ls-files", "-sz", "--", literal))

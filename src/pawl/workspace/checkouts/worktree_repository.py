@@ -1,4 +1,4 @@
-"""A git folder that starts as a copy of the user's refs and config, and borrows their objects."""
+"""Makes a worktree's git folder, which copies the user's refs and config and borrows objects."""
 
 import os
 import re
@@ -20,14 +20,14 @@ _NOT_COPIED = re.compile(
 
 
 def create(folder: Path, user: Repository, git: Git, head: str) -> None:
-    """Fill `folder`. `git` runs in the user's checkout, and `head` is the text of HEAD."""
+    """Make a git folder at `folder`. `git` runs in the user's checkout; `head` is HEAD's text."""
     for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info"):
         (folder / name).mkdir(parents=True)
     (folder / "objects/info/alternates").write_bytes(bytes(user.common / "objects") + b"\n")
     refs = git.run("for-each-ref", "--format=%(objectname) %(refname)", *_REFS)
     (folder / "packed-refs").write_bytes(refs)
     (folder / "config").touch(0o600)  # A remote's address may hold a token.
-    (folder / "config").write_bytes(os.fsencode("".join(_config(user, git))))
+    (folder / "config").write_bytes(os.fsencode("".join(_config_entries(user, git))))
     (folder / "hooks").symlink_to(user.common / "hooks")
     shared = ((user.common, name) for name in ("info/attributes", "info/exclude", "shallow"))
     for source, name in (*shared, (user.folder, "info/sparse-checkout")):
@@ -37,14 +37,17 @@ def create(folder: Path, user: Repository, git: Git, head: str) -> None:
 
 
 def copy_lfs_files(folder: Path, user: Repository, git: Git) -> None:
-    """Give the user's LFS store the files that it lacks. LFS reads that store by itself."""
+    """Copy a worktree's new LFS files into the user's LFS store.
+
+    The other direction needs no copy, since LFS reads the user's store by itself.
+    """
     storage = os.fsdecode(git.attempt("config", "lfs.storage").stdout).strip() or "lfs"
     for file in (folder / storage).glob("objects/??/??/*"):
         copy = user.common / storage / file.relative_to(folder / storage)
         if not copy.exists() and _is_named_after_its_content(file):
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, draft := copy.with_suffix(".pawl"))
-            draft.replace(copy)
+            shutil.copyfile(file, temporary := copy.with_suffix(".pawl"))
+            temporary.replace(copy)
 
 
 def _is_named_after_its_content(file: Path) -> bool:
@@ -54,28 +57,33 @@ def _is_named_after_its_content(file: Path) -> bool:
         return hashlib.file_digest(content, "sha256").hexdigest() == file.name
 
 
-def _config(user: Repository, git: Git) -> Iterator[str]:
-    """Copy the settings, because one that is included, such as a push URL, cannot be unset."""
+def _config_entries(user: Repository, git: Git) -> Iterator[str]:
+    """Yield the worktree's config: the user's settings, with pushing turned off.
+
+    They are copied, because an included setting, such as a push URL, cannot be unset.
+    """
     listing = split_names(git.run("config", "-lz", "--show-scope", "--no-includes"))
     for scope, setting in zip(listing[::2], listing[1::2], strict=True):
         key, has_value, value = setting.partition("\n")
         if re.fullmatch(r"include(if\..*)?\.path", key):
             value = str(user.common / os.path.expanduser(value))
         if scope in ("local", "worktree") and not _NOT_COPIED.fullmatch(key):
-            yield _setting(key, value if has_value else "true")
+            yield _format_setting(key, value if has_value else "true")
         if re.fullmatch(r"remote\..*\.url", key):
-            yield _setting(key.removesuffix("url") + "pushurl", NO_PUSH_URL)
-    yield _setting(f"url.{NO_PUSH_URL}.pushInsteadOf", "")  # For a push to a path or an address.
-    yield _setting("core.bare", "false")
-    yield _setting(MAIN_CHECKOUT_KEY, str(user.top))
+            yield _format_setting(key.removesuffix("url") + "pushurl", NO_PUSH_URL)
+    yield _format_setting(
+        f"url.{NO_PUSH_URL}.pushInsteadOf", ""
+    )  # For a push to a path or an address.
+    yield _format_setting("core.bare", "false")
+    yield _format_setting(MAIN_CHECKOUT_KEY, str(user.top))
 
 
-def _setting(key: str, value: str) -> str:
+def _format_setting(key: str, value: str) -> str:
     section, _, rest = key.partition(".")
     subsection, has_subsection, name = rest.rpartition(".")
-    heading = f"{section} {_quoted(subsection)}" if has_subsection else section
-    return f"[{heading}]\n\t{name} = {_quoted(value)}\n"
+    heading = f"{section} {_quote(subsection)}" if has_subsection else section
+    return f"[{heading}]\n\t{name} = {_quote(value)}\n"
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,4 +1,4 @@
-"""Making a new worktree fit to work in, and telling what that left from the work itself."""
+"""Prepares a new worktree for work, and tells the files that this left from the work itself."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ import msgspec
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.sections.workflows import Worktrees as Recipe
+from pawl.settings.sections import workflows
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.files import write_atomically
@@ -21,39 +21,50 @@ from pawl.workspace.snapshots.filter import lies_in
 
 
 class _Prepared(msgspec.Struct):
-    """Kept in the worktree's git folder, so that it lasts exactly as long as the worktree."""
+    """A record of the files that a worktree's preparation made or changed.
+
+    It is kept in the worktree's git folder, so that it lasts exactly as long as the worktree.
+    """
 
     private: set[str] = set()
-    """Copied in, or made by the setup."""
+    """The paths that were copied in, or made by the setup."""
     rewritten: dict[str, int] = {}
     """The checksums of tracked files as the setup left them. A later change is work."""
 
 
-def prepare(tree: Worktree, checkout: Checkout, source: Path, recipe: Recipe) -> None:
+def prepare(
+    tree: Worktree, checkout: Checkout, source: Path, settings: workflows.Worktrees
+) -> None:
+    """Copy the `worktrees.copy` files from `source`, run `worktrees.setup`, and record both."""
     prepared = _Prepared()
-    for copy in _copy(recipe.copy, source, tree.root):
+    for copy in _copy_matching(settings.copy, source, tree.root):
         prepared.private.add(str(copy.relative_to(tree.folder)) + "/" * copy.is_dir())
-    if recipe.setup:
-        heading = f"The setup command `{recipe.setup}` failed"
-        checkout.run(recipe.setup, catalog.SETUP_FAILED, heading, cwd=tree.root)
+    if settings.setup:
+        heading = f"The setup command `{settings.setup}` failed"
+        checkout.run(settings.setup, catalog.SETUP_FAILED, heading, cwd=tree.root)
         for path, tracked in checkout.uncommitted().items():
             if tracked:
                 prepared.rewritten[path] = _checksum(tree.folder / path)
             else:
                 prepared.private.add(path)
-    write_atomically(_record(tree), msgspec.json.encode(prepared))
+    write_atomically(_record_file(tree), msgspec.json.encode(prepared))
 
 
 def is_prepared(tree: Worktree) -> bool:
-    return bool(git_folders(tree.folder)) and _record(tree).exists()
+    """Return whether the worktree's preparation has finished."""
+    return bool(git_folders(tree.folder)) and _record_file(tree).exists()
 
 
 def unsaved_work(
     tree: Worktree, checkout: Checkout, differing: Iterable[str] | None = None
 ) -> list[str]:
+    """Return the worktree's uncommitted paths, except those that its preparation left.
+
+    `differing` gives the uncommitted paths if the caller already has them.
+    """
     prepared = _Prepared()
     if is_prepared(tree):
-        prepared = msgspec.json.decode(_record(tree).read_bytes(), type=_Prepared)
+        prepared = msgspec.json.decode(_record_file(tree).read_bytes(), type=_Prepared)
     return [
         path
         for path in (checkout.uncommitted() if differing is None else differing)
@@ -64,7 +75,7 @@ def unsaved_work(
     ]
 
 
-def _record(tree: Worktree) -> Path:
+def _record_file(tree: Worktree) -> Path:
     return git_folders(tree.folder)[0] / "pawl-prepared.json"
 
 
@@ -72,24 +83,24 @@ def _checksum(file: Path) -> int:
     return zlib.crc32(file.read_bytes()) if file.is_file() else -1
 
 
-def _copy(patterns: Sequence[str], source: Path, root: Path) -> Iterator[Path]:
-    """What comes from outside the workspace goes to its top."""
+def _copy_matching(patterns: Sequence[str], source: Path, root: Path) -> Iterator[Path]:
+    """Copy what matches into `root`, and yield the copies. Files from outside go to its top."""
     for pattern in patterns:
         found = glob(pattern, root_dir=source, recursive=True, include_hidden=True)
         originals = (Path(os.path.normpath(source / name)) for name in found)
         if not found:
             raise Fault(catalog.SETUP_FAILED, f"worktrees.copy: nothing matches {pattern}.")
         for original in originals:
-            way = (
+            relative = (
                 original.relative_to(source) if source in original.parents else Path(original.name)
             )
-            if root.is_relative_to(original) or way.parts[0].startswith(WORKTREE_PREFIX):
+            if root.is_relative_to(original) or relative.parts[0].startswith(WORKTREE_PREFIX):
                 continue
             try:
-                _copy_one(original, root / way)
+                _copy_one(original, root / relative)
             except OSError as error:
                 raise Fault(catalog.SETUP_FAILED, f"worktrees.copy: {error}") from error
-            yield root / way
+            yield root / relative
 
 
 def _copy_one(original: Path, copy: Path) -> None:

@@ -1,4 +1,4 @@
-"""Worktrees inside the workspace, unseen by git, each on a branch that was free.
+"""Makes and manages worktrees inside the workspace, each ignored by git and on a new branch.
 
 Each is a repository of its own, so no git command in it changes the user's refs, stash or index.
 Its git folder lies in the user's, where it survives `rm -rf .git`, beside a record of its branch.
@@ -24,19 +24,22 @@ from pawl.workspace.sandbox.git_paths import PRIVATE_REPOSITORIES, git_folders
 from pawl.workspace.snapshots.repository import Repository
 from pawl.workspace.snapshots.swap import forget_swap
 
-_NAMING = threading.Lock()
+_NAMING_LOCK = threading.Lock()
 _FETCH = (
     *("fetch", "-q", "--no-tags", "--no-prune", "--no-recurse-submodules"),
     *("--no-auto-gc", "--no-write-fetch-head", "--no-write-commit-graph"),
 )
-_UNFINISHED = (
+_OPERATION_FILES = (
     *("rebase-merge", "rebase-apply", "sequencer"),
     *("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"),
 )
 
 
 class _Record(Struct, frozen=True):
-    """It exists only while the worktree is whole, and is out of the sandbox's reach."""
+    """A worktree's branch and base commit.
+
+    It exists only while the worktree is complete, and is out of the sandbox's reach.
+    """
 
     branch: str | None
     base: str
@@ -44,33 +47,39 @@ class _Record(Struct, frozen=True):
 
 
 class Worktree(Struct, frozen=True):
+    """The location and the branch of one of pawl's worktrees, which need not exist yet."""
+
     folder: Path
     root: Path
-    """The workspace's counterpart. It lies deeper if that is a part of a repository."""
+    """The workspace's root in the worktree. It is below `folder` for a part of a repository."""
     branch: str | None
 
     @property
     def git(self) -> Git:
+        """A `Git` that runs in the worktree's top folder."""
         return Git(self.folder, failure=catalog.WORKTREE_FAILED)
 
 
 class Worktrees:
-    """Those of one workspace. Safe across threads."""
+    """Creates, repairs and deletes the worktrees of one workspace. It is thread-safe."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.git = Git(root, failure=catalog.WORKTREE_FAILED)
         if not (commit := head(self.git)):
             raise Fault(catalog.NEEDS_A_COMMIT, f"{root} is in no git repository with a commit.")
-        asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
-        found = self.git.line("rev-parse", "--path-format=absolute", *asked).split("\n")
+        options = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+        found = self.git.line("rev-parse", "--path-format=absolute", *options).split("\n")
         self.top = Path(found[0])
         self._user = Repository(self.top, Path(found[1]), Path(found[2]), found[3], commit, None)
         self._store = self._user.folder / PRIVATE_REPOSITORIES / root.relative_to(self.top)
 
     def claim(self, wanted: str, commit: str) -> str:
-        """Make a branch at `commit`. Returns its name, which has a number if `wanted` is taken."""
-        with _NAMING:
+        """Make a branch at `commit`, and return its name without the prefix.
+
+        The name is `wanted`, with a number added if that is taken.
+        """
+        with _NAMING_LOCK:
             taken = self.branches()
             names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
             free = (name for name in names if BRANCH_PREFIX + name not in taken)
@@ -82,34 +91,35 @@ class Worktrees:
         return name
 
     def named(self, name: str, *, detached: bool = False) -> Worktree:
+        """Return the location and the branch of the worktree with this name, creating nothing."""
         folder = self.root / (WORKTREE_PREFIX + name.replace("ralph-loop", "ralph-worktree"))
-        return self._at(folder, None if detached else BRANCH_PREFIX + name)
+        return self._worktree_at(folder, None if detached else BRANCH_PREFIX + name)
 
     def add(self, tree: Worktree, commit: str | None = None) -> None:
-        """Check out its branch, or else `commit`, in place of whatever a kill left there."""
+        """Create a worktree at its branch, or else at `commit`, replacing whatever a kill left."""
         self.empty(tree)
-        self._hide(tree)
+        self._exclude(tree)
         start = f"refs/heads/{tree.branch}" if tree.branch else commit or "HEAD"
         if not (base := commit_named(self.git, start)):
             raise Fault(self.git.failure, f"Error creating worktree: there is no {start}.")
         tree.root.mkdir(parents=True, exist_ok=True)
-        self._create(tree, base)
+        self._create_git_folder(tree, base)
         self._link(tree)
         tree.git.run("read-tree", "-u", "--reset", "--no-recurse-submodules", "HEAD")
-        self._remember(tree, base)
+        self._write_record(tree, base)
 
     def reopen(self, tree: Worktree) -> bool:
         """Make git work again in a worktree that nothing is using. Return whether it exists.
 
-        This mends a `.git` that was deleted or replaced, and removes the locks of a killed git.
+        This repairs a `.git` that was deleted or replaced, and removes the locks of a killed git.
         """
-        if tree.folder.exists() and not self._record(tree):
+        if tree.folder.exists() and not self._read_record(tree):
             self._migrate(tree)
-        if not (tree.folder.exists() and (record := self._record(tree))):
+        if not (tree.folder.exists() and (record := self._read_record(tree))):
             return False
         folder = self._git_folder(tree)
         if not (folder / "HEAD").exists():
-            self._create(tree, record.base)
+            self._create_git_folder(tree, record.base)
         self._link(tree)
         self._unregister(tree)
         for lock in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):
@@ -121,9 +131,9 @@ class Worktrees:
 
         Commits on the branch stay if they add to its history. Other work is left uncommitted.
         """
-        if not (self.reopen(tree) and (record := self._record(tree))):
+        if not (self.reopen(tree) and (record := self._read_record(tree))):
             raise Fault(self.git.failure, f"The worktree {tree.folder} is gone.")
-        for name in _UNFINISHED:
+        for name in _OPERATION_FILES:
             _delete(self._git_folder(tree) / name)
         ref = f"refs/heads/{tree.branch}" if tree.branch else "HEAD"
         if not is_ancestor(tree.git, record.base, ref):
@@ -137,22 +147,22 @@ class Worktrees:
         If someone has added other commits to that branch, or has it checked out, this is a fault.
         """
         commit = tree.git.line("rev-parse", "HEAD")
-        theirs = commit_named(self.git, f"refs/heads/{tree.branch}") if tree.branch else ""
-        if theirs and is_ancestor(tree.git, commit, theirs):
+        users_tip = commit_named(self.git, f"refs/heads/{tree.branch}") if tree.branch else ""
+        if users_tip and is_ancestor(tree.git, commit, users_tip):
             return
-        if theirs and not is_ancestor(tree.git, theirs, commit):
+        if users_tip and not is_ancestor(tree.git, users_tip, commit):
             evidence = (
                 f"{tree.branch} has commits that its worktree lacks, so it was not moved. "
-                f"To join them: git -C {tree.folder} merge {theirs}"
+                f"To join them: git -C {tree.folder} merge {users_tip}"
             )
             raise Fault(self.git.failure, evidence)
         self._fetch(tree, "HEAD")
-        self._remember(tree, commit)
+        self._write_record(tree, commit)
 
     def empty(self, tree: Worktree) -> None:
-        """Delete its files. Its git folder stays for now, as other sandboxes guard it."""
+        """Delete a worktree's files. Its git folder stays for now, as other sandboxes guard it."""
         forget_swap(tree.root)
-        if tree.branch and self._record(tree) and not tree.folder.exists():
+        if tree.branch and self._read_record(tree) and not tree.folder.exists():
             with suppress(Fault):  # Someone else deleted the folder, so save its commits.
                 self._fetch(tree, f"refs/heads/{tree.branch}")
         # These go first, so that half of a worktree does not pass for one.
@@ -162,27 +172,29 @@ class Worktrees:
         self._unregister(tree)
 
     def forget_emptied(self) -> None:
+        """Delete the git folders and records of the worktrees whose files are gone."""
         for tree in self.listed():
             if not tree.folder.exists():
                 self.empty(tree)
                 _delete(self._store / tree.folder.name)
 
     def listed(self) -> list[Worktree]:
-        """List pawl's worktrees, including those that have been emptied but not forgotten."""
+        """Return pawl's worktrees, including those whose files are gone but are not yet pruned."""
         branches: dict[Path, str | None] = {}
-        for folder, entry in self._linked().items():
+        for folder, entry in self._find_linked().items():
             _, _, branch = (entry / "HEAD").read_text().strip().partition("refs/heads/")
             branches[folder] = branch or None
         for place in self._store.glob(f"{WORKTREE_PREFIX}*"):
-            record = self._record(self._at(folder := self.root / place.name, None))
+            record = self._read_record(self._worktree_at(folder := self.root / place.name, None))
             branches[folder] = record.branch if record else branches.get(folder)
-        return [self._at(*each) for each in sorted(branches.items())]
+        return [self._worktree_at(*each) for each in sorted(branches.items())]
 
     def branches(self, *filters: str) -> list[str]:
+        """Return pawl's branches that pass these `git for-each-ref` filters."""
         names = "--format=%(refname:lstrip=2)"
         return self.git.line("for-each-ref", names, *filters, f"refs/heads/{BRANCH_PREFIX}").split()
 
-    def _at(self, folder: Path, branch: str | None) -> Worktree:
+    def _worktree_at(self, folder: Path, branch: str | None) -> Worktree:
         return Worktree(folder, folder / self.root.relative_to(self.top), branch)
 
     def _git_folder(self, tree: Worktree) -> Path:
@@ -191,21 +203,24 @@ class Worktrees:
     def _record_file(self, tree: Worktree) -> Path:
         return self._store / tree.folder.name / "record.json"
 
-    def _record(self, tree: Worktree) -> _Record | None:
+    def _read_record(self, tree: Worktree) -> _Record | None:
         file = self._record_file(tree)
         return msgspec.json.decode(file.read_bytes(), type=_Record) if file.exists() else None
 
-    def _remember(self, tree: Worktree, base: str) -> None:
+    def _write_record(self, tree: Worktree, base: str) -> None:
         write_atomically(self._record_file(tree), msgspec.json.encode(_Record(tree.branch, base)))
 
     def _fetch(self, tree: Worktree, source: str) -> None:
-        """Unlike update-ref, fetch refuses to drop commits or to move a checked-out branch."""
+        """Fetch `source` from a worktree into the user's repository.
+
+        Unlike update-ref, fetch refuses to drop commits or to move a checked-out branch.
+        """
         folder = self._git_folder(tree)
         worktree_repository.copy_lfs_files(folder, self._user, self.git)
         refspec = f"{source}:refs/heads/{tree.branch}" if tree.branch else source
         self.git.with_env(GIT_ALLOW_PROTOCOL="file").run(*_FETCH, str(folder), refspec)
 
-    def _create(self, tree: Worktree, base: str) -> None:
+    def _create_git_folder(self, tree: Worktree, base: str) -> None:
         _delete(folder := self._git_folder(tree))
         start = f"ref: refs/heads/{tree.branch}" if tree.branch else base
         worktree_repository.create(folder, self._user, self.git, start)
@@ -216,36 +231,37 @@ class Worktrees:
             _delete(link)
             link.write_bytes(text)
 
-    def _hide(self, tree: Worktree) -> None:
+    def _exclude(self, tree: Worktree) -> None:
+        """Add a pattern for this kind of worktree to the repository's `info/exclude`."""
         kind = tree.folder.name.removeprefix(WORKTREE_PREFIX).partition("-")[0]
         excludes, pattern = (
             self._user.common / "info/exclude",
             f"\n{WORKTREE_PREFIX}{kind}-*/\n".encode(),
         )
         excludes.parent.mkdir(exist_ok=True)
-        with _NAMING, excludes.open("ab") as file:
+        with _NAMING_LOCK, excludes.open("ab") as file:
             if pattern not in excludes.read_bytes():
                 file.write(b"\n# pawl's worktrees" + pattern)
 
-    def _linked(self) -> dict[Path, Path]:
+    def _find_linked(self) -> dict[Path, Path]:
         """Find the linked worktrees that pawl 0.1 made, each with its entry in the repository."""
         files = self._user.common.glob("worktrees/*/gitdir")
         links = {file.parent: os.fsdecode(file.read_bytes()).strip() for file in files}
         folders = {(entry / link).parent.resolve(): entry for entry, link in links.items()}
-        ours = (each for each in folders if each.name.startswith(WORKTREE_PREFIX))
-        return {folder: folders[folder] for folder in ours if folder.parent == self.root}
+        own_folders = (each for each in folders if each.name.startswith(WORKTREE_PREFIX))
+        return {folder: folders[folder] for folder in own_folders if folder.parent == self.root}
 
     def _migrate(self, tree: Worktree) -> None:
         """Turn a linked worktree into a repository, with its HEAD, index and preparation."""
-        if (entry := self._linked().get(tree.folder)) and entry in git_folders(tree.folder):
+        if (entry := self._find_linked().get(tree.folder)) and entry in git_folders(tree.folder):
             base = commit_named(self.git, f"refs/heads/{tree.branch}") or head(tree.git)
-            self._create(tree, base)
+            self._create_git_folder(tree, base)
             links = shutil.ignore_patterns("commondir", "gitdir", "config.worktree")
             shutil.copytree(entry, self._git_folder(tree), True, links, dirs_exist_ok=True)
-            self._remember(tree, base)
+            self._write_record(tree, base)
 
     def _unregister(self, tree: Worktree) -> None:
-        if entry := self._linked().get(tree.folder):
+        if entry := self._find_linked().get(tree.folder):
             _delete(entry)
 
 
@@ -259,7 +275,10 @@ def _delete(path: Path) -> None:
 
 
 def fill_submodules(source: Path, copy: Path) -> list[Path]:
-    """From those in `source`, so with no network. Returns the ones that are empty there too."""
+    """Clone the submodules of `copy` from those in `source`, which needs no network.
+
+    Return the submodules that are empty in `source` too.
+    """
     empty: list[Path] = []
     if not (copy / ".gitmodules").exists():
         return empty

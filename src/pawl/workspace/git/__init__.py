@@ -1,0 +1,1 @@
+"""Runs git, and reads its diffs, traces and object files."""

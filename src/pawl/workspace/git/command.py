@@ -1,4 +1,4 @@
-"""The one way in which pawl runs git."""
+"""Runs git for all of pawl, and answers common questions about commits and branches."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from pawl.workspace.own_paths import WORKTREE_PREFIX
 from pawl.workspace.threads import in_background
 
 # An older git ignores GIT_CONFIG_GLOBAL in silence, so snapshots would obey the user's settings.
-_OLDEST = (2, 32)
+_OLDEST_VERSION = (2, 32)
 LOCK_SECONDS = 30.0
 _SECONDS_BETWEEN_TRIES = 0.1
 _LOCKED = re.compile(r"(\.lock'|lock config file .*): File exists|: (Text file|.*esource) busy")
@@ -48,22 +48,25 @@ _NO_SPACE = ("No space left on device", "Disk quota exceeded", "Out of diskspace
 
 
 class Git(Struct, frozen=True):
-    """Git in one folder. It never prompts, and runs no hook or file monitor."""
+    """Runs git in one folder, with no prompts, hooks or file monitor.
+
+    `failure` is the catalog row of the fault that a failed command raises.
+    """
 
     folder: Path
     env: Mapping[str, str] = {}
     failure: Row = catalog.SNAPSHOT_FAILED
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
-        """What git printed. If it fails, a fault with its message."""
+        """Run a command and return its output, or raise a fault with git's message."""
         return self.succeed(*args, stdin=stdin).stdout
 
     def succeed(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        """Like `run`, for a caller that reads git's warnings too."""
+        """Run a command as `run` does, but return the whole result, with git's warnings."""
         return waiting_for_locks(lambda: self.try_once(*args, stdin=stdin))
 
     def try_once(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        """Like `succeed`, but a lock that another git holds is a failure at once."""
+        """Run a command as `run_checked` does, but fail at once if another git holds a lock."""
         done = self.attempt(*args, stdin=stdin)
         if done.returncode:
             message = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
@@ -72,14 +75,15 @@ class Git(Struct, frozen=True):
         return done
 
     def line(self, *args: str) -> str:
+        """Run a command as `run` does, and return its output as text without the last newline."""
         return os.fsdecode(self.run(*args)).removesuffix("\n")
 
     def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        """Run a command whose exit status is an answer and not a failure."""
+        """Run a command and return its result whatever the exit status is."""
         inherited = {name: value for name, value in os.environ.items() if is_inherited(name)}
         version = _version_query()
         try:
-            with _input(stdin) as source:
+            with _stdin_arguments(stdin) as source:
                 done = subprocess.run(
                     ["git", "-C", self.folder, *_NO_PROGRAMS, *args],
                     **source,
@@ -93,11 +97,12 @@ class Git(Struct, frozen=True):
         return done
 
     def with_env(self, **env: str) -> "Git":
+        """Return a copy that also sets these environment variables."""
         return Git(self.folder, {**self.env, **env}, self.failure)
 
 
 def checked_version() -> str:
-    """Return git's version, or raise if it is too old."""
+    """Return git's version, or raise a fault if it is too old."""
     version = _version_query()()
     _require_recent(version)
     return version
@@ -105,7 +110,7 @@ def checked_version() -> str:
 
 @cache
 def _version_query() -> Callable[[], str]:
-    """Ask git for its version beside the first command, so that the question adds no wait."""
+    """Ask for git's version in the background, so that the first command need not wait for it."""
 
     def ask() -> str:
         try:
@@ -119,14 +124,14 @@ def _version_query() -> Callable[[], str]:
 
 def _require_recent(version: str) -> None:
     numbers = re.match(r"(\d+)\.(\d+)", version)
-    if numbers and (int(numbers[1]), int(numbers[2])) < _OLDEST:
-        oldest = ".".join(map(str, _OLDEST))
+    if numbers and (int(numbers[1]), int(numbers[2])) < _OLDEST_VERSION:
+        oldest = ".".join(map(str, _OLDEST_VERSION))
         evidence = f"This is git {version}, and pawl needs git {oldest} or later."
         raise Fault(catalog.GIT_TOO_OLD, evidence, oldest=oldest)
 
 
 @contextmanager
-def _input(data: bytes) -> Iterator[dict[str, Any]]:
+def _stdin_arguments(data: bytes) -> Iterator[dict[str, Any]]:
     """Pass long input in a file, since git would act on half of it if pawl were killed."""
     if len(data) <= select.PIPE_BUF:
         yield {"input": data}
@@ -150,6 +155,7 @@ def commit_named(git: Git, name: str) -> str:
 
 
 def is_ancestor(git: Git, older: str, newer: str) -> bool:
+    """Return whether the commit `older` is `newer` or one of its ancestors."""
     return not git.attempt("merge-base", "--is-ancestor", older, newer).returncode
 
 
@@ -161,8 +167,8 @@ def current_branch(git: Git) -> str:
 def require_branch(git: Git, branch: str) -> None:
     """Raise a fault unless `branch`, a value of `current_branch`, is still checked out."""
     if (now := current_branch(git)) != branch:
-        began, found = (name or "a detached HEAD" for name in (branch, now))
-        evidence = f"The work began on {began}, and {found} is checked out now."
+        expected, found = (name or "a detached HEAD" for name in (branch, now))
+        evidence = f"The work began on {expected}, and {found} is checked out now."
         raise Fault(catalog.BRANCH_CHANGED, evidence, branch=branch or "--detach")
 
 
@@ -185,7 +191,7 @@ def waiting_for_locks(
 
 
 def with_ceiling(env: Mapping[str, str], folder: Path) -> Mapping[str, str]:
-    """Keep git in one of pawl's worktrees from finding the user's repository above it."""
+    """Return `env` set so that git in a worktree of pawl's cannot find the repository above it."""
     if WORKTREE_PREFIX not in str(folder):
         return env
     trees = (each for each in (folder, *folder.parents) if each.name.startswith(WORKTREE_PREFIX))
@@ -194,14 +200,15 @@ def with_ceiling(env: Mapping[str, str], folder: Path) -> Mapping[str, str]:
 
 
 def is_inherited(variable: str) -> bool:
+    """Return whether this environment variable is passed on to git."""
     return not variable.startswith("GIT_") or variable.startswith(_INHERITED)
 
 
 def split_names(output: bytes) -> list[str]:
-    """The records that git prints under `-z`."""
+    """Split the NUL-terminated records that git prints with `-z`."""
     return os.fsdecode(output).split("\0")[:-1]
 
 
 def join_names(names: Iterable[str]) -> bytes:
-    """The records that git reads under `-z`."""
+    """Encode names as the NUL-terminated records that git reads with `-z`."""
     return os.fsencode("".join(f"{name}\0" for name in names))

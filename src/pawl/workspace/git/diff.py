@@ -1,4 +1,4 @@
-"""How the user's files differ from a ref, found without running any program that git is told of."""
+"""Diffs the user's files against a ref, without running any program that git's config names."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,24 +9,24 @@ from pawl.workspace.git.command import Git, split_names
 from pawl.workspace.globs import first_covering
 
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--relative")
-_SUBMODULES_UNENTERED = ("--ignore-submodules=dirty", "--submodule=short")
+_SUBMODULE_COMMITS_ONLY = ("--ignore-submodules=dirty", "--submodule=short")
 
 
 def diff_against(ref: str, root: Path, hidden: Sequence[str]) -> str:
-    """The stat and the patch of tracked files, but for those that match a `hidden` glob."""
+    """Return the stat and the patch of tracked files, except those that match a `hidden` glob."""
     git = Git(root, {"GIT_ALLOW_PROTOCOL": "", "PAWL_EMPTY": ""}, catalog.CONFIG_INVALID)
     git.run("rev-parse", "--git-dir")  # Outside a repository, `git diff` compares paths.
     if not ref.strip() or ref.startswith("-"):
         raise Fault(catalog.CONFIG_INVALID, f"{ref!r} is not a git ref.")
-    settings = ("-c", "diff.autoRefreshIndex=false", *_without_filters(git))
+    settings = ("-c", "diff.autoRefreshIndex=false", *_options_to_disable_filters(git))
 
     def diff(*options: str, excluded: Sequence[str] = ()) -> bytes:
         paths = (".", *(f":(exclude,literal){name}" for name in excluded))
-        options = (*_PLAIN, *_SUBMODULES_UNENTERED, *options, "--end-of-options")
+        options = (*_PLAIN, *_SUBMODULE_COMMITS_ONLY, *options, "--end-of-options")
         done = git.attempt(*settings, "diff", *options, ref, "--", *paths)
         if done.returncode:
-            why = done.stderr.decode(errors="replace").strip()
-            raise Fault(catalog.CONFIG_INVALID, f"Cannot diff against {ref!r}: {why}")
+            reason = done.stderr.decode(errors="replace").strip()
+            raise Fault(catalog.CONFIG_INVALID, f"Cannot diff against {ref!r}: {reason}")
         return done.stdout
 
     names = split_names(diff("--name-only", "--no-renames", "-z")) if hidden else []
@@ -34,13 +34,13 @@ def diff_against(ref: str, root: Path, hidden: Sequence[str]) -> str:
     return diff("--stat", "--patch", excluded=excluded).decode(errors="replace")
 
 
-def _without_filters(git: Git) -> list[str]:
+def _options_to_disable_filters(git: Git) -> list[str]:
     found = git.attempt("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
-    # Unlike `-c`, this takes a name with `=` in it.
+    # Unlike `-c`, `--config-env` takes a name with `=` in it.
     return [f"--config-env={key}=PAWL_EMPTY" for key in split_names(found.stdout)]
 
 
 def _is_hidden(name: str, globs: Sequence[str]) -> bool:
-    """The diff goes to a model, so a glob counts in any folder and in either case."""
+    """Return whether a glob matches. A model reads the diff, so any folder and any case count."""
     anywhere = (f"**/{glob.removeprefix('./').lstrip('/').lower()}" for glob in globs)
     return bool(first_covering(globs, name) or first_covering(anywhere, name.lower()))

@@ -1,4 +1,4 @@
-"""Find the files of a store that a power cut left empty or cut short."""
+"""Hashes git objects, and finds the objects and indexes that a power cut has damaged."""
 
 import os
 import zlib
@@ -9,23 +9,32 @@ CHUNK = 1 << 16
 
 
 class Hash(Protocol):
-    def update(self, data: bytes, /) -> None: ...
-    def digest(self) -> bytes: ...
-    def hexdigest(self) -> str: ...
+    """The part of a `hashlib` hash object that pawl uses."""
+
+    def update(self, data: bytes, /) -> None:
+        """Add `data` to the hash."""
+
+    def digest(self) -> bytes:
+        """Return the hash as bytes."""
+
+    def hexdigest(self) -> str:
+        """Return the hash in hexadecimal."""
 
 
 def header(kind: str, size: int) -> bytes:
+    """Return the header that git puts before the content of an object of this kind and size."""
     return f"{kind} {size}\0".encode()
 
 
 def new_hash(algorithm: str, data: bytes = b"") -> Hash:
+    """Return a hash object for this algorithm that starts with `data`."""
     import hashlib  # It takes milliseconds to load, and many runs never need it.
 
     return hashlib.new(algorithm, data, usedforsecurity=False)
 
 
 def blob_name(file: Path, algorithm: str) -> str:
-    """Return the name that git gives to this file's content."""
+    """Return the object id that git gives to this file's content."""
     with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
         hashed = new_hash(algorithm, header("blob", os.fstat(source.fileno()).st_size))
         while chunk := source.read(CHUNK):
@@ -34,7 +43,7 @@ def blob_name(file: Path, algorithm: str) -> str:
 
 
 def is_intact(file: Path, name: str) -> bool:
-    """Return whether this file is the whole loose object of that name."""
+    """Return whether this file is the complete loose object with the id `name`."""
     hashed, stream = new_hash("sha1" if len(name) == 40 else "sha256"), zlib.decompressobj()
     try:
         with file.open("rb") as source:
@@ -46,14 +55,17 @@ def is_intact(file: Path, name: str) -> bool:
 
 
 def remove_damaged_objects(store: Path, digest_size: int) -> None:
-    """Remove them, since git never writes an object again while a file has its name."""
+    """Delete a store's damaged loose objects and packs.
+
+    Git never writes an object again while a file has its name.
+    """
     loose = store.glob("objects/??/[0-9a-f]*")
     damaged = [file for file in loose if not is_intact(file, file.parent.name + file.name)]
-    for listing in store.glob("objects/pack/pack-*.idx"):
-        # A pack ends with its checksum. Its listing ends with that checksum and then its own.
-        checksum = _tail(listing.with_suffix(".pack"), digest_size)
-        if not checksum or _tail(listing, 2 * digest_size)[:digest_size] != checksum:
-            damaged += listing.parent.glob(f"{listing.stem}.*")
+    for pack_index in store.glob("objects/pack/pack-*.idx"):
+        # A pack ends with its checksum. Its index ends with that checksum and then its own.
+        checksum = _read_tail(pack_index.with_suffix(".pack"), digest_size)
+        if not checksum or _read_tail(pack_index, 2 * digest_size)[:digest_size] != checksum:
+            damaged += pack_index.parent.glob(f"{pack_index.stem}.*")
     if damaged:
         # Without an index, the next scan stores again whatever is still in the workspace.
         for file in (*store.glob("roots/*/index-*"), *damaged):
@@ -61,20 +73,20 @@ def remove_damaged_objects(store: Path, digest_size: int) -> None:
 
 
 def is_whole_index(index: Path, algorithm: str, digest_size: int) -> bool:
-    """Verify the index's checksum, which git does not do when it reads one."""
-    if not (checksum := _tail(index, digest_size)):
+    """Return whether an index has the right checksum, which git does not verify when reading it."""
+    if not (checksum := _read_tail(index, digest_size)):
         return False
-    hashed, left = new_hash(algorithm), index.stat().st_size - digest_size
+    hashed, remaining = new_hash(algorithm), index.stat().st_size - digest_size
     with index.open("rb") as source:
         if checksum == bytes(digest_size):  # With index.skipHash, git writes zeros there.
             return source.read(4) == b"DIRC"
-        while chunk := source.read(min(left, CHUNK)):
+        while chunk := source.read(min(remaining, CHUNK)):
             hashed.update(chunk)
-            left -= len(chunk)
+            remaining -= len(chunk)
     return hashed.digest() == checksum
 
 
-def _tail(file: Path, size: int) -> bytes:
+def _read_tail(file: Path, size: int) -> bytes:
     if not file.is_file() or file.stat().st_size < size:
         return b""
     with file.open("rb") as source:

@@ -1,4 +1,4 @@
-"""Which git commands a worker has run, as git itself reports them, even from within a script."""
+"""Reads git's own trace to learn which git commands a worker ran, even from within a script."""
 
 import json
 import stat
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 VARIABLE = "GIT_TRACE2_EVENT"
+"""The environment variable that names the file to which git writes its trace."""
 
 DISCARDING = {"checkout", "checkout-index", "clean", "read-tree", "reset", "restore", "rm"}
 DISCARDING |= {"abort", "stash", "switch"}
@@ -15,14 +16,18 @@ DISCARDING |= {"abort", "stash", "switch"}
 MOVING_HEAD = {"abort", "am", "checkout", "cherry-pick", "commit", "merge", "pull", "rebase"}
 MOVING_HEAD |= {"reset", "revert", "switch", "symbolic-ref", "update-ref"}
 _CHANGING = {"add", "apply", "branch", "mv", "tag", "update-index", *DISCARDING, *MOVING_HEAD}
-_WANTED = tuple(b'{"event":"%b"' % kind for kind in (b"start", b"cmd_name", b"def_repo", b"exit"))
+_WANTED_LINES = tuple(
+    b'{"event":"%b"' % kind for kind in (b"start", b"cmd_name", b"def_repo", b"exit")
+)
 
 
 class GitCommand(NamedTuple):
+    """A git command that was run, and that can change a repository."""
+
     name: str
     arguments: tuple[str, ...]
     is_nested: bool
-    """It ran in a submodule, or in another repository below the workspace."""
+    """Whether it ran in a submodule, or in another repository below the workspace."""
 
 
 def commands_in(trace: Path, root: Path) -> list[GitCommand]:
@@ -31,14 +36,15 @@ def commands_in(trace: Path, root: Path) -> list[GitCommand]:
     with suppress(OSError):
         if stat.S_ISREG(trace.lstat().st_mode):
             with trace.open("rb") as lines:
-                for line in (line for line in lines if line.startswith(_WANTED)):
+                for line in (line for line in lines if line.startswith(_WANTED_LINES)):
                     with suppress(ValueError, KeyError):  # Any command can write to the file.
                         event = json.loads(line)
                         processes[str(event["sid"])] = event | processes[str(event["sid"])]
-    return [command for each in processes.values() if (command := _changing(each, root))]
+    return [command for each in processes.values() if (command := _to_changing_command(each, root))]
 
 
-def _changing(process: dict[str, Any], root: Path) -> GitCommand | None:
+def _to_changing_command(process: dict[str, Any], root: Path) -> GitCommand | None:
+    """Return the command of a traced process if it can have changed a repository at `root`."""
     name, top = str(process.get("name")), Path(str(process.get("worktree")))
     words = [str(word) for word in argv] if isinstance(argv := process.get("argv"), list) else []
     arguments = words[words.index(name) + 1 :] if name in words else words[1:]
@@ -55,8 +61,16 @@ def _changing(process: dict[str, Any], root: Path) -> GitCommand | None:
 
 def _only_reads(name: str, operands: list[str], arguments: list[str]) -> bool:
     if name in ("branch", "tag"):
-        asks = ("-l", "--list", "--contains", "--merged", "--no-merged", "--points-at", "--sort")
-        return not operands or any(word.startswith(asks) for word in arguments)
+        query_options = (
+            "-l",
+            "--list",
+            "--contains",
+            "--merged",
+            "--no-merged",
+            "--points-at",
+            "--sort",
+        )
+        return not operands or any(word.startswith(query_options) for word in arguments)
     if name == "symbolic-ref":
         return len(operands) < 2
     return name == "stash" and operands[:1] in (["list"], ["show"])

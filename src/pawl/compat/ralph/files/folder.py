@@ -88,7 +88,7 @@ class RalphFolder(OwnFolder):
             yield file
 
     def _unusable(self, name: str, why: str | None) -> Fault:
-        file = self.path if name in self._way else self.path / name
+        file = self.path if name in self._parts else self.path / name
         return Fault(catalog.LOOP_FILE_UNUSABLE, f"Cannot use {file}: {why}.", file=str(file))
 
 
