@@ -1,4 +1,4 @@
-"""The views that the settings ask for. Each is imported only if it is wanted."""
+"""The views that the settings turn on. Each is imported only if it is wanted."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,16 @@ from pawl.settings.schema import Settings
 
 
 def views_for(settings: Settings, state: RunState) -> Iterator[Observer]:
-    """`state` has taken in each record by the time that a view hears of it."""
-    if file := settings.report.file:
-        from pawl.views.reports.file import Destination, ReportFile
+    """Yield the observers for the report file, telemetry and log file that `settings` ask for.
 
-        yield ReportFile(Destination(file, settings.report.format, settings.workspace.root), state)
+    Each record must be applied to `state` before these observers receive it.
+    """
+    if file := settings.report.file:
+        from pawl.views.reports.file import Destination, ReportWriter
+
+        yield ReportWriter(
+            Destination(file, settings.report.format, settings.workspace.root), state
+        )
     if settings.telemetry.enabled:
         from pawl.views.exports.telemetry import tracer_for
 

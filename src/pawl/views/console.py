@@ -1,4 +1,4 @@
-"""Live progress for a person, on stderr."""
+"""A run's progress as lines on stderr."""
 
 import sys
 
@@ -9,9 +9,9 @@ from pawl.journal import events
 from pawl.journal.writer import Observer
 from pawl.views.text import inert, one_line, stage_line, style
 
-_TELLING_ARGUMENTS = ("command", "pattern", "text", "path", "reason", "id")
+_MAIN_ARGUMENTS = ("command", "pattern", "text", "path", "reason", "id")
 _OUTPUT_LINES = 8
-_UNDOING = (
+_UNDONE_CODES = (
     catalog.FILE_PROTECTED.code,
     catalog.FILE_SENSITIVE.code,
     catalog.CODE_RULE_BROKEN.code,
@@ -20,7 +20,9 @@ _UNDOING = (
 )
 
 
-class Console(Observer):
+class ConsoleProgress(Observer):
+    """An observer that prints a line for each notable event, and the model's text as it streams."""
+
     def __init__(self) -> None:
         self._mid_line = False
         self._muted = False
@@ -40,7 +42,7 @@ class Console(Observer):
     def record(self, record: events.Record) -> None:
         if isinstance(record.event, events.RunStarted | events.RunResumed):
             self._muted = record.event.settings.logging.level in ("warn", "error")
-        if not self._muted and (line := line_for(record.event)):
+        if not self._muted and (line := format_event(record.event)):
             click.echo("\n" * self._mid_line + line, err=True)
             self._mid_line = False
 
@@ -48,7 +50,7 @@ class Console(Observer):
         click.echo("\n" * self._mid_line, err=True, nl=False)
 
     def _count_down(self, waiting: events.Waiting) -> None:
-        """Each second on a terminal; in a log, each minute."""
+        """Show the time left to wait: each second on a terminal, otherwise each minute."""
         minutes, seconds = divmod(round(waiting.seconds), 60)
         line = f"⏳ Waiting for {one_line(waiting.model)}: {minutes}:{seconds:02} "
         if sys.stderr.isatty():
@@ -60,20 +62,21 @@ class Console(Observer):
 
 
 class Notices(Observer):
-    """What a person must hear of even when no progress is shown."""
+    """An observer that prints only notices, which the user must see even if progress is hidden."""
 
     def record(self, record: events.Record) -> None:
         if isinstance(event := record.event, events.Noticed):
             click.echo(f"pawl: [{event.code}] {inert(event.evidence)}", err=True)
 
 
-def line_for(event: events.Stored) -> str | None:
+def format_event(event: events.Stored) -> str | None:
+    """Return the styled progress text for an event, or None if it is not shown."""
     if isinstance(event, events.StageChanged):
-        return _about_a_stage(event)
-    return _about_the_model(event) or _about_the_work(event)
+        return _format_stage_event(event)
+    return _format_model_event(event) or _format_work_event(event)
 
 
-def _about_the_model(event: events.Stored) -> str | None:
+def _format_model_event(event: events.Stored) -> str | None:
     match event:
         case events.AgentStarted():
             return _dim(f"{event.agent} agent on {one_line(event.model)}")
@@ -86,8 +89,8 @@ def _about_the_model(event: events.Stored) -> str | None:
         case events.Summarised():
             return f"📦 Compressing context -- {event.messages // 2} exchanges became a summary"
         case events.ModelFailed():
-            then = "" if event.wait is None else f" Trying again in {event.wait:.0f}s."
-            return _red(f"❌ LLM error [{event.code}]: {one_line(event.evidence, 300)}") + then
+            retry = "" if event.wait is None else f" Trying again in {event.wait:.0f}s."
+            return _red(f"❌ LLM error [{event.code}]: {one_line(event.evidence, 300)}") + retry
         case events.SpendWarned():
             return _warning(f"${event.spent_usd:.2f} spent, past ${event.warn_at_usd:g}")
         case events.Told(code=str(code)):
@@ -95,16 +98,16 @@ def _about_the_model(event: events.Stored) -> str | None:
     return None
 
 
-def _about_the_work(event: events.Stored) -> str | None:
+def _format_work_event(event: events.Stored) -> str | None:
     match event:
         case events.ToolStarted():
-            told = (event.arguments[key] for key in _TELLING_ARGUMENTS if key in event.arguments)
+            values = (event.arguments[key] for key in _MAIN_ARGUMENTS if key in event.arguments)
             icon = "🌐" if event.mcp_server else "🔧"
-            return f"   {icon} {one_line(event.tool)} {one_line(str(next(told, '')))}"
+            return f"   {icon} {one_line(event.tool)} {one_line(str(next(values, '')))}"
         case events.ToolFinished(code=None):
-            return f"      {style('✓', fg='green')} {_dim(_gist(event.output))}"
+            return f"      {style('✓', fg='green')} {_dim(_summarize_output(event.output))}"
         case events.ToolFinished():
-            return _red(f"      ✗ ERROR: {_gist(event.output.removeprefix('Error: '))}")
+            return _red(f"      ✗ ERROR: {_summarize_output(event.output.removeprefix('Error: '))}")
         case events.GateStarted(trial=str(trial)):
             return _dim(f"🚦 Cross-check, {trial}: {one_line(event.command)}")
         case events.GateFinished(trial=str()):
@@ -118,15 +121,15 @@ def _about_the_work(event: events.Stored) -> str | None:
             verdict = _red(f"      ✗ {event.code}" + " (not required)" * (not event.required))
             return "\n".join([verdict, *(_dim(f"        {one_line(line)}") for line in tail)])
         case events.HookFinished():
-            return _about_a_hook(event)
-        case events.Noticed(code=code) if code in _UNDOING:
+            return _format_hook_event(event)
+        case events.Noticed(code=code) if code in _UNDONE_CODES:
             return _warning(f"Undone: {one_line(event.evidence, 400)}")
         case events.Noticed():
             return _warning(one_line(event.evidence, 400))
     return None
 
 
-def _about_a_stage(stage: events.StageChanged) -> str | None:
+def _format_stage_event(stage: events.StageChanged) -> str | None:
     if stage.status == "queued":
         return None
     if stage.status != "running":
@@ -146,20 +149,21 @@ def _about_a_stage(stage: events.StageChanged) -> str | None:
     return style(f"\n━━ {label.capitalize()}{title}", bold=True)
 
 
-def _about_a_hook(hook: events.HookFinished) -> str:
+def _format_hook_event(hook: events.HookFinished) -> str:
     heading = f"      🔍 Hook {one_line(hook.name)}:"
     if not hook.code:
-        return f"{heading} {style('✓', fg='green')} {_dim(_gist(hook.output))}"
-    why = f"(warning) [{hook.code}] exit {hook.exit_code}: {_gist(hook.output)}"
+        return f"{heading} {style('✓', fg='green')} {_dim(_summarize_output(hook.output))}"
+    why = f"(warning) [{hook.code}] exit {hook.exit_code}: {_summarize_output(hook.output)}"
     return f"{heading} {_warning(why)}"
 
 
-def _gist(output: str) -> str:
+def _summarize_output(output: str) -> str:
+    """Return one line for an output: its exit code if it ends with one, or else its first line."""
     lines = output.strip().splitlines()
     if len(lines) <= 1:
         return one_line(output, 200)
-    telling = lines[-1] if lines[-1].startswith("exit_code") else lines[0]
-    return f"{one_line(telling, 160)} ({len(lines)} lines)"
+    key_line = lines[-1] if lines[-1].startswith("exit_code") else lines[0]
+    return f"{one_line(key_line, 160)} ({len(lines)} lines)"
 
 
 def _dim(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Following a run from another process, by its journal."""
+"""Following a run from another process, by reading its journal."""
 
 from pawl.journal import events, runs
 from pawl.journal.reader import Reader
@@ -7,12 +7,14 @@ from pawl.views.task_table import Progress
 
 
 class Follower:
+    """A reader of a run's journal that passes on records as they are appended."""
+
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
         self._reader = Reader(runs.journal_of(run_id))
 
     def feed(self, view: Observer) -> bool:
-        """Pass on what is new. False once the run is over."""
+        """Pass the new records to `view`, and return whether the run is still running."""
         is_running = runs.is_running(self._run_id)  # Asked first, so that no last record is missed.
         for record in self._reader:
             view.record(record)
@@ -20,7 +22,7 @@ class Follower:
 
 
 class Transcript(Progress):
-    """Plain progress. A journal has no streamed text, so each reply is shown whole."""
+    """A progress view that prints each reply whole, since a journal has no streamed text."""
 
     def record(self, record: events.Record) -> None:
         if isinstance(event := record.event, events.ModelReplied) and event.purpose == "agent":

@@ -7,13 +7,15 @@ from pawl.failures.rows import Status, StopReason
 from pawl.journal.events import Change, Facts, StageStatus, Verdict
 from pawl.journal.state import RunState, Spend, ToolUse
 
-_IN_A_LOOP: dict[StopReason, StopReason] = {
+_LOOP_STOP_REASONS: dict[StopReason, StopReason] = {
     "llm_done": "all_checks_passed",
     "budget_exceeded": "budget_exhausted",
 }
 
 
 class Costs(Struct, frozen=True):
+    """What a run spent, in dollars and tokens."""
+
     total_cost_usd: float
     total_input_tokens: int
     total_output_tokens: int
@@ -21,10 +23,11 @@ class Costs(Struct, frozen=True):
     total_tokens: int
     by_source: dict[str, float]
     estimated: bool
-    """A price or a token count was not known, and a cautious one stands in."""
+    """Whether a price or a token count was unknown, so that a cautious guess was used."""
 
     @classmethod
     def of(cls, spend: Spend) -> "Costs":
+        """Return the totals of `spend`, with dollars rounded to 8 places."""
         tokens = spend.tokens
         return cls(
             total_cost_usd=round(spend.usd, 8),
@@ -38,6 +41,8 @@ class Costs(Struct, frozen=True):
 
 
 class GateResult(Struct, frozen=True):
+    """The latest result of one gate."""
+
     name: str
     passed: bool
     required: bool
@@ -45,7 +50,7 @@ class GateResult(Struct, frozen=True):
 
 
 class Stage(Struct, frozen=True):
-    """An iteration, a step, a task: one of a workflow's own units."""
+    """The latest status and the totals of one stage, such as an iteration, a step or a task."""
 
     name: str
     kind: str
@@ -59,12 +64,13 @@ class Stage(Struct, frozen=True):
 
     @classmethod
     def of(cls, name: str, state: RunState) -> "Stage":
+        """Return the stage called `name`, with steps and cost summed over its attempts."""
         latest = state.stages[name][-1]
         attempts = list(state.attempts_of(name))
         steps = sum(state.conversations[each].steps for each in attempts)
         cost = round(sum(state.spend.by_attempt.get(each, 0) for each in attempts or [name]), 8)
-        said = latest.kind, latest.status, latest.title, latest.detail, latest.code
-        return cls(name, *said, steps, cost, latest.facts)
+        fields = latest.kind, latest.status, latest.title, latest.detail, latest.code
+        return cls(name, *fields, steps, cost, latest.facts)
 
 
 class Notice(Struct, frozen=True):
@@ -75,17 +81,19 @@ class Notice(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """How a run ended, what it changed and what it cost."""
+
     run_id: str | None = None
     status: Status
     stop_reason: StopReason
     exit_code: int
     verified: bool = False
-    """Required gates were set, and pawl saw them pass on the final files."""
+    """Whether required gates were set, and pawl saw them pass on the final files."""
     failure: Failure | None = None
     output: str | None = None
     model: str | None = None
     steps: int = 0
-    """Model turns that called tools."""
+    """The number of model turns that called tools."""
     duration_seconds: float = 0
     tools_used: tuple[ToolUse, ...] = ()
     files_modified: tuple[Change, ...] = ()
@@ -97,14 +105,15 @@ class Result(Struct, frozen=True, kw_only=True):
     costs: Costs = Costs.of(Spend())
     cost: float = 0
     report: str | UnsetType = UNSET
-    """Present if a report was asked for, and no file was named for it."""
+    """The report's text, if one was asked for and no file was named for it."""
 
     @classmethod
     def of(cls, state: RunState) -> "Result":
+        """Return the result of the run that `state` describes."""
         verdict, costs = state.verdict or Verdict(), Costs.of(state.spend)
         status, stop_reason, exit_code = ending(verdict.failure)
         if state.started.workflow == "loop" and (stop_reason != "llm_done" or not exit_code):
-            stop_reason = _IN_A_LOOP.get(stop_reason, stop_reason)
+            stop_reason = _LOOP_STOP_REASONS.get(stop_reason, stop_reason)
         gates = {
             name: gate for each in state.attempts.values() for name, gate in each.gates.items()
         }
@@ -135,11 +144,13 @@ class Result(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def unstarted(cls, failure: Failure) -> "Result":
+        """Return the result of a run that failed before it could start."""
         status, stop_reason, exit_code = ending(failure)
         return cls(status=status, stop_reason=stop_reason, exit_code=exit_code, failure=failure)
 
 
 def ending(failure: Failure | None) -> tuple[Status, StopReason, int]:
+    """Return the status, stop reason and exit code for a failure, or for success if it is None."""
     if failure is None:
         return "success", "llm_done", 0
     return failure.row.status, failure.row.stop_reason, failure.row.exit

@@ -11,7 +11,7 @@ from pawl.journal import runs
 from pawl.journal.events import Record, RunFinished
 from pawl.journal.state import RunState
 from pawl.journal.writer import Observer, take_lock
-from pawl.views.run_list import entry_of, remember
+from pawl.views.run_list import cache_summary, summarize_run
 from pawl.workspace.snapshots import shared_objects
 
 _SECONDS_A_DAY = 86_400
@@ -21,16 +21,19 @@ class SessionCopies(Protocol):
     """Files in a workspace that describe runs for other programs, and are deleted with them."""
 
     def without_journal(self) -> dict[str, float]:
-        """Return when each file that belongs to no stored run was saved."""
+        """Return the modification time of each session file that has no stored run, by its id."""
 
     def remove(self, session_id: str) -> None:
         """Delete the file of one run."""
 
 
 CopiesIn = Callable[[Path], SessionCopies]
+"""A function that returns the session files of a workspace."""
 
 
 class Housekeeping(Observer):
+    """An observer that caches a run's summary when it ends, and deletes its project's idle runs."""
+
     def __init__(self, state: RunState, copies_in: CopiesIn) -> None:
         self._copies_in = copies_in
         self._state = state
@@ -38,7 +41,7 @@ class Housekeeping(Observer):
     def record(self, record: Record) -> None:
         if not isinstance(record.event, RunFinished):
             return
-        remember(self._state)
+        cache_summary(self._state)
         settings = self._state.settings
         if not settings.run.dry_run:
             root, days = settings.workspace.root, settings.sessions.cleanup_after_days
@@ -48,23 +51,30 @@ class Housekeeping(Observer):
 def clean_up(
     here: Path, days: float, covers: Callable[[str | None], bool], copies_in: CopiesIn
 ) -> int:
-    """Delete the idle runs of the workspaces covered, and the idle session files here."""
-    limit = time.time() - days * _SECONDS_A_DAY
+    """Delete the runs and session files that have been idle for `days`, and return how many.
+
+    `covers` selects runs by their workspace. Session files that have no run are looked for only in
+    `here`.
+    """
+    cutoff = time.time() - days * _SECONDS_A_DAY
     known, folder = runs.last_written(), copies_in(here)
-    files = [name for name, at in folder.without_journal().items() if at < limit]
+    files = [name for name, at in folder.without_journal().items() if at < cutoff]
     for name in files:
         folder.remove(name)
-    idle = (entry_of(run_id, at) for run_id, at in known.items() if at < limit)
+    idle = (summarize_run(run_id, at) for run_id, at in known.items() if at < cutoff)
     deleted = sum(
-        _delete(run.id, run.workspace, copies_in) for run in idle if covers(run.workspace)
+        _delete_run(run.id, run.workspace, copies_in) for run in idle if covers(run.workspace)
     )
     if deleted:
         shared_objects.prune()
     return len(files) + deleted
 
 
-def _delete(run_id: str, workspace: str | None, copies_in: CopiesIn) -> bool:
-    """With the journal's lock in hand, so that the run is not live and cannot be resumed."""
+def _delete_run(run_id: str, workspace: str | None, copies_in: CopiesIn) -> bool:
+    """Delete a run and its session file unless the run is live, and return whether it did.
+
+    The journal's lock is held meanwhile, so that the run cannot be resumed.
+    """
     with suppress(FileNotFoundError), runs.journal_of(run_id).open("r+b") as journal:
         if take_lock(journal.fileno()):
             if workspace:

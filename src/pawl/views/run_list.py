@@ -1,4 +1,4 @@
-"""One line about each run. It is cached beside the journal, and rebuilt when that has changed."""
+"""The list of runs. Each run's summary is cached beside its journal until the journal changes."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,36 +18,47 @@ from pawl.workspace.files import write_atomically
 
 
 class Entry(Struct, frozen=True):
+    """One run as `pawl sessions` lists it."""
+
     id: str
     status: str
     workspace: str | None
-    """Unknown if the very start of the journal is damaged."""
+    """The workspace's root, or None if the very start of the journal is damaged."""
     updated_at: float
     steps: int = 0
     cost: float = 0
     task: str = ""
 
 
-class _Index(Struct, frozen=True):
+class _CachedSummary(Struct, frozen=True):
+    """The content of a run's `index.json`."""
+
     stamp: tuple[int, int]
+    """The journal's size and modification time when the summary was made."""
     entry: Entry
 
 
 def entries(here: Path, others: Iterable[Entry] = (), *, everywhere: bool) -> list[Entry]:
-    """Return the runs of this project together with `others`, newest first."""
+    """Return the runs of this project, or of all, together with `others`, newest first."""
     known = runs.last_written()
-    is_ours = cache(lambda root: everywhere or not root or is_inside(here, Path(root)))
-    of_runs = (entry_of(run_id, at) for run_id, at in known.items())
-    found = [entry for entry in of_runs if is_ours(entry.workspace)]
+    is_included = cache(lambda root: everywhere or not root or is_inside(here, Path(root)))
+    summaries = (summarize_run(run_id, at) for run_id, at in known.items())
+    found = [entry for entry in summaries if is_included(entry.workspace)]
     found += others
     return sorted(found, key=lambda entry: entry.updated_at, reverse=True)
 
 
-def entry_of(run_id: str, written_at: float) -> Entry:
+def summarize_run(run_id: str, written_at: float) -> Entry:
+    """Return a run's summary, from the cache if the journal has not changed.
+
+    An unreadable run gets the status `damaged`, with `written_at` as its time.
+    """
     try:
-        stamp, index = _stamp(run_id), _read_index(run_id)
-        fresh = index and index.stamp == stamp
-        entry = index.entry if index and fresh else _index(run_id, stamp, runs.load(run_id))
+        stamp, cached = _journal_stamp(run_id), _read_cache(run_id)
+        if cached and cached.stamp == stamp:
+            entry = cached.entry
+        else:
+            entry = _build_and_cache(run_id, stamp, runs.load(run_id))
         if entry.status == "killed" and runs.is_running(run_id):
             return replace(entry, status="running")
     except (Fault, OSError) as error:
@@ -56,13 +67,13 @@ def entry_of(run_id: str, written_at: float) -> Entry:
     return entry
 
 
-def remember(state: RunState) -> None:
-    """For the journal's writer, whose state is the whole journal."""
+def cache_summary(state: RunState) -> None:
+    """Cache a run's summary. Only the journal's writer may, since `state` must cover all of it."""
     run_id = state.started.run_id
-    _index(run_id, _stamp(run_id), state)
+    _build_and_cache(run_id, _journal_stamp(run_id), state)
 
 
-def _index(run_id: str, stamp: tuple[int, int], state: RunState) -> Entry:
+def _build_and_cache(run_id: str, stamp: tuple[int, int], state: RunState) -> Entry:
     entry = Entry(
         id=run_id,
         status=ending(state.verdict.failure)[0] if state.verdict else "killed",
@@ -73,21 +84,21 @@ def _index(run_id: str, stamp: tuple[int, int], state: RunState) -> Entry:
         task=state.started.task,
     )
     with suppress(OSError, UnicodeError):  # Without it the next listing is only slower.
-        write_atomically(_index_of(run_id), msgspec.json.encode(_Index(stamp, entry)))
+        write_atomically(_cache_path(run_id), msgspec.json.encode(_CachedSummary(stamp, entry)))
     return entry
 
 
-def _read_index(run_id: str) -> _Index | None:
+def _read_cache(run_id: str) -> _CachedSummary | None:
     try:
-        return msgspec.json.decode(_index_of(run_id).read_bytes(), type=_Index)
+        return msgspec.json.decode(_cache_path(run_id).read_bytes(), type=_CachedSummary)
     except (OSError, ValueError):
         return None
 
 
-def _index_of(run_id: str) -> Path:
+def _cache_path(run_id: str) -> Path:
     return runs.folder_of(run_id) / "index.json"
 
 
-def _stamp(run_id: str) -> tuple[int, int]:
+def _journal_stamp(run_id: str) -> tuple[int, int]:
     stat = runs.journal_of(run_id).stat()
     return stat.st_size, stat.st_mtime_ns

@@ -1,4 +1,4 @@
-"""The last lines that a person sees of a run."""
+"""The summary that is printed when a run ends."""
 
 from msgspec.structs import replace
 
@@ -10,7 +10,8 @@ _FILES_SHOWN = 20
 
 
 def summary(result: Result) -> str:
-    lines = ["", *map(_stage, result.stages)]
+    """Return a run's stages, changed files, notices, verdict and totals as lines of text."""
+    lines = ["", *map(_format_stage_row, result.stages)]
     for change in result.files_modified[:_FILES_SHOWN]:
         lines.append(f"  {_MARKS[change.action]} {one_line(change.path)}")
     if (more := len(result.files_modified) - _FILES_SHOWN) > 0:
@@ -18,19 +19,20 @@ def summary(result: Result) -> str:
     if result.tests_changed:
         lines.append(f"  Tests changed: {one_line(', '.join(result.tests_changed), 400)}")
     lines += (f"  [{notice.code}] {one_line(notice.text, 400)}" for notice in result.notices)
-    lines.append(_headline(result))
+    lines.append(_format_verdict(result))
     lines.append(
         f"Status: {result.status} ({result.stop_reason.upper()}) | Steps: {result.steps} | "
-        f"Tool calls: {len(result.tools_used)} | {dollars(result.costs)} | Run: {result.run_id}"
+        f"Tool calls: {len(result.tools_used)} | {format_cost(result.costs)} | Run: {result.run_id}"
     )
     return "\n".join(lines)
 
 
-def dollars(costs: Costs) -> str:
+def format_cost(costs: Costs) -> str:
+    """Return the total cost in dollars, marked if it is an estimate."""
     return f"${costs.total_cost_usd:.4f}" + " (estimated)" * costs.estimated
 
 
-def _headline(result: Result) -> str:
+def _format_verdict(result: Result) -> str:
     if result.failure:
         return f"{style('⚡ Stopped', fg='red', bold=True)} {described(result.failure)}"
     if result.verified:
@@ -39,14 +41,15 @@ def _headline(result: Result) -> str:
 
 
 def tokens_and_cost(costs: Costs) -> str:
+    """Return a line with the cost and the counts of input, cached and output tokens."""
     return (
-        f"Cost: {dollars(costs)} for {costs.total_input_tokens:,} tokens in "
+        f"Cost: {format_cost(costs)} for {costs.total_input_tokens:,} tokens in "
         f"({costs.total_cached_tokens:,} cached) and {costs.total_output_tokens:,} out"
     )
 
 
-def _stage(stage: Stage) -> str:
-    if stage.status == "running":  # It was, when the run ended.
+def _format_stage_row(stage: Stage) -> str:
+    if stage.status == "running":  # The run ended in the middle of this stage.
         stage = replace(stage, status="stopped")
     why = stage.detail if stage.status == "failed" else ""
     note = stage.facts.get("branch") or stage.code or why

@@ -1,4 +1,4 @@
-"""Progress of a queue, on stderr: a live table at a terminal, else a line for each change."""
+"""A parallel run's progress on stderr: a live table on a terminal, or else a line per change."""
 
 import sys
 from collections import Counter
@@ -9,27 +9,27 @@ import click
 from pawl.journal import events
 from pawl.journal.state import attempt_of
 from pawl.journal.writer import Observer
-from pawl.views.console import Console, line_for
+from pawl.views.console import ConsoleProgress, format_event
 from pawl.views.text import one_line, stage_line
 
 if TYPE_CHECKING:
     from rich.live import Live
     from rich.table import Table
 
-_WORTH_A_LINE = (events.Noticed, events.ModelFailed, events.SpendWarned)
+_PRINTED_EVENTS = (events.Noticed, events.ModelFailed, events.SpendWarned)
 
 
 class Progress(Observer):
-    """The console, or the board once the run turns out to be a queue."""
+    """An observer that shows progress as lines, or as a task table if the run is parallel."""
 
     def __init__(self) -> None:
-        self._view: Observer = Console()
+        self._view: Observer = ConsoleProgress()
 
     def recall(self, record: events.Record) -> None:
-        self._choose(record.event).recall(record)
+        self._select_view(record.event).recall(record)
 
     def record(self, record: events.Record) -> None:
-        self._choose(record.event).record(record)
+        self._select_view(record.event).record(record)
 
     def glimpse(self, scope: str, event: events.Fleeting) -> None:
         self._view.glimpse(scope, event)
@@ -37,16 +37,18 @@ class Progress(Observer):
     def close(self) -> None:
         self._view.close()
 
-    def _choose(self, event: events.Stored) -> Observer:
+    def _select_view(self, event: events.Stored) -> Observer:
         if isinstance(event, events.RunStarted) and event.workflow == "parallel":
-            self._view = TaskBoard()
+            self._view = TaskTable()
         return self._view
 
 
-class TaskBoard(Observer):
+class TaskTable(Observer):
+    """An observer that prints each task's changes, and on a terminal a table of running tasks."""
+
     def __init__(self) -> None:
         self._stages: dict[str, events.StageChanged] = {}
-        self._doing: dict[str, str] = {}
+        self._activity: dict[str, str] = {}
         self._usd = 0.0
         self._muted = False
         self._live: Live | None = None
@@ -60,51 +62,55 @@ class TaskBoard(Observer):
             case events.ModelReplied() | events.ModelFailed():
                 self._usd += event.usd
             case events.ModelAsked() | events.ToolStarted() | events.GateStarted():
-                self._doing[attempt_of(record.scope)] = click.unstyle(line_for(event) or "")
+                self._activity[attempt_of(record.scope)] = click.unstyle(format_event(event) or "")
 
     def record(self, record: events.Record) -> None:
         self.recall(record)
         if self._muted:
             return
         if isinstance(event := record.event, events.RunStarted | events.RunResumed):
-            self._live = self._go_live() if sys.stderr.isatty() else None
+            self._live = self._start_live_table() if sys.stderr.isatty() else None
         elif isinstance(event, events.RunFinished):
             self.close()
-        elif isinstance(event, _WORTH_A_LINE):
-            self._say(f"{record.scope} {click.unstyle(line_for(event) or '')}".strip())
+        elif isinstance(event, _PRINTED_EVENTS):
+            self._print(f"{record.scope} {click.unstyle(format_event(event) or '')}".strip())
         elif isinstance(event, events.StageChanged) and event.status != "queued":
-            self._say(f"{event.name} {stage_line(event)} {event.code or ''}".strip())
+            self._print(f"{event.name} {stage_line(event)} {event.code or ''}".strip())
 
     def close(self) -> None:
         if self._live:
             self._live.stop()
 
-    def _say(self, line: str) -> None:
+    def _print(self, line: str) -> None:
         if self._live:
             self._live.console.out(line, highlight=False)
         else:
             click.echo(line, err=True)
 
-    def _go_live(self) -> "Live":
-        from rich.console import Console as Terminal
+    def _start_live_table(self) -> "Live":
+        from rich.console import Console
         from rich.live import Live
 
-        live = Live(console=Terminal(stderr=True), get_renderable=self._table, transient=True)
+        live = Live(console=Console(stderr=True), get_renderable=self._render_table, transient=True)
         live.start()
         return live
 
-    def _table(self) -> "Table":
-        """Only what is running, so that a queue of any length fits. Called from rich's thread."""
+    def _render_table(self) -> "Table":
+        """Build the table.
+
+        It lists only running tasks, so that a queue of any length fits. rich calls this from its
+        own thread.
+        """
         from rich.table import Column, Table
         from rich.text import Text
 
         stages = list(self._stages.values())
-        tally = Counter(stage.status for stage in stages if stage.kind == "task")
-        totals = [*(f"{count} {status}" for status, count in tally.items()), f"${self._usd:.2f}"]
+        counts = Counter(stage.status for stage in stages if stage.kind == "task")
+        totals = [*(f"{count} {status}" for status, count in counts.items()), f"${self._usd:.2f}"]
         wide = (Column(head, ratio=1, no_wrap=True) for head in ("Task", "Model", "Now"))
         table = Table("Worker", *wide, caption=", ".join(totals), box=None, expand=True)
         for stage in (stage for stage in stages if stage.status == "running"):
             worker, model = (str(stage.facts.get(key) or "") for key in ("worker", "model"))
-            cells = worker, stage.title, model, self._doing.get(stage.name, "preparing")
+            cells = worker, stage.title, model, self._activity.get(stage.name, "preparing")
             table.add_row(*(Text(one_line(cell)) for cell in cells))
         return table

@@ -1,4 +1,4 @@
-"""A run as a series of units of work: its stages, and any attempts that belong to none."""
+"""The division of a run into units of work: its stages, and any attempts outside a stage."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,13 +9,15 @@ from pawl.journal.state import attempt_of
 
 @dataclass(eq=False)
 class Unit:
+    """A stage, or an attempt that belongs to no stage, with its status, time and cost."""
+
     name: str
     kind: str
     number: int
     began: float
-    seen: float
+    last_event_at: float
     seconds: float = 0.0
-    """Without the time between a stop and its resume."""
+    """The time spent, without the time between a stop and its resume."""
     status: str = "running"
     title: str = ""
     facts: events.Facts = field(default_factory=dict)
@@ -29,29 +31,36 @@ class Unit:
 
 
 class Units:
+    """A tracker that assigns each journal record to a unit of work, and keeps the units' totals."""
+
     def __init__(self) -> None:
         self.by_name: dict[str, Unit] = {}
         self._counts: Counter[str] = Counter()
         self._latest: Unit | None = None
 
     def place(self, record: events.Record) -> Unit | None:
-        """Take a record in, and say whose it is. What the run itself does falls to the latest."""
-        unit = self._owner(attempt_of(record.scope))
+        """Apply the next record, and return the unit that it belongs to.
+
+        A record of the run itself belongs to the latest unit, or to None before the first.
+        """
+        unit = self._find_unit(attempt_of(record.scope))
         match event := record.event:
             case events.StageChanged() if event.status != "queued":
-                unit = self.by_name.get(event.name) or self._open(event.name, event.kind, record.at)
+                unit = self.by_name.get(event.name) or self._add_unit(
+                    event.name, event.kind, record.at
+                )
                 unit.title, unit.facts = event.title or unit.title, unit.facts | event.facts
                 unit.number = unit.facts.get("iteration", unit.number)
                 unit.status = event.status
             case events.AgentStarted() if not unit:  # Gates alone are no unit of work.
-                unit = self._open(attempt_of(record.scope), "attempt", record.at)
+                unit = self._add_unit(attempt_of(record.scope), "attempt", record.at)
             case events.AttemptFinished() if unit and unit.kind == "attempt":
                 unit.status = "failed" if event.verdict.failure else "passed"
             case events.ModelAsked() if unit and unit.kind == "attempt":  # It was resumed.
                 unit.status = "running"
             case events.RunResumed():
                 for each in self.by_name.values():
-                    each.seen = record.at
+                    each.last_event_at = record.at
             case events.ModelReplied() if unit:
                 unit.usd += event.usd
                 if usage := event.reply.usage:
@@ -60,16 +69,17 @@ class Units:
             case events.ModelFailed() if unit:
                 unit.usd += event.usd
         if unit:
-            unit.seconds += record.at - unit.seen
-            unit.seen, self._latest = record.at, unit
+            unit.seconds += record.at - unit.last_event_at
+            unit.last_event_at, self._latest = record.at, unit
         return self._latest
 
-    def _owner(self, attempt: str) -> Unit | None:
+    def _find_unit(self, attempt: str) -> Unit | None:
+        """Return the unit named `attempt`, or named by its longest prefix before a dash."""
         while attempt and attempt not in self.by_name:
             attempt = attempt.rpartition("-")[0]
         return self.by_name.get(attempt)
 
-    def _open(self, name: str, kind: str, at: float) -> Unit:
+    def _add_unit(self, name: str, kind: str, at: float) -> Unit:
         self._counts[kind] += 1
-        self.by_name[name] = Unit(name, kind, self._counts[kind], began=at, seen=at)
+        self.by_name[name] = Unit(name, kind, self._counts[kind], began=at, last_event_at=at)
         return self.by_name[name]

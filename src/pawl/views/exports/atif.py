@@ -1,4 +1,4 @@
-"""A run in Harbor's Agent Trajectory Interchange Format."""
+"""Exporting a run in Harbor's Agent Trajectory Interchange Format (ATIF)."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,25 +14,31 @@ Json = dict[str, Any]
 
 
 def trajectory(state: RunState, records: Iterable[events.Record]) -> Json:
-    """A run's only attempt is the trajectory itself. Other conversations are its subagents."""
-    talks: defaultdict[str, list[Json]] = defaultdict(list)
+    """Return a run as an ATIF document.
+
+    If the run has one attempt, its steps are the main trajectory. Every other conversation becomes
+    a subagent trajectory.
+    """
+    steps_by_scope: defaultdict[str, list[Json]] = defaultdict(list)
     for record in records:
-        is_lone_gate = isinstance(record.event, events.GateFinished) and not talks[record.scope]
-        _add(talks["" if is_lone_gate else record.scope], record)
-    spoken = {scope: steps for scope, steps in talks.items() if scope and steps}
-    attempts = [scope for scope in spoken if "/" not in scope]
+        is_lone_gate = (
+            isinstance(record.event, events.GateFinished) and not steps_by_scope[record.scope]
+        )
+        _add_record(steps_by_scope["" if is_lone_gate else record.scope], record)
+    conversations = {scope: steps for scope, steps in steps_by_scope.items() if scope and steps}
+    attempts = [scope for scope in conversations if "/" not in scope]
     if len(attempts) == 1:
-        steps = spoken.pop(attempts[0])
+        steps = conversations.pop(attempts[0])
     else:
-        steps = [_step(state.started_at, "user", state.started.task)]
+        steps = [_build_step(state.started_at, "user", state.started.task)]
     run_id, verdict = state.started.run_id, state.verdict
-    others = [
-        _document(run_id, f"{run_id}/{scope}", conversation)
-        for scope, conversation in spoken.items()
+    subagents = [
+        _build_document(run_id, f"{run_id}/{scope}", conversation)
+        for scope, conversation in conversations.items()
     ]
-    steps = [*steps, *talks[""], *map(_handover, others)]
-    return _document(run_id, run_id, sorted(steps, key=lambda step: step["timestamp"])) | {
-        "subagent_trajectories": others,
+    steps = [*steps, *steps_by_scope[""], *map(_subagent_step, subagents)]
+    return _build_document(run_id, run_id, sorted(steps, key=lambda step: step["timestamp"])) | {
+        "subagent_trajectories": subagents,
         "final_metrics": {
             "total_prompt_tokens": state.spend.tokens["input"],
             "total_completion_tokens": state.spend.tokens["output"],
@@ -49,7 +55,7 @@ def trajectory(state: RunState, records: Iterable[events.Record]) -> Json:
     }
 
 
-def _document(run_id: str, name: str, steps: list[Json]) -> Json:
+def _build_document(run_id: str, name: str, steps: list[Json]) -> Json:
     model = next((step["model_name"] for step in steps if "model_name" in step), None)
     return {
         "schema_version": "ATIF-v1.7",
@@ -60,30 +66,30 @@ def _document(run_id: str, name: str, steps: list[Json]) -> Json:
     }
 
 
-def _add(steps: list[Json], record: events.Record) -> None:
+def _add_record(steps: list[Json], record: events.Record) -> None:
     match event := record.event:
         case events.AgentStarted() if event.system and not steps:
-            steps.append(_step(record.at, "system", event.system))
+            steps.append(_build_step(record.at, "system", event.system))
         case events.Told():
-            steps.append(_step(record.at, "system" if event.code else "user", event.text))
+            steps.append(_build_step(record.at, "system" if event.code else "user", event.text))
         case events.ModelReplied():
-            steps.append(_step(record.at, "agent", event.reply.text) | _reply(event))
+            steps.append(_build_step(record.at, "agent", event.reply.text) | _reply_fields(event))
         case events.ToolFinished():
-            _observe(steps, event)
+            _add_observation(steps, event)
         case events.GateFinished():
             extra = {"exit_code": event.exit_code, "failure": event.code, "trial": event.trial}
             steps.append(
-                _step(record.at, "system", f"Gate: {event.command}")
+                _build_step(record.at, "system", f"Gate: {event.command}")
                 | {"observation": {"results": [{"content": event.output}]}, "extra": extra}
             )
 
 
-def _step(at: float, source: str, message: str) -> Json:
+def _build_step(at: float, source: str, message: str) -> Json:
     timestamp = datetime.fromtimestamp(at, UTC).isoformat(timespec="microseconds")
     return {"timestamp": timestamp, "source": source, "message": message}
 
 
-def _reply(event: events.ModelReplied) -> Json:
+def _reply_fields(event: events.ModelReplied) -> Json:
     metrics: Json = {"cost_usd": event.usd}
     if usage := event.reply.usage:
         metrics |= {
@@ -93,13 +99,13 @@ def _reply(event: events.ModelReplied) -> Json:
         }
     return {
         "model_name": event.reply.model,
-        "tool_calls": [_call(call) for call in event.reply.calls],
+        "tool_calls": [_call_fields(call) for call in event.reply.calls],
         "metrics": metrics,
         "extra": {"step": event.step, "purpose": event.purpose},
     }
 
 
-def _call(call: Call) -> Json:
+def _call_fields(call: Call) -> Json:
     try:
         arguments = call.parsed()
     except ValueError:  # ATIF wants an object, whatever the model wrote.
@@ -107,7 +113,8 @@ def _call(call: Call) -> Json:
     return {"tool_call_id": call.id, "function_name": call.name, "arguments": arguments}
 
 
-def _observe(steps: list[Json], event: events.ToolFinished) -> None:
+def _add_observation(steps: list[Json], event: events.ToolFinished) -> None:
+    """Attach a tool's result to the step that made the call."""
     result = {"source_call_id": event.call_id, "content": event.output}
     for step in reversed(steps):
         if any(call["tool_call_id"] == event.call_id for call in step.get("tool_calls", ())):
@@ -116,10 +123,11 @@ def _observe(steps: list[Json], event: events.ToolFinished) -> None:
             return
 
 
-def _handover(other: Json) -> Json:
-    name = other["trajectory_id"]
+def _subagent_step(subagent: Json) -> Json:
+    """Return the step of the main trajectory that refers to a subagent's trajectory."""
+    name = subagent["trajectory_id"]
     return {
-        "timestamp": other["steps"][0]["timestamp"],
+        "timestamp": subagent["steps"][0]["timestamp"],
         "source": "system",
         "message": f"Began {name}.",
         "observation": {"results": [{"subagent_trajectory_ref": [{"trajectory_id": name}]}]},

@@ -1,4 +1,4 @@
-"""Spans as OpenTelemetry's SDK has them, and its exporters. This takes the extra `otel`."""
+"""Converting and sending spans with OpenTelemetry's SDK. This needs the `otel` extra."""
 
 import hashlib
 import logging
@@ -7,7 +7,7 @@ from functools import cache
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.version import __version__
-from pawl.views.exports.spans import Span
+from pawl.views.exports.spans import TraceSpan
 
 try:
     from opentelemetry.sdk.resources import Resource
@@ -27,7 +27,7 @@ logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
 
 
 class Collector:
-    """An OTLP endpoint: over HTTP if it ends in /v1/traces, else over gRPC."""
+    """A client of an OTLP endpoint. It uses HTTP if the URL ends in /v1/traces, or else gRPC."""
 
     def __init__(self, endpoint: str) -> None:
         self._exporter: SpanExporter
@@ -41,17 +41,19 @@ class Collector:
             self._exporter = grpc.OTLPSpanExporter(endpoint, timeout=_TIMEOUT)
 
     def accepts(self, spans: list[ReadableSpan]) -> bool:
+        """Send spans in batches, and return whether the collector accepted them all."""
         batches = (spans[at : at + _BATCH] for at in range(0, len(spans), _BATCH))
         return all(self._exporter.export(batch) is SpanExportResult.SUCCESS for batch in batches)
 
 
-def readable(span: Span, run_id: str) -> ReadableSpan:
+def readable(span: TraceSpan, run_id: str) -> ReadableSpan:
+    """Convert a span to the SDK's type, with ids derived from the run's id and its number."""
     attributes = {name: value for name, value in span.attributes.items() if value is not None}
     is_request = attributes.get("gen_ai.operation.name") == "chat"
     return ReadableSpan(
         span.name,
-        _context(run_id, span.number),
-        _context(run_id, span.parent) if span.parent else None,
+        _span_context(run_id, span.number),
+        _span_context(run_id, span.parent) if span.parent else None,
         _resource(run_id),
         attributes,
         kind=SpanKind.CLIENT if is_request else SpanKind.INTERNAL,
@@ -63,21 +65,22 @@ def readable(span: Span, run_id: str) -> ReadableSpan:
 
 
 def json_lines(spans: list[ReadableSpan]) -> str:
+    """Return spans as JSON Lines."""
     return "".join(f"{span.to_json(indent=None)}\n" for span in spans)
 
 
-def _context(run_id: str, number: int) -> SpanContext:
-    trace, span = _id(run_id, size=16), _id(f"{run_id}/{number}", size=8)
+def _span_context(run_id: str, number: int) -> SpanContext:
+    trace, span = _hash_id(run_id, size=16), _hash_id(f"{run_id}/{number}", size=8)
     return SpanContext(trace, span, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
 
 
-def _id(name: str, size: int) -> int:
+def _hash_id(name: str, size: int) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:size])
 
 
 @cache
 def _resource(run_id: str) -> Resource:
-    """OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES count, as for any program."""
+    """Describe the service, honouring OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES."""
     found = Resource.create({"service.version": __version__, "service.instance.id": run_id})
     if str(found.attributes["service.name"]).startswith("unknown_service"):
         return found.merge(Resource({"service.name": "pawl"}))

@@ -1,4 +1,4 @@
-"""`telemetry.enabled`: each span goes out as it ends."""
+"""Live tracing for `telemetry.enabled`. Each span is exported as it ends."""
 
 import sys
 import threading
@@ -20,11 +20,12 @@ from pawl.views.exports.spans import Spans
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
-_PATIENCE = 1.0
-"""Once the run is over, a collector that has been silent for so many seconds is not waited for."""
+_MAX_SILENCE_SECONDS = 1.0
+"""Once the run is over, pawl stops waiting for a collector that has been silent this long."""
 
 
 def tracer_for(settings: Telemetry) -> Observer:
+    """Return the tracer for the exporter that `settings` name."""
     match settings.exporter:
         case "console":
             return ConsoleTracer()
@@ -35,6 +36,8 @@ def tracer_for(settings: Telemetry) -> Observer:
 
 
 class Tracer(Observer):
+    """The base of the observers that export spans. A subclass implements `_send`."""
+
     def __init__(self) -> None:
         self._spans = Spans()
 
@@ -50,11 +53,15 @@ class Tracer(Observer):
 
 
 class ConsoleTracer(Tracer):
+    """A tracer that prints spans on stderr, as JSON Lines."""
+
     def _send(self, spans: "list[ReadableSpan]") -> None:
         sys.stderr.write(otel.json_lines(spans))  # Standard output is for the result.
 
 
 class FileTracer(Tracer):
+    """A tracer that appends spans to a file, as JSON Lines."""
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         try:
@@ -71,7 +78,7 @@ class FileTracer(Tracer):
 
 
 class OtlpTracer(Tracer):
-    """Sends from a thread of its own, so that no step waits for the collector."""
+    """A tracer that sends spans to a collector from its own thread, so that no step waits."""
 
     def __init__(self, endpoint: str) -> None:
         super().__init__()
@@ -88,8 +95,9 @@ class OtlpTracer(Tracer):
             self._queue.put(span)
 
     def close(self) -> None:
+        """Wait for the queued spans to be sent, and raise a fault if any were lost."""
         self._queue.put(None)
-        while self._thread.is_alive() and not self._is_given_up():
+        while self._thread.is_alive() and not self._has_timed_out():
             self._thread.join(0.02)
         if lost := self._queued - self._delivered:
             evidence = (
@@ -98,9 +106,9 @@ class OtlpTracer(Tracer):
             )
             raise Fault(catalog.VIEW_FAILED, evidence)
 
-    def _is_given_up(self) -> bool:
+    def _has_timed_out(self) -> bool:
         since = self._silent_since
-        return since is not None and time.monotonic() - since > _PATIENCE
+        return since is not None and time.monotonic() - since > _MAX_SILENCE_SECONDS
 
     def _deliver(self) -> None:
         while True:

@@ -1,4 +1,4 @@
-"""What the view shows, as a fold over the journal: a page of lines for each unit of work."""
+"""The content of the live view, built from the journal: a page for each unit of work."""
 
 from dataclasses import dataclass, field
 
@@ -7,34 +7,40 @@ import click
 from pawl.journal import events
 from pawl.journal.state import RunState
 from pawl.journal.writer import Observer
-from pawl.views.console import line_for
+from pawl.views.console import format_event
 from pawl.views.text import described, inert, one_line, style
 from pawl.views.units import Unit, Units
 
 
 @dataclass(eq=False)
 class Page:
+    """The output, the current step and the gates of one unit of work."""
+
     unit: Unit | None = None
     lines: list[str] = field(default_factory=list)
-    """Styled by pawl alone: whatever came from the run has lost its control characters."""
+    """The lines to show. Only pawl styles them: the run's text has lost its control characters."""
     streaming: str = ""
-    """The reply that is arriving."""
+    """The text of the reply that is arriving."""
     step: int = 0
     gates: dict[str, events.GateStarted | events.GateFinished] = field(default_factory=dict)
 
 
-class Board(Observer):
+class LiveViewState(Observer):
+    """An observer that sorts a run's events into pages, and keeps the run's state."""
+
     def __init__(self) -> None:
         self.state = RunState()
         self.pages = [Page()]
         self.last_topic = self.last_line = ""
         self._units = Units()
-        self._page_of: dict[Unit | None, Page] = {None: self.pages[0]}
-        self._page_in: dict[str, Page] = {}
-        """By scope."""
+        self._page_of_unit: dict[Unit | None, Page] = {None: self.pages[0]}
+        self._page_of_scope: dict[str, Page] = {}
 
-    def current(self, shown: int) -> int:
-        """The page to follow. Where work overlaps, the one shown stays until it is done."""
+    def page_to_follow(self, shown: int) -> int:
+        """Return the index of the page with the current work.
+
+        Where work overlaps, the page `shown` stays until its work is done.
+        """
         running = [n for n, page in enumerate(self.pages) if page.unit and not page.unit.has_ended]
         if self.state.verdict or not running:
             return len(self.pages) - 1
@@ -43,7 +49,7 @@ class Board(Observer):
 
     def record(self, record: events.Record) -> None:
         self.state.record(record)
-        page = self._page_in[record.scope] = self._page(self._units.place(record))
+        page = self._page_of_scope[record.scope] = self._get_or_add_page(self._units.place(record))
         match event := record.event:
             case events.ModelAsked(purpose="agent"):
                 page.step, page.streaming = event.step, ""
@@ -55,35 +61,36 @@ class Board(Observer):
                 self.last_topic = one_line(event.topic)
             case events.RunFinished():
                 page = self.pages[-1]
-        if text := _text_for(event):
+        if text := _format_for_page(event):
             page.lines += text.split("\n")
             self.last_line = one_line(click.unstyle(text).strip().partition("\n")[0])
 
     def glimpse(self, scope: str, event: events.Fleeting) -> None:
-        page = self._page_in.get(scope, self.pages[-1])
+        page = self._page_of_scope.get(scope, self.pages[-1])
         if isinstance(event, events.TextStreamed):
             page.streaming += event.text
         elif isinstance(event, events.Waiting):
             page.streaming = f"Waiting for {event.model}: {event.seconds:.0f}s"
 
-    def _page(self, unit: Unit | None) -> Page:
-        if unit not in self._page_of:
+    def _get_or_add_page(self, unit: Unit | None) -> Page:
+        if unit not in self._page_of_unit:
             if self.pages[-1].unit:  # The first unit shares the page of the run's opening.
                 self.pages.append(Page())
-            self.pages[-1].unit, self._page_of[unit] = unit, self.pages[-1]
-        return self._page_of[unit]
+            self.pages[-1].unit, self._page_of_unit[unit] = unit, self.pages[-1]
+        return self._page_of_unit[unit]
 
 
-def prose(text: str) -> list[str]:
+def format_reply(text: str) -> list[str]:
+    """Return a model's text as indented lines, without control characters."""
     return [f"   {line}" for line in inert(text).strip().expandtabs(4).splitlines()]
 
 
-def _text_for(event: events.Stored) -> str | None:
+def _format_for_page(event: events.Stored) -> str | None:
     match event:
         case events.ModelReplied(purpose="agent"):
-            return "\n".join(prose(event.reply.text))
+            return "\n".join(format_reply(event.reply.text))
         case events.StageChanged():  # It begins a page, so it needs no blank line before it.
-            return (line_for(event) or "").replace("\n", "")
+            return (format_event(event) or "").replace("\n", "")
         case events.TopicPublished():
             topic = style(f"📣 {one_line(event.topic)}", fg="cyan", bold=True)
             return f"{topic} {one_line(event.payload, 300)}"
@@ -91,4 +98,4 @@ def _text_for(event: events.Stored) -> str | None:
             return style(f"   → {one_line(f'{event.target}: {event.reason}', 200)}", dim=True)
         case events.RunFinished(verdict=verdict) if verdict.failure:
             return f"\n{style('⚡ Stopped', fg='red')} {described(verdict.failure)}"
-    return line_for(event)
+    return format_event(event)

@@ -1,4 +1,7 @@
-"""The view on a run of this very process. It needs the main thread, so the run gets another."""
+"""The live view of a run in this process.
+
+The view needs the main thread, so the run gets another.
+"""
 
 import threading
 from collections import deque
@@ -16,11 +19,12 @@ from pawl.views.live.app import LiveView
 from pawl.views.result import Result
 
 
-class Relay(Observer):
-    """Holds events until the next frame, so that the run never waits for the screen."""
+class EventBuffer(Observer):
+    """An observer that holds events until the next frame, so the run never waits for the screen."""
 
     def __init__(self) -> None:
-        self.has_news = threading.Event()
+        self.is_ready = threading.Event()
+        """Set once the run has written a record or has ended."""
         self._is_open = True
         self._pending: deque[Record | tuple[str, Fleeting]] = deque()
 
@@ -29,16 +33,17 @@ class Relay(Observer):
 
     def record(self, record: Record) -> None:
         self._pending.append(record)
-        self.has_news.set()
+        self.is_ready.set()
 
     def glimpse(self, scope: str, event: Fleeting) -> None:
         self._pending.append((scope, event))
 
     def close(self) -> None:
         self._is_open = False
-        self.has_news.set()
+        self.is_ready.set()
 
     def feed(self, view: Observer) -> bool:
+        """Pass the buffered events to `view`, and return whether the run is still running."""
         is_open = self._is_open
         for _ in range(len(self._pending)):
             if isinstance(item := self._pending.popleft(), Record):
@@ -49,16 +54,20 @@ class Relay(Observer):
 
 
 def watched(start: Callable[[Halt, list[Observer]], Result], halt: Halt) -> Result:
-    relay = Relay()
+    """Run `start` in another thread while the live view is shown, and return its result.
+
+    Quitting the view stops the run.
+    """
+    buffer = EventBuffer()
     stop = partial(halt.trip, Fault(catalog.INTERRUPTED, "Stopped from the live view."))
-    view = LiveView(relay, stop, halt)
-    terminal.lend = view.step_aside
+    view = LiveView(buffer, stop, halt)
+    terminal.lend = view.suspend_for_prompt
     with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(start, halt, [relay])
-        run.add_done_callback(lambda _: relay.close())
-        relay.has_news.wait()
+        run = pool.submit(start, halt, [buffer])
+        run.add_done_callback(lambda _: buffer.close())
+        buffer.is_ready.wait()
         try:
-            if not (run.done() and run.exception()):  # A false start needs no screen.
+            if not (run.done() and run.exception()):  # A run that failed to start needs no view.
                 view.show()
         finally:
             stop()

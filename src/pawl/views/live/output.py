@@ -1,4 +1,4 @@
-"""A page of output. Only the rows on the screen are drawn, so its length hardly matters."""
+"""The live view's scrolling pane."""
 
 import textwrap
 from collections.abc import Iterator
@@ -10,33 +10,38 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from pawl.views.live.fold import Page, prose
+from pawl.views.live.fold import Page, format_reply
 
 
-class Output(ScrollView):
+class OutputPane(ScrollView):
+    """A widget that shows one page. It draws only the visible rows, so a long page stays quick."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._layout_of: tuple[Page, int] | None = None
-        self._lines_taken = self._end = 0
+        self._layout_key: tuple[Page, int] | None = None
+        self._lines_wrapped = self._end = 0
         self._rows: list[str | Text] = []
         self._streaming: list[str | Text] = []
 
     @property
     def is_scrolled_up(self) -> bool:
-        """By the reader. A window that shrinks moves the end too, which does not count."""
+        """Whether the user has scrolled up.
+
+        A shrinking window also moves the end, which does not count.
+        """
         return self.scroll_target_y < min(self._end, self.max_scroll_y)
 
     def show(self, page: Page) -> None:
-        """Stays at the end, unless the reader has scrolled up."""
+        """Display `page` and scroll to its end, unless the user has scrolled up in it."""
         if not (width := self.scrollable_content_region.width):
             return
         is_at_end = not self.is_scrolled_up
-        if self._layout_of != (page, width):
-            self._layout_of, self._lines_taken, self._rows = (page, width), 0, []
+        if self._layout_key != (page, width):
+            self._layout_key, self._lines_wrapped, self._rows = (page, width), 0, []
             is_at_end = True
-        self._rows += self._wrapped(page.lines[self._lines_taken :], width)
-        self._lines_taken = len(page.lines)
-        self._streaming = [*self._wrapped(prose(page.streaming), width)]
+        self._rows += self._wrap(page.lines[self._lines_wrapped :], width)
+        self._lines_wrapped = len(page.lines)
+        self._streaming = [*self._wrap(format_reply(page.streaming), width)]
         self.virtual_size = Size(width, len(self._rows) + len(self._streaming))
         if is_at_end:
             self.scroll_end(animate=False, immediate=True, x_axis=False)
@@ -44,6 +49,7 @@ class Output(ScrollView):
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
+        """Render row `y` of the visible area."""
         rows, number = self._rows, self.scroll_offset.y + y
         if number >= len(rows):
             rows, number = self._streaming, number - len(rows)
@@ -52,7 +58,7 @@ class Output(ScrollView):
         strip = Strip(text.render(self.app.console)).apply_style(self.rich_style)
         return strip.adjust_cell_length(self.size.width, self.rich_style)
 
-    def _wrapped(self, lines: list[str], width: int) -> Iterator[str | Text]:
+    def _wrap(self, lines: list[str], width: int) -> Iterator[str | Text]:
         for line in lines:
             plain = click.unstyle(line)
             if cell_len(plain) <= width:

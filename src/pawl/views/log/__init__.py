@@ -1,6 +1,6 @@
 """The journal as log entries, under the event names that architect's users query with jq.
 
-A family of entries is a function `(event, memory)`, listed in `_FAMILIES`.
+Each function in `_CONVERTERS` takes `(event, state)` and yields the entries for one topic.
 """
 
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 
 from pawl.journal.events import Record
 from pawl.views.log import attempt, run
-from pawl.views.log.entry import Entry, Memory
+from pawl.views.log.entry import Entry, LogState
 
-_FAMILIES = (
+_CONVERTERS = (
     run.run_entries,
     attempt.model_entries,
     attempt.context_entries,
@@ -24,20 +24,25 @@ _FAMILIES = (
 
 
 def timestamp(at: float) -> str:
+    """Format seconds since the epoch as an ISO 8601 time in UTC."""
     return datetime.fromtimestamp(at, UTC).isoformat().replace("+00:00", "Z")
 
 
 class Log:
+    """A converter from one run's journal records, taken in order, to log entries."""
+
     def __init__(self) -> None:
-        self._memory = Memory()
+        self._state = LogState()
 
     def recall(self, record: Record) -> None:
+        """Update the state from a record written before a resume, and drop its entries."""
         for _ in self.entries(record):
             pass
 
     def entries(self, record: Record) -> Iterator[Entry]:
-        self._memory.scope, self._memory.at = record.scope, record.at
+        """Yield the log entries for the next record of the journal."""
+        self._state.scope, self._state.at = record.scope, record.at
         common = {"timestamp": timestamp(record.at), "logger": "pawl", "scope": record.scope}
-        for family in _FAMILIES:
-            for entry in family(record.event, self._memory):
+        for convert in _CONVERTERS:
+            for entry in convert(record.event, self._state):
                 yield entry | common

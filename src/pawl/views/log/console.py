@@ -1,4 +1,4 @@
-"""`-v` to `-vvv`: log entries on stderr, and at the last level the HTTP traffic too."""
+"""The log on stderr, for `-v` to `-vvv`. The last level also shows the HTTP traffic."""
 
 import click
 import msgspec
@@ -9,12 +9,15 @@ from pawl.views.log import Log
 from pawl.views.text import inert, one_line, style
 
 _LEVELS = ("error", "warning", "info", "debug")
-# At the usual level the progress display has already said whatever a warning would.
-_SHOWN = {"error": 1, "warn": 2, "human": 0, "info": 3, "debug": 4}
-_SAID_OTHERWISE = ("event", "level", "timestamp", "logger", "scope")
+# How many of `_LEVELS` each value of `logging.level` shows. The default, `human`, shows none,
+# because the progress display has already printed whatever a warning would say.
+_LEVEL_COUNTS = {"error": 1, "warn": 2, "human": 0, "info": 3, "debug": 4}
+_COMMON_FIELDS = ("event", "level", "timestamp", "logger", "scope")
 
 
 class LogConsole(Observer):
+    """An observer that prints log entries on stderr, up to the configured level."""
+
     def __init__(self) -> None:
         self._log = Log()
         self._verbose = 0
@@ -27,13 +30,13 @@ class LogConsole(Observer):
         if isinstance(record.event, RunStarted | RunResumed):
             logging = record.event.settings.logging
             self._verbose = verbose = logging.verbose
-            self._levels = _LEVELS[: max(_SHOWN[logging.level], verbose and verbose + 2)]
+            self._levels = _LEVELS[: max(_LEVEL_COUNTS[logging.level], verbose and verbose + 2)]
         for entry in self._log.entries(record) if self._levels else ():
             if entry["level"] in self._levels:
                 fields = " ".join(
-                    f"{name}={self._shown(value)}"
+                    f"{name}={self._format_value(value)}"
                     for name, value in entry.items()
-                    if name not in _SAID_OTHERWISE and value is not None
+                    if name not in _COMMON_FIELDS and value is not None
                 )
                 click.echo(
                     style(f"[{entry['level']}] {entry['event']} {fields}", dim=True), err=True
@@ -44,6 +47,6 @@ class LogConsole(Observer):
             body = inert(event.body.decode(errors="replace"))
             click.echo(style(f"[http] {event.heading}\n{body}", dim=True), err=True)
 
-    def _shown(self, value: object) -> str:
+    def _format_value(self, value: object) -> str:
         text = msgspec.json.encode(value).decode()
         return inert(text) if "debug" in self._levels else one_line(text, 200)

@@ -1,4 +1,4 @@
-"""`--log-file`: every log entry, appended as JSON Lines."""
+"""The log file that `--log-file` names."""
 
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from pawl.views.log import Log
 
 
 class LogFile(Observer):
+    """An observer that appends every log entry to a file, as JSON Lines."""
+
     def __init__(self, path: str) -> None:
         self._log = Log()
         self._encoder = msgspec.json.Encoder()

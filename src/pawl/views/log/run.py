@@ -1,64 +1,68 @@
-"""Iterations, steps and tasks: the `ralph.`, `pipeline.` and `parallel.` families."""
+"""Log entries for a run and its stages, such as `ralph.*`, `pipeline.*` and `parallel.*`."""
 
 from collections.abc import Iterator
 
 from pawl.failures import catalog
 from pawl.journal import events
 from pawl.journal.state import attempt_of
-from pawl.views.log.attempt import of_failure
-from pawl.views.log.entry import Entry, Memory, entry
+from pawl.views.log.attempt import failure_entries
+from pawl.views.log.entry import Entry, LogState, make_entry
 from pawl.views.result import ending
 
+_STATUSES = {"passed": "success", "rolled_back": "failed"}
+_GATES_FAILED = catalog.GATE_FAILED.code
 
-def run_entries(event: events.Stored, memory: Memory) -> Iterator[Entry]:
+
+def run_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+    """Yield the entries for starts, resumes, snapshots, the sandbox, notices and verdicts."""
     match event:
         case events.RunStarted():
-            memory.run_id = event.run_id
-            memory.streams = event.settings.llm.stream
-            memory.opening = {"prompt": event.task, "timeout": event.settings.run.timeout}
-            yield entry("config.loaded", "info", run_id=event.run_id, **_chosen(event))
+            state.run_id = event.run_id
+            state.streams = event.settings.llm.stream
+            state.start_fields = {"prompt": event.task, "timeout": event.settings.run.timeout}
+            yield make_entry("config.loaded", "info", run_id=event.run_id, **_config_fields(event))
         case events.RunResumed():
-            yield entry("session.loaded", "info", session_id=memory.run_id)
+            yield make_entry("session.loaded", "info", session_id=state.run_id)
         case events.AgentStarted():
             limits = {"max_steps": event.max_steps, "allowed_tools": event.tools}
-            yield entry("agent.loop.start", "info", **memory.opening, **limits)
-            yield entry("tools.registered", "info", tools=event.tools)
+            yield make_entry("agent.loop.start", "info", **state.start_fields, **limits)
+            yield make_entry("tools.registered", "info", tools=event.tools)
         case events.SnapshotTaken(step=int(step)):
-            made = {"step": step, "hash": event.snapshot, "files": event.files}
-            yield entry("checkpoint.created", "info", **made)
+            checkpoint = {"step": step, "hash": event.snapshot, "files": event.files}
+            yield make_entry("checkpoint.created", "info", **checkpoint)
         case events.Confined():
-            yield entry("sandbox.entered", "info", tier=event.tier, detail=event.detail)
+            yield make_entry("sandbox.entered", "info", tier=event.tier, detail=event.detail)
         case events.SnapshotTaken():
-            yield entry("snapshot.taken", label=event.label, snapshot=event.snapshot)
+            yield make_entry("snapshot.taken", label=event.label, snapshot=event.snapshot)
         case events.Noticed():
-            yield entry("notice", "warning", code=event.code, message=event.evidence)
-            yield from of_failure(event.code, event.facts)
+            yield make_entry("notice", "warning", code=event.code, message=event.evidence)
+            yield from failure_entries(event.code, event.facts)
         case events.AttemptFinished():
-            yield from _of_the_ending(memory, event.verdict)
+            yield from _attempt_end_entries(state, event.verdict)
 
 
-def _of_the_ending(memory: Memory, verdict: events.Verdict) -> Iterator[Entry]:
+def _attempt_end_entries(state: LogState, verdict: events.Verdict) -> Iterator[Entry]:
     status, reason, _ = ending(failure := verdict.failure)
     if failure:
-        facts = {"step": failure.step, "error": failure.evidence, "total_cost": memory.spent}
-        yield from of_failure(failure.code, facts | verdict.facts)
+        facts = {"step": failure.step, "error": failure.evidence, "total_cost": state.spent}
+        yield from failure_entries(failure.code, facts | verdict.facts)
     else:
         preview = (verdict.output or "")[:200]
-        fields = {"reason": reason, "output_preview": preview, "cost": memory.spent}
-        yield entry("agent.complete", "info", step=memory.totals["turns"] - 1, **fields)
-    yield entry(
+        fields = {"reason": reason, "output_preview": preview, "cost": state.spent}
+        yield make_entry("agent.complete", "info", step=state.totals["turns"] - 1, **fields)
+    yield make_entry(
         "agent.loop.complete",
         "info",
         status=status,
         stop_reason=reason,
-        total_steps=memory.totals["steps"],
-        total_tool_calls=memory.totals["calls"],
+        total_steps=state.totals["steps"],
+        total_tool_calls=state.totals["calls"],
         verified=verdict.verified,
         failure=failure and failure.code,
     )
 
 
-def _chosen(started: events.RunStarted) -> Entry:
+def _config_fields(started: events.RunStarted) -> Entry:
     settings = started.settings
     return {
         "model": settings.llm.model,
@@ -69,104 +73,107 @@ def _chosen(started: events.RunStarted) -> Entry:
     }
 
 
-_STATUSES = {"passed": "success", "rolled_back": "failed"}
-_GATES_FAILED = catalog.GATE_FAILED.code
-
-
-def stage_entries(event: events.Stored, memory: Memory) -> Iterator[Entry]:
-    stages = memory.stages
+def stage_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+    """Yield the entries for a workflow's start, stages and end, and keep its totals."""
+    progress = state.progress
     match event:
         case events.RunStarted():
-            stages.workflow, stages.task, stages.began = event.workflow, event.task, memory.at
+            progress.workflow, progress.task, progress.started_at = (
+                event.workflow,
+                event.task,
+                state.at,
+            )
             if event.workflow == "pipeline":
-                yield _pipeline_start(event)
+                yield _pipeline_start_entry(event)
         case events.ModelReplied():
-            stages.usd[attempt_of(memory.scope)] += event.usd
-            stages.steps[attempt_of(memory.scope)] += event.purpose == "agent"
+            progress.usd[attempt_of(state.scope)] += event.usd
+            progress.steps[attempt_of(state.scope)] += event.purpose == "agent"
         case events.GateFinished(trial=None):
-            stages.gates[attempt_of(memory.scope)][event.name] = not event.code
-        case events.StageChanged() if event.kind in _OF_KIND:
+            progress.gates[attempt_of(state.scope)][event.name] = not event.code
+        case events.StageChanged() if event.kind in _CONVERTER_OF_KIND:
             if event.status == "running":
-                stages.begun.add(event.name)
-            yield from _OF_KIND[event.kind](event, memory)
+                progress.started_stages.add(event.name)
+            yield from _CONVERTER_OF_KIND[event.kind](event, state)
         case events.RunFinished():
-            yield from _of_the_end(event.verdict, memory)
+            yield from _run_end_entries(event.verdict, state)
 
 
-def _pipeline_start(started: events.RunStarted) -> Entry:
+def _pipeline_start_entry(started: events.RunStarted) -> Entry:
     steps, first = started.arguments["definition"]["steps"], started.arguments["first"]
     fields = {"total_steps": len(steps), "from_step": steps[first]["name"] if first else None}
-    return entry("pipeline.start", "info", name=started.task, **fields)
+    return make_entry("pipeline.start", "info", name=started.task, **fields)
 
 
-def _iteration(stage: events.StageChanged, memory: Memory) -> Iterator[Entry]:
+def _iteration_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry]:
     number = stage.facts["number"]
     if stage.status == "running":
-        yield entry("ralph.iteration_start", "info", iteration=number, max=stage.facts["of"])
+        yield make_entry("ralph.iteration_start", "info", iteration=number, max=stage.facts["of"])
         return
     for name, passed in stage.facts["checks"].items():
-        yield entry("ralph.check", "info", iteration=number, name=name, passed=passed)
+        yield make_entry("ralph.check", "info", iteration=number, name=name, passed=passed)
     if stage.code and stage.code != _GATES_FAILED:
-        yield entry("ralph.iteration_error", "warning", iteration=number, error=stage.detail)
+        yield make_entry("ralph.iteration_error", "warning", iteration=number, error=stage.detail)
     elif stage.status == "failed" and not stage.code:
-        yield entry("ralph.checks_passed_no_tag", "info", iteration=number)
+        yield make_entry("ralph.checks_passed_no_tag", "info", iteration=number)
 
 
-def _step(stage: events.StageChanged, memory: Memory) -> Iterator[Entry]:
+def _step_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry]:
     step, facts = stage.title, stage.facts
     if stage.status == "running":
-        place = {"index": facts["index"], "total": facts["total"]}
-        yield entry("pipeline.step_start", "info", step=step, **place)
+        details = {"index": facts["index"], "total": facts["total"]}
+        yield make_entry("pipeline.step_start", "info", step=step, **details)
         return
     if stage.status == "skipped":
-        yield entry("pipeline.step_skipped", "info", step=step, reason=stage.detail)
+        yield make_entry("pipeline.step_skipped", "info", step=step, reason=stage.detail)
         return
     if stage.code == _GATES_FAILED:
-        failed = [name for name, passed in memory.stages.gates[stage.name].items() if not passed]
-        yield entry("pipeline.step_checks_failed", "warning", step=step, failed=failed)
+        failed = [name for name, passed in state.progress.gates[stage.name].items() if not passed]
+        yield make_entry("pipeline.step_checks_failed", "warning", step=step, failed=failed)
     elif stage.code:
-        yield entry("pipeline.step_error", "error", step=step, error=stage.detail)
+        yield make_entry("pipeline.step_error", "error", step=step, error=stage.detail)
     if facts.get("checkpoint"):
-        yield entry("pipeline.checkpoint_created", "info", step=step)
-    yield entry("pipeline.step_done", "info", step=step, **_outcome(stage, memory))
+        yield make_entry("pipeline.checkpoint_created", "info", step=step)
+    yield make_entry("pipeline.step_done", "info", step=step, **_outcome_fields(stage, state))
 
 
-def _task(stage: events.StageChanged, memory: Memory) -> Iterator[Entry]:
-    who = {"worker": stage.facts.get("worker"), "task": stage.name}
+def _task_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry]:
+    task_fields = {"worker": stage.facts.get("worker"), "task": stage.name}
     if stage.status == "running":
-        place = {name: stage.facts.get(name) for name in ("path", "branch", "model")}
-        yield entry("parallel.worktree_created", "info", **who, **place)
+        details = {name: stage.facts.get(name) for name in ("path", "branch", "model")}
+        yield make_entry("parallel.worktree_created", "info", **task_fields, **details)
     elif stage.status != "queued":
         if stage.code:
-            yield entry("parallel.worker_error", "error", **who, error=stage.detail)
-        yield entry("parallel.worker_done", "info", **who, **_outcome(stage, memory))
+            yield make_entry("parallel.worker_error", "error", **task_fields, error=stage.detail)
+        yield make_entry(
+            "parallel.worker_done", "info", **task_fields, **_outcome_fields(stage, state)
+        )
 
 
-_OF_KIND = {"iteration": _iteration, "step": _step, "task": _task}
+_CONVERTER_OF_KIND = {"iteration": _iteration_entries, "step": _step_entries, "task": _task_entries}
 
 
-def _outcome(stage: events.StageChanged, memory: Memory) -> Entry:
-    stages = memory.stages
-    attempts = [name for name in stages.usd if f"{name}-".startswith(f"{stage.name}-")]
+def _outcome_fields(stage: events.StageChanged, state: LogState) -> Entry:
+    progress = state.progress
+    attempts = [name for name in progress.usd if f"{name}-".startswith(f"{stage.name}-")]
     status: str = _STATUSES.get(stage.status, stage.status)
     return {
         "status": catalog.ROWS[stage.code].status if stage.code else status,
-        "cost": round(sum(stages.usd[name] for name in attempts), 8),
-        "steps": sum(stages.steps[name] for name in attempts),
+        "cost": round(sum(progress.usd[name] for name in attempts), 8),
+        "steps": sum(progress.steps[name] for name in attempts),
     }
 
 
-def _of_the_end(verdict: events.Verdict, memory: Memory) -> Iterator[Entry]:
-    stages, failure = memory.stages, verdict.failure
-    count, elapsed = len(stages.begun), round(memory.at - stages.began, 2)
-    if stages.workflow == "loop":
+def _run_end_entries(verdict: events.Verdict, state: LogState) -> Iterator[Entry]:
+    progress, failure = state.progress, verdict.failure
+    count, elapsed = len(progress.started_stages), round(state.at - progress.started_at, 2)
+    if progress.workflow == "loop":
         if failure and failure.row is catalog.BUDGET_EXCEEDED:
-            yield entry("ralph.budget_exhausted", "warning", cost=memory.spent)
+            yield make_entry("ralph.budget_exhausted", "warning", cost=state.spent)
         elif failure and failure.row is catalog.RUN_TIMEOUT:
-            yield entry("ralph.timeout", "warning", elapsed=elapsed)
-        totals = {"total_cost": memory.spent, "total_time": elapsed}
-        yield entry("ralph.complete", "info", iterations=count, **totals)
-    elif stages.workflow == "pipeline":
-        yield entry("pipeline.complete", "info", name=stages.task, steps_executed=count)
-    elif stages.workflow == "parallel" and failure:
-        yield entry("parallel.run_error", "error", error=failure.evidence)
+            yield make_entry("ralph.timeout", "warning", elapsed=elapsed)
+        totals = {"total_cost": state.spent, "total_time": elapsed}
+        yield make_entry("ralph.complete", "info", iterations=count, **totals)
+    elif progress.workflow == "pipeline":
+        yield make_entry("pipeline.complete", "info", name=progress.task, steps_executed=count)
+    elif progress.workflow == "parallel" and failure:
+        yield make_entry("parallel.run_error", "error", error=failure.evidence)

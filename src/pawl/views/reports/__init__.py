@@ -5,31 +5,30 @@ from pathlib import Path
 
 import msgspec
 
-from pawl.views.reports.markdown import as_comment, as_document
-from pawl.views.reports.report import Report
-
-__all__ = ["Report", "rendered"]
+from pawl.views.reports.markdown import render_github_comment, render_markdown
+from pawl.views.reports.report import Report as Report
 
 
-def _as_json(report: Report) -> str:
+def _render_json(report: Report) -> str:
     return msgspec.json.format(msgspec.json.encode(report), indent=2).decode() + "\n"
 
 
-def _as_page(report: Report) -> str:
-    from pawl.views.reports.html import page_of
+def _render_html(report: Report) -> str:
+    from pawl.views.reports.html import render_page
 
-    return page_of(report)
+    return render_page(report)
 
 
 _FORMATS: dict[str, Callable[[Report], str]] = {
-    "json": _as_json,
-    "markdown": as_document,
-    "github": as_comment,
-    "html": _as_page,
+    "json": _render_json,
+    "markdown": render_markdown,
+    "github": render_github_comment,
+    "html": _render_html,
 }
-_OF_EXTENSION = {".json": "json", ".html": "html"}
+_FORMAT_OF_EXTENSION = {".json": "json", ".html": "html"}
 
 
-def rendered(report: Report, chosen: str | None, file: str | None = None) -> str:
-    name = chosen or _OF_EXTENSION.get(Path(file or "").suffix.lower(), "markdown")
+def rendered(report: Report, format_name: str | None, file: str | None = None) -> str:
+    """Render a report in the named format, or else by `file`'s extension, or else as Markdown."""
+    name = format_name or _FORMAT_OF_EXTENSION.get(Path(file or "").suffix.lower(), "markdown")
     return _FORMATS[name](report)

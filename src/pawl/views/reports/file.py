@@ -1,4 +1,4 @@
-"""`--report-file`."""
+"""Writing a report to the file that `--report-file` names."""
 
 import os
 from pathlib import Path
@@ -13,28 +13,30 @@ from pawl.views.reports.report import Report
 
 
 class Destination:
-    """A report's file, which is seen to be writable before anything is spent."""
+    """The file for a report. Construction tests that it is writable, before anything is spent."""
 
-    def __init__(self, file: str, chosen: str | None, workspace: str) -> None:
+    def __init__(self, file: str, format_name: str | None, workspace: str) -> None:
         self._path = Path(os.path.abspath(file))
-        self._format = chosen
+        self._format = format_name
         self._root = Path(os.path.abspath(workspace))
         is_new = not os.path.lexists(self._path)
         try:
-            self._put(b"", os.O_APPEND)
+            self._write_bytes(b"", os.O_APPEND)
             if is_new:
                 self._path.unlink()
         except OSError as error:
             raise Fault(catalog.CONFIG_INVALID, f"Cannot write the report: {error}") from error
 
-    def empty(self) -> None:
+    def truncate(self) -> None:
+        """Empty the file, if it exists."""
         if self._path.is_file():
-            self._put(b"", os.O_TRUNC)
+            self._write_bytes(b"", os.O_TRUNC)
 
     def write(self, report: Report) -> None:
-        self._put(rendered(report, self._format, self._path.name).encode(), os.O_TRUNC)
+        """Replace the file's content with the rendered report."""
+        self._write_bytes(rendered(report, self._format, self._path.name).encode(), os.O_TRUNC)
 
-    def _put(self, data: bytes, mode: int) -> None:
+    def _write_bytes(self, data: bytes, mode: int) -> None:
         flags = os.O_WRONLY | os.O_CREAT | mode
         if self._path.is_relative_to(self._root):
             # The model may have left a link or a FIFO there, and pawl is outside the sandbox.
@@ -48,13 +50,16 @@ class Destination:
             file.write(data)
 
 
-class ReportFile(Observer):
+class ReportWriter(Observer):
+    """An observer that empties the report's file when a run starts, and writes it when it ends."""
+
     def __init__(self, destination: Destination, state: RunState) -> None:
         self._destination = destination
         self._state = state
 
     def record(self, record: Record) -> None:
         if isinstance(record.event, RunStarted | RunResumed):
-            self._destination.empty()  # After a kill, an earlier report must not pass for this one.
+            # After a kill, an earlier report must not be mistaken for this run's.
+            self._destination.truncate()
         elif isinstance(record.event, RunFinished):
             self._destination.write(Report.of(self._state))

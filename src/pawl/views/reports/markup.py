@@ -1,7 +1,4 @@
-"""Text from a run on its way into Markdown, where it must stay text.
-
-Escapes do not stop GitHub from linking `@name`, `#1` or an address. Code does, so all goes in code.
-"""
+"""Quoting a run's text in Markdown, so that none of it is taken for markup."""
 
 import re
 
@@ -9,17 +6,24 @@ from pawl.views.text import inert, one_line
 
 
 def code(text: str, width: int = 200) -> str:
+    """Return `text` as a one-line Markdown code span, or nothing if it is blank.
+
+    Escapes do not stop GitHub from linking `@name`, `#1` or an address. Code does, so all text from
+    a run is quoted as code.
+    """
     if not (line := one_line(text, width)):
         return ""
-    ticks = _ticks_around(line, least=1)
+    ticks = _fence_for(line, minimum=1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
-def block(text: str, most: int, language: str = "text") -> str:
-    body = inert(text[:most]).strip("\n") + "\n[...]" * (len(text) > most)
-    ticks = _ticks_around(body, least=3)
+def block(text: str, limit: int, language: str = "text") -> str:
+    """Return the first `limit` characters of `text` as a fenced code block."""
+    body = inert(text[:limit]).strip("\n") + "\n[...]" * (len(text) > limit)
+    ticks = _fence_for(body, minimum=3)
     return f"{ticks}{language}\n{body}\n{ticks}"
 
 
-def _ticks_around(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _fence_for(text: str, minimum: int) -> str:
+    """Return a run of backticks that is longer than any in `text`."""
+    return "`" * max([minimum, *(len(run) + 1 for run in re.findall("`+", text))])

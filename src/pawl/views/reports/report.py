@@ -1,4 +1,4 @@
-"""What every format of report says. As JSON it has architect's keys, and then ours."""
+"""The content of a report, which is the same for every format."""
 
 from typing import Literal
 
@@ -14,13 +14,17 @@ from pawl.journal.state import RunState
 from pawl.views.result import Costs, GateResult, Notice, Result, Stage
 
 
-class Moment(Struct, frozen=True):
+class TimelineRow(Struct, frozen=True):
+    """A tool call or a stage in a report's timeline, with its duration in seconds."""
+
     step: int
     tool: str
     duration: float
 
 
 class Report(Struct, frozen=True, kw_only=True):
+    """The data of a run's report. As JSON it has architect's keys first, and then pawl's own."""
+
     task: str
     agent: str
     model: str | None
@@ -32,7 +36,7 @@ class Report(Struct, frozen=True, kw_only=True):
     quality_gates: tuple[GateResult, ...]
     errors: tuple[str, ...]
     git_diff: str | None
-    timeline: tuple[Moment, ...]
+    timeline: tuple[TimelineRow, ...]
     stop_reason: StopReason | None
     run_id: str | None
     verified: bool
@@ -45,11 +49,12 @@ class Report(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, state: RunState) -> "Report":
+        """Return the report on a run that has ended. `report_for` handles any other run too."""
         started, result = state.started, Result.of(state)
         agent = started.arguments.get("agent", started.workflow)
         work = state.work or DiffTaken("", result.files_modified)
         result = replace(result, files_modified=work.changes)
-        return cls.around(result, started.task, agent, work.diff, _timeline(state, result))
+        return cls.around(result, started.task, agent, work.diff, _build_timeline(state, result))
 
     @classmethod
     def around(
@@ -58,9 +63,9 @@ class Report(Struct, frozen=True, kw_only=True):
         task: str = "",
         agent: str = "",
         diff: str = "",
-        timeline: tuple[Moment, ...] = (),
+        timeline: tuple[TimelineRow, ...] = (),
     ) -> "Report":
-        """A run that could not start has a result, and nothing else."""
+        """Build a report from a result. A run that could not start has none of the other values."""
         errors = [f"{use.name}: {use.error}" for use in result.tools_used if use.error]
         if result.failure:
             errors.append(f"[{result.failure.code}] {result.failure.evidence}")
@@ -76,17 +81,20 @@ class Report(Struct, frozen=True, kw_only=True):
         )
 
 
-def _timeline(state: RunState, result: Result) -> tuple[Moment, ...]:
-    """The stages of a workflow that has them, and otherwise the calls."""
+def _build_timeline(state: RunState, result: Result) -> tuple[TimelineRow, ...]:
+    """Return a row for each stage, or for each tool call if the run has no stages."""
     if not result.stages:
-        return tuple(Moment(step, tool, round(took, 2)) for step, tool, took in state.call_times)
+        return tuple(
+            TimelineRow(step, tool, round(took, 2)) for step, tool, took in state.call_times
+        )
     return tuple(
-        Moment(number, stage.title or stage.name, round(state.stage_seconds[stage.name], 2))
+        TimelineRow(number, stage.title or stage.name, round(state.stage_seconds[stage.name], 2))
         for number, stage in enumerate(result.stages, 1)
     )
 
 
 def report_on(state: RunState) -> Report:
+    """Return the report on a run, whether it has ended, was killed or is still running."""
     report, run_id = Report.of(state), state.started.run_id
     if state.verdict:
         return report

@@ -11,39 +11,39 @@ from pawl.diagnosis.diagnose import diagnose
 from pawl.journal import runs
 from pawl.journal.reader import Reader
 from pawl.views.reports.html import formatting
-from pawl.views.reports.html.diff import files_of
-from pawl.views.reports.html.graph import graph_of
-from pawl.views.reports.html.plots import plots_of
-from pawl.views.reports.html.timeline import Timeline
+from pawl.views.reports.html.diff import split_diff
+from pawl.views.reports.html.graph import build_graph
+from pawl.views.reports.html.plots import build_plots
+from pawl.views.reports.html.timeline import RunTimeline
 from pawl.views.reports.report import Report
 from pawl.views.text import inert, one_line
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def page_of(report: Report) -> str:
-    """A run that could not start has no id, and no journal."""
+def render_page(report: Report) -> str:
+    """Render a report as HTML. A run that could not start has no id and no journal to show."""
     records = list(Reader(runs.journal_of(report.run_id))) if report.run_id else []
     diagnosis = diagnose(report.run_id) if report.run_id else None
     style = (_TEMPLATES / "style.css").read_text(encoding="utf-8")
-    template = _environment().get_template("page.html")
+    template = _build_environment().get_template("page.html")
     page = template.render(
         report=report,
         diagnosis=diagnosis,
         cause=(diagnosis and diagnosis.failure) or report.failure,
-        verdict=formatting.verdict(report),
-        began=records[0].at if records else None,
-        files=files_of(report),
-        timeline=Timeline(records),
-        plots=plots_of(records),
-        graph=graph_of(records, report.stages),
+        verdict=formatting.headline_for(report),
+        started_at=records[0].at if records else None,
+        files=split_diff(report),
+        timeline=RunTimeline(records),
+        plots=build_plots(records),
+        graph=build_graph(records, report.stages),
         style=Markup(style),
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
     )
     return inert(page)
 
 
-def _environment() -> Environment:
+def _build_environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -53,10 +53,11 @@ def _environment() -> Environment:
     )
     filters = (
         one_line,
-        formatting.clipped,
-        formatting.counted,
-        formatting.date,
-        formatting.duration,
+        formatting.truncate_middle,
+        formatting.format_count,
+        formatting.format_date,
+        formatting.format_duration,
+        formatting.format_usd,
     )
-    environment.filters |= {each.__name__: each for each in (*filters, formatting.money)}
+    environment.filters |= {each.__name__: each for each in filters}
     return environment

@@ -8,18 +8,22 @@ from pawl.views.reports.report import Report
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
-class File(NamedTuple):
+class FileDiff(NamedTuple):
+    """One changed file and its lines of the diff."""
+
     path: str
     action: str
     lines: list[tuple[str, str]]
-    """The kind and the text of each. An ignored file has none, nor has one after the cut."""
+    """Each line's kind and text. Empty for an ignored file, or one cut from a long diff."""
     worktree: str = ""
 
-    def total(self, kind: str) -> int:
+    def count_lines(self, kind: str) -> int:
+        """Return how many lines are of `kind`, such as `added`."""
         return sum(each == kind for each, _ in self.lines)
 
 
-def files_of(report: Report) -> list[File]:
+def split_diff(report: Report) -> list[FileDiff]:
+    """Split a report's diff by file, and append the changed files that it does not cover."""
     actions = {change.path: change.action for change in report.files_modified}
     files, worktree = [], ""
     for section in re.split(r"^(?=diff --git |# )", report.git_diff or "", flags=re.MULTILINE):
@@ -27,16 +31,18 @@ def files_of(report: Report) -> list[File]:
         if heading.startswith("# "):
             worktree = heading.rpartition("/")[2]
         elif heading:
-            path = _path(heading.removeprefix("diff --git "))
+            path = _parse_path(heading.removeprefix("diff --git "))
             hunks = rest[rest.find("\n@@") + 1 :].rstrip("\n").split("\n")
             lines = [(_KINDS.get(line[:1], "same"), line) for line in hunks]
-            files.append(File(path, actions.get(path, "modified"), lines, worktree))
+            files.append(FileDiff(path, actions.get(path, "modified"), lines, worktree))
     shown = {file.path for file in files}
-    return files + [File(path, action, []) for path, action in actions.items() if path not in shown]
+    return files + [
+        FileDiff(path, action, []) for path, action in actions.items() if path not in shown
+    ]
 
 
-def _path(names: str) -> str:
-    """From `a/NAME b/NAME`, where git may have quoted both as C does."""
+def _parse_path(names: str) -> str:
+    """Return the path in `a/NAME b/NAME`, where git may have quoted both names as C does."""
     name = names[: len(names) // 2]
     if name.startswith('"'):
         name = name[1:-1].encode().decode("unicode_escape")

@@ -1,4 +1,4 @@
-"""Verdicts, amounts and long texts, as the page puts them."""
+"""Formatting of verdicts, amounts and long texts for the HTML report."""
 
 import time
 from typing import NamedTuple
@@ -7,12 +7,16 @@ from pawl.views.reports.report import Report
 
 
 class Headline(NamedTuple):
+    """The verdict at the top of the page."""
+
     tone: str
+    """The CSS class: `good`, `warn` or `bad`."""
     title: str
     meaning: str
 
 
-def verdict(report: Report) -> Headline:
+def headline_for(report: Report) -> Headline:
+    """Return the headline that says how a run ended, or that it is still running."""
     if report.status == "running":
         return Headline("warn", "Still running", "This page shows the run so far.")
     if report.status == "killed":
@@ -25,28 +29,35 @@ def verdict(report: Report) -> Headline:
     return Headline("warn", "Done, but not verified", "No required gate proves all of this work.")
 
 
-def clipped(text: str, most: int = 8000) -> str:
-    """The end is kept as well as the start, since that is where a command says what failed."""
-    if len(text) <= most:
+def truncate_middle(text: str, limit: int = 8000) -> str:
+    """Cut the middle out of a text that is longer than `limit` characters.
+
+    The end is kept as well as the start, since that is where a command says what failed.
+    """
+    if len(text) <= limit:
         return text.rstrip()
-    gap = f"\n[… {len(text) - most:,} characters left out …]\n"
-    return text[: most // 2] + gap + text[-most // 2 :].rstrip()
+    gap = f"\n[… {len(text) - limit:,} characters left out …]\n"
+    return text[: limit // 2] + gap + text[-limit // 2 :].rstrip()
 
 
-def counted(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
+    """Return a number and its noun, such as `1 step` or `2 steps`."""
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
-def date(at: float) -> str:
+def format_date(at: float) -> str:
+    """Format seconds since the epoch as a date and time in UTC."""
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at))
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
+    """Format a duration, such as `1.5 s`, `2 min 5 s` or `1 h 20 min`."""
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def money(usd: float) -> str:
+def format_usd(usd: float) -> str:
+    """Format dollars with two decimals, or with four for an amount under ten cents."""
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"

@@ -1,24 +1,27 @@
-"""Cost and context from reply to reply, as outlines in a box of 100 by 100."""
+"""Plots of a run's cost and context size by reply, scaled to a box of 100 by 100."""
 
 from collections.abc import Iterable, Sequence
 from math import ceil
 from typing import NamedTuple
 
 from pawl.journal import events
-from pawl.views.reports.html.formatting import money
+from pawl.views.reports.html.formatting import format_usd
 
-_POINTS = 400
+_MAX_POINTS = 400
 
 
 class Plot(NamedTuple):
+    """One line chart. `points` and `cached_points` are SVG point lists."""
+
     title: str
     peak: str
     replies: int
-    outline: str
-    cached: str = ""
+    points: str
+    cached_points: str = ""
 
 
-def plots_of(records: Iterable[events.Record]) -> list[Plot]:
+def build_plots(records: Iterable[events.Record]) -> list[Plot]:
+    """Return the plots of total cost and of context size, each only if it has data to show."""
     spent, costs, context, cached = 0.0, [], [], []
     for record in records:
         if isinstance(event := record.event, events.ModelReplied | events.ModelFailed):
@@ -30,16 +33,21 @@ def plots_of(records: Iterable[events.Record]) -> list[Plot]:
                 cached.append(usage.cached_tokens)
     plots = []
     if len(costs) > 1 and spent:
-        plots.append(Plot("Cost", f"{money(spent)} in all", len(costs), _outline(costs, spent)))
+        plots.append(
+            Plot("Cost", f"{format_usd(spent)} in all", len(costs), _format_points(costs, spent))
+        )
     if len(context) > 1 and (peak := max(context)):
-        outlines = _outline(context, peak), _outline(cached, peak) if any(cached) else ""
-        plots.append(Plot("Context", f"{peak:,} tokens at most", len(context), *outlines))
+        points = _format_points(context, peak), _format_points(cached, peak) if any(cached) else ""
+        plots.append(Plot("Context", f"{peak:,} tokens at most", len(context), *points))
     return plots
 
 
-def _outline(values: Sequence[float], top: float) -> str:
-    """Where several values share a point it shows the highest, so that no peak is lost."""
-    stride = ceil(len(values) / _POINTS)
+def _format_points(values: Sequence[float], top: float) -> str:
+    """Return values as SVG points, scaled so that `top` is the top of the box.
+
+    Where several values share a point it shows the highest, so that no peak is lost.
+    """
+    stride = ceil(len(values) / _MAX_POINTS)
     peaks = [max(values[start : start + stride]) for start in range(0, len(values), stride)]
     return " ".join(
         f"{100 * index / (len(peaks) - 1):.2f},{100 - 100 * value / top:.1f}"

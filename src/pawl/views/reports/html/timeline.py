@@ -1,4 +1,4 @@
-"""What happened, in order: steps, gates and trouble, in chapters that fold."""
+"""The HTML report's timeline: a run's steps, gates and faults, in collapsible sections."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -8,95 +8,109 @@ from pawl.journal import events
 from pawl.journal.state import attempt_of
 from pawl.views.units import Unit, Units
 
-_CHAPTER = 100
-_CHARACTERS = 3_000_000  # Shared among all texts, so that a long run makes no huge page.
-_SUBJECTS = ("command", "path", "pattern", "query", "task")
+_SECTION_ENTRIES = 100
+_MAX_CHARACTERS = 3_000_000  # Shared among all texts, so that a long run makes no huge page.
+_MAIN_ARGUMENTS = ("command", "path", "pattern", "query", "task")
 
 
 @dataclass
-class Entry:
+class TimelineEntry:
+    """One step, gate or other event, shown as a line that expands to its texts."""
+
     anchor: str
     step: int | None
     title: str
-    subject: str = ""
+    summary: str = ""
     seconds: float = 0
-    trouble: str | None = None
-    """A code of the catalog."""
+    fault_code: str | None = None
+    """The catalog code of what went wrong, if anything did."""
     texts: list[tuple[str, str]] = field(default_factory=list)
+    """Pairs of a heading, which may be empty, and a text."""
 
 
 @dataclass
-class Chapter:
+class TimelineSection:
+    """A collapsible group of entries from one unit of work."""
+
     unit: Unit | None
-    entries: list[Entry]
+    entries: list[TimelineEntry]
 
     @property
-    def troubles(self) -> int:
-        return sum(bool(entry.trouble) for entry in self.entries)
+    def fault_count(self) -> int:
+        return sum(bool(entry.fault_code) for entry in self.entries)
 
     @property
     def steps(self) -> list[int]:
+        """The step numbers of the entries that have one."""
         return [entry.step for entry in self.entries if entry.step]
 
 
-class Timeline:
+class RunTimeline:
+    """The timeline entries of a run, built from its journal records."""
+
     def __init__(self, records: Iterable[events.Record]) -> None:
-        self.entries: list[Entry] = []
-        self._of_unit: dict[Unit | None, list[Entry]] = {}
-        self._steps: dict[tuple[str | None, int | None], Entry] = {}
+        self.entries: list[TimelineEntry] = []
+        self._by_unit: dict[Unit | None, list[TimelineEntry]] = {}
+        self._steps: dict[tuple[str | None, int | None], TimelineEntry] = {}
         self._unit: Unit | None = None
         units = Units()
         for record in records:
             self._unit = units.place(record)
-            self._take(record.scope, record.event)
+            self._add_event(record.scope, record.event)
 
-    def chapters(self) -> Iterator[Chapter]:
-        """A browser lays out nothing of a folded chapter, which keeps a long page quick."""
-        for unit, entries in self._of_unit.items():
-            for start in range(0, len(entries), _CHAPTER):
-                yield Chapter(unit, entries[start : start + _CHAPTER])
+    def sections(self) -> Iterator[TimelineSection]:
+        """Yield the entries by unit of work, at most `_SECTION_ENTRIES` to a section.
 
-    def room(self) -> int:
-        """How many characters of each text are shown, unless it tells of trouble."""
+        A browser lays out nothing of a collapsed section, which keeps a long page quick.
+        """
+        for unit, entries in self._by_unit.items():
+            for start in range(0, len(entries), _SECTION_ENTRIES):
+                yield TimelineSection(unit, entries[start : start + _SECTION_ENTRIES])
+
+    def text_limit(self) -> int:
+        """Return how many characters of each text to show. An entry with a fault shows more."""
         texts = sum(len(entry.texts) for entry in self.entries)
-        return max(200, min(8000, _CHARACTERS // (texts or 1)))
+        return max(200, min(8000, _MAX_CHARACTERS // (texts or 1)))
 
-    def find(self, scope: str | None, step: int | None) -> Entry | None:
+    def find(self, scope: str | None, step: int | None) -> TimelineEntry | None:
+        """Return the entry for a step of the conversation in `scope`, if there is one."""
         return self._steps.get((scope, step))
 
-    def _take(self, scope: str, event: events.Stored) -> None:
+    def _add_event(self, scope: str, event: events.Stored) -> None:
         match event:
             case events.ModelReplied():
-                self._reply(scope, event)
+                self._add_reply(scope, event)
             case events.ToolStarted() if entry := self.find(scope, event.step):
-                given = event.arguments
-                subject = next((str(given[key]) for key in _SUBJECTS if key in given), "")
-                entry.subject = entry.subject or subject
-                entry.texts.append((event.tool, _listed(given)))
+                arguments = event.arguments
+                summary = next(
+                    (str(arguments[key]) for key in _MAIN_ARGUMENTS if key in arguments), ""
+                )
+                entry.summary = entry.summary or summary
+                entry.texts.append((event.tool, _format_arguments(arguments)))
             case events.ToolFinished() if entry := self.find(scope, event.step):
                 entry.seconds += event.seconds
-                entry.trouble = entry.trouble or event.code
+                entry.fault_code = entry.fault_code or event.code
                 entry.texts.append((event.code or "result", event.output))
             case _:
-                self._between_steps(event)
+                self._add_other_event(event)
 
-    def _reply(self, scope: str, event: events.ModelReplied) -> None:
+    def _add_reply(self, scope: str, event: events.ModelReplied) -> None:
         reply, is_turn = event.reply, event.purpose == "agent"
         tools = ", ".join(dict.fromkeys(call.name for call in reply.calls))
         title = (tools or "answer") if is_turn else event.purpose
-        if aside := scope.removeprefix(attempt_of(scope)).lstrip("/"):
-            title = f"{aside}: {title}"
+        if subagent := scope.removeprefix(attempt_of(scope)).lstrip("/"):
+            title = f"{subagent}: {title}"
         entry = self._add(title, "" if tools else reply.text, reply.text, None, event.seconds)
         if is_turn:
             entry.step, self._steps[scope, event.step] = event.step, entry
 
-    def _between_steps(self, event: events.Stored) -> None:
+    def _add_other_event(self, event: events.Stored) -> None:
         match event:
             case events.GateFinished():
                 name = f"{event.name} ({event.trial})" if event.trial else event.name
                 text = f"$ {event.command}\n{event.output.rstrip()}\n[exit {event.exit_code}]"
-                trouble = None if event.trial else event.code
-                self._add("trial" if event.trial else "gate", name, text, trouble, event.seconds)
+                fault_code = None if event.trial else event.code
+                self._add("trial" if event.trial else "gate", name, text, fault_code, event.seconds)
             case events.HookFinished() if event.code:
                 self._add("hook", event.name, event.output, event.code, event.seconds)
             case events.ModelFailed():
@@ -112,20 +126,25 @@ class Timeline:
             case events.RolledBack():
                 self._add("rollback", ", ".join(event.paths), "\n".join(event.paths))
             case events.RunResumed():
-                self._add("resumed", "", "The run was taken up again here.")
+                self._add("resumed", "", "The run was resumed here.")
 
     def _add(
-        self, title: str, subject: str, text: str, trouble: str | None = None, seconds: float = 0
-    ) -> Entry:
+        self, title: str, summary: str, text: str, fault_code: str | None = None, seconds: float = 0
+    ) -> TimelineEntry:
         texts = [("", text)] if text else []
-        entry = Entry(f"e{len(self.entries)}", None, title, subject, seconds, trouble, texts)
+        entry = TimelineEntry(
+            f"e{len(self.entries)}", None, title, summary, seconds, fault_code, texts
+        )
         self.entries.append(entry)
-        self._of_unit.setdefault(self._unit, []).append(entry)
+        self._by_unit.setdefault(self._unit, []).append(entry)
         return entry
 
 
-def _listed(arguments: events.Facts) -> str:
-    """Texts keep their own line breaks, which JSON would escape."""
+def _format_arguments(arguments: events.Facts) -> str:
+    """Return a `name: value` line for each argument.
+
+    Strings keep their line breaks, which JSON would escape.
+    """
     return "\n".join(
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for name, value in arguments.items()
