@@ -1,1 +1,1 @@
-"""From a journal to a cause, and checks of the machine."""
+"""Finding out from a run's journal why it failed, and replaying or forking the run."""

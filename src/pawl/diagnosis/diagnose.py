@@ -7,111 +7,127 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.diagnosis.notes import notes
-from pawl.diagnosis.root_cause import cause_of, holding_up, onset
-from pawl.diagnosis.symptoms import History, Trouble
+from pawl.diagnosis.notes import find_notes
+from pawl.diagnosis.root_cause import find_blocker, find_cause, find_first_step
+from pawl.diagnosis.symptoms import Incident, RunHistory
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
 
-_OF_MANY_TASKS = (catalog.SOME_TASKS_FAILED, catalog.ALL_TASKS_FAILED)
+_MULTI_TASK_FAILURES = (catalog.SOME_TASKS_FAILED, catalog.ALL_TASKS_FAILED)
 _RESUME = re.compile(r"pawl (?:resume [\w-]+|ralph run --continue)(?: --[\w-]+ [\d.]+)?")
-_LONGEST_NOTE = 300
+_MAX_NOTE_LENGTH = 300
 
 
 class Diagnosis(Struct, frozen=True):
+    """The cause of a run's failure, what pawl tried against it, and other findings."""
+
     run_id: str
     status: str
-    """success, partial, failed, killed or running."""
+    """One of success, partial, failed, killed and running."""
     failure: Failure | None
-    """The root cause. For a live run, what is holding it up."""
+    """The root cause, or for a live run what is blocking it."""
     attempt: str | None
-    """Whose step `failure.step` is."""
+    """The attempt that `failure.step` is a step of."""
     symptom: Failure | None
-    """What ended the run."""
+    """The failure that ended the run."""
     tried: list[str]
     notes: list[Failure]
     cost_usd: float
 
 
-class _Finding(Struct, frozen=True):
+class _RootCause(Struct, frozen=True):
+    """A failure that is blamed, and the attempt in which it happened."""
+
     failure: Failure | None
     attempt: str | None = None
 
 
 def diagnose(run_id: str) -> Diagnosis:
-    history = History(run_id)
-    status, symptom, found = _outcome(history)
-    said = {failure.code for failure in (found.failure, symptom) if failure}
-    others = (note.failure(run_id) for note in notes(history) if note.row.code not in said)
+    """Return the diagnosis of a run, which may have ended, been killed or still be running."""
+    history = RunHistory(run_id)
+    status, symptom, found = _analyze(history)
+    reported = {failure.code for failure in (found.failure, symptom) if failure}
+    others = (note.failure(run_id) for note in find_notes(history) if note.row.code not in reported)
     return Diagnosis(
         run_id,
         status,
         found.failure,
         found.attempt,
         symptom,
-        [effort + f" ({count} times)" * (count > 1) for effort, count in history.tried.items()],
-        [replace(note, evidence=note.evidence[:_LONGEST_NOTE]) for note in others],
+        [action + f" ({count} times)" * (count > 1) for action, count in history.tried.items()],
+        [replace(note, evidence=note.evidence[:_MAX_NOTE_LENGTH]) for note in others],
         round(history.state.spend.usd, 8),
     )
 
 
-def _outcome(history: History) -> tuple[str, Failure | None, _Finding]:
+def _analyze(history: RunHistory) -> tuple[str, Failure | None, _RootCause]:
+    """Return a run's status, the failure that ended it and the root cause."""
     if verdict := history.state.verdict:
         if symptom := verdict.failure:
-            return symptom.row.status, symptom, _with_the_way_on(_root(history, symptom), symptom)
-        return "success", None, _Finding(None)
-    name = _last_at_work(history)
-    trail = history.trails[name or ""]
+            cause = _find_root_cause(history, symptom)
+            return symptom.row.status, symptom, _add_resume_command(cause, symptom)
+        return "success", None, _RootCause(None)
+    name = _last_worker_attempt(history)
+    tracker = history.trackers[name or ""]
     if history.is_live:
-        trouble = holding_up(trail)
-        failure = _failure(trouble, history.run_id) if trouble else None
-        return "running", None, _Finding(failure, name)
+        incident = find_blocker(tracker)
+        failure = _to_failure(incident, history.run_id) if incident else None
+        return "running", None, _RootCause(failure, name)
     evidence = "The journal stops with no ending, and no process holds it."
     call = history.state.conversations[name or ""].in_flight
     evidence += f" A call of {call.tool} was under way." if call else ""
-    killed = Fault(catalog.RUN_KILLED, evidence).failure(history.run_id, trail.step or None)
-    return "killed", killed, _Finding(killed, name)
+    killed = Fault(catalog.RUN_KILLED, evidence).failure(history.run_id, tracker.step or None)
+    return "killed", killed, _RootCause(killed, name)
 
 
-def _root(history: History, symptom: Failure) -> _Finding:
+def _find_root_cause(history: RunHistory, symptom: Failure) -> _RootCause:
+    """Return the cause of `symptom`. If several tasks failed, that is the most common cause."""
     failed = {
         name: attempt.verdict.failure
         for name, attempt in history.state.attempts.items()
         if attempt.verdict and attempt.verdict.failure
     }
-    if symptom.row in _OF_MANY_TASKS and failed:
-        findings = [_within(history, name, failure) for name, failure in failed.items()]
-        counts = Counter(_code(each) for each in findings)
-        return max(findings, key=lambda each: counts[_code(each)])
-    own = (name for name in reversed(failed) if failed[name].code == symptom.code)
-    if name := next(own, None):
-        return _within(history, name, symptom)
+    if symptom.row in _MULTI_TASK_FAILURES and failed:
+        causes = [_cause_in_attempt(history, name, failure) for name, failure in failed.items()]
+        counts = Counter(_code_of(each) for each in causes)
+        return max(causes, key=lambda each: counts[_code_of(each)])
+    same_code = (name for name in reversed(failed) if failed[name].code == symptom.code)
+    if name := next(same_code, None):
+        return _cause_in_attempt(history, name, symptom)
     if symptom.row.stop_reason == "error" and symptom.row is not catalog.HATS_FAILING:
-        return _Finding(symptom)
-    return _across_attempts(history, symptom, failed)
+        return _RootCause(symptom)
+    return _cause_across_attempts(history, symptom, failed)
 
 
-def _across_attempts(history: History, symptom: Failure, failed: dict[str, Failure]) -> _Finding:
-    """A workflow ran out of attempts. Blame what stopped the last, from when it first did."""
-    found = _Finding(symptom)
-    for name in reversed(_at_work(history)):
-        earlier = _within(history, name, failed.get(name, symptom))
-        is_plain = _code(earlier) in (symptom.code, catalog.GATE_FAILED.code)
-        if is_plain or (found.attempt and _code(earlier) != _code(found)):
+def _cause_across_attempts(
+    history: RunHistory, symptom: Failure, failed: dict[str, Failure]
+) -> _RootCause:
+    """Find the cause when a workflow ran out of attempts.
+
+    It is what stopped the last attempt, dated to the first in the series that it stopped.
+    """
+    found = _RootCause(symptom)
+    for name in reversed(_worker_attempts(history)):
+        earlier = _cause_in_attempt(history, name, failed.get(name, symptom))
+        adds_nothing = _code_of(earlier) in (symptom.code, catalog.GATE_FAILED.code)
+        if adds_nothing or (found.attempt and _code_of(earlier) != _code_of(found)):
             break
         found = earlier
     return found
 
 
-def _within(history: History, name: str, symptom: Failure) -> _Finding:
-    trail = history.trails[name]
-    if not (trouble := cause_of(symptom, trail)):
-        return _Finding(replace(symptom, step=onset(symptom, trail)), name)
-    return _Finding(_failure(trouble, history.run_id), name)
+def _cause_in_attempt(history: RunHistory, name: str, symptom: Failure) -> _RootCause:
+    tracker = history.trackers[name]
+    if not (incident := find_cause(symptom, tracker)):
+        return _RootCause(replace(symptom, step=find_first_step(symptom, tracker)), name)
+    return _RootCause(_to_failure(incident, history.run_id), name)
 
 
-def _with_the_way_on(found: _Finding, symptom: Failure) -> _Finding:
-    """Once the cause is mended, the limit that was reached must still be raised."""
+def _add_resume_command(found: _RootCause, symptom: Failure) -> _RootCause:
+    """Put the symptom's resume command into the cause's remedy.
+
+    Once the cause is fixed, the limit that was reached must still be raised.
+    """
     if not found.failure or not (resume := _RESUME.search(symptom.remedy)):
         return found
     if "--resume-from" in found.failure.remedy:  # A resumed run would not read the edited plan.
@@ -121,34 +137,38 @@ def _with_the_way_on(found: _Finding, symptom: Failure) -> _Finding:
     return replace(found, failure=replace(found.failure, remedy=remedy))
 
 
-def _failure(trouble: Trouble, run_id: str) -> Failure:
-    fault = Fault(catalog.ROWS[trouble.code], trouble.evidence, **trouble.facts)
-    return fault.failure(run_id, trouble.step)
+def _to_failure(incident: Incident, run_id: str) -> Failure:
+    fault = Fault(catalog.ROWS[incident.code], incident.evidence, **incident.facts)
+    return fault.failure(run_id, incident.step)
 
 
-def _code(finding: _Finding) -> str | None:
-    return finding.failure.code if finding.failure else None
+def _code_of(cause: _RootCause) -> str | None:
+    return cause.failure.code if cause.failure else None
 
 
-def _at_work(history: History) -> list[str]:
-    """The attempts that had a worker, and did not only run gates."""
-    return [name for name in history.state.attempts if history.trails[name].step]
+def _worker_attempts(history: RunHistory) -> list[str]:
+    """Return the names of the attempts that had a worker, and did not only run gates."""
+    return [name for name in history.state.attempts if history.trackers[name].step]
 
 
-def _last_at_work(history: History) -> str | None:
-    names = _at_work(history)
+def _last_worker_attempt(history: RunHistory) -> str | None:
+    """Return the last unfinished attempt that had a worker, or else the last finished one."""
+    names = _worker_attempts(history)
     unfinished = [name for name in names if not history.state.attempts[name].verdict]
     return next(reversed(unfinished or names), None)
 
 
-class Cause(Struct, frozen=True):
+class CauseTotal(Struct, frozen=True):
+    """A root cause, and the runs that failed because of it."""
+
     code: str
     runs: list[str]
     cost_usd: float
-    """All that those runs spent."""
+    """The total that those runs spent."""
 
 
-def rank(run_ids: Iterable[str]) -> list[Cause]:
+def rank(run_ids: Iterable[str]) -> list[CauseTotal]:
+    """Diagnose several runs, and return their root causes, the most expensive first."""
     costs: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for run_id in run_ids:
         try:
@@ -158,5 +178,7 @@ def rank(run_ids: Iterable[str]) -> list[Cause]:
             continue
         if found.failure:
             costs[found.failure.code][run_id] = found.cost_usd
-    causes = [Cause(code, [*runs], round(sum(runs.values()), 8)) for code, runs in costs.items()]
+    causes = [
+        CauseTotal(code, [*runs], round(sum(runs.values()), 8)) for code, runs in costs.items()
+    ]
     return sorted(causes, key=lambda cause: (-cause.cost_usd, -len(cause.runs)))

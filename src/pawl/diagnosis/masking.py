@@ -1,4 +1,4 @@
-"""Making text fit to be shown or passed on, even if no run has ever met its secrets."""
+"""Masking secrets in text that is shown or passed on, even those that no run has seen."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,8 +11,8 @@ from pawl.settings.schema import Settings
 MASK = "[hidden]"
 _SECRET_FIELDS = ("token", "headers", "env")
 _SECRET_NAME = r"(?:api[-_]?key|token|secret|passw(?:or)?d)"
-# The group is what stays.
-_SHAPES = (
+# Each pattern's first group is kept, and the rest of the match is masked.
+_SECRET_PATTERNS = (
     r"(://)[^\s/]+(?=@)",
     r"(://[^\s?]{1,2000}\?)[^\s\"']+",
     r"(\bBearer )[\w.~+/=-]{8,}",
@@ -24,28 +24,32 @@ _SHAPES = (
 
 
 def masker(settings: Settings) -> Callable[[str], str]:
-    """Hides the secrets that a run would know of, and whatever is shaped like one."""
+    """Return a function that masks the secrets a run would know, and whatever looks like one."""
     with keeping_secrets(settings) as secrets:
         known = secrets.redactor
 
     def mask(text: str) -> str:
-        for shape in _SHAPES:
+        for shape in _SECRET_PATTERNS:
             text = re.sub(shape, rf"\1{MASK}", text)
         return text
 
     return lambda text: mask(known.redact(text))
 
 
-def masked(value: Any, mask: Callable[[str], str], name: str = "") -> Any:
-    """Plain JSON with each text masked. `name` is the field or the flag that it belongs to."""
+def mask_json(value: Any, mask: Callable[[str], str], name: str = "") -> Any:
+    """Return a JSON value with `mask` applied to each string.
+
+    `name` is the field or flag that the value belongs to. If it names a secret, the whole value is
+    hidden.
+    """
     if value and (name in _SECRET_FIELDS or re.fullmatch(rf"(?i)--[\w-]*{_SECRET_NAME}", name)):
         return dict.fromkeys(value, MASK) if isinstance(value, Mapping) else MASK
     match value:
         case str():
             return mask(value)
         case Mapping():
-            return {mask(key): masked(each, mask, key) for key, each in value.items()}
+            return {mask(key): mask_json(each, mask, key) for key, each in value.items()}
         case list() | tuple():
             flags = ["", *(each if str(each).startswith("--") else "" for each in value)]
-            return [masked(each, mask, flag) for each, flag in zip(value, flags, strict=False)]
+            return [mask_json(each, mask, flag) for each, flag in zip(value, flags, strict=False)]
     return value

@@ -1,4 +1,4 @@
-"""Doing recorded calls and gates again, at an ordinary attempt_context in a scratch copy."""
+"""Running recorded calls and gates again, as an ordinary attempt in a scratch copy."""
 
 import json
 import re
@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.diagnosis.replay.recording import Deed, Stretch
-from pawl.diagnosis.replay.scratch_copy import Scratch
+from pawl.diagnosis.replay.recording import RecordedAction, Segment
+from pawl.diagnosis.replay.scratch_copy import ScratchCopy
 from pawl.engine.attempt_setup import attempt_context
 from pawl.engine.formats import Formats
 from pawl.engine.job import Job
@@ -40,8 +40,8 @@ from pawl.workspace.sandbox.shells import is_sandboxed
 from pawl.workspace.snapshots.bytecode import forget_bytecode_of
 from pawl.workspace.snapshots.repository import unique_name
 
-# A person, a hook, a plan or the run's end settled these calls, and would not be there to again.
-_SETTLED_ELSEWHERE = {
+# The user, a hook, a plan or the run's end decided these results, and a replay has none of them.
+_UNREPEATABLE_CODES = {
     catalog.CALL_DECLINED.code,
     catalog.CALL_INTERRUPTED.code,
     catalog.HOOK_DENIED.code,
@@ -49,8 +49,8 @@ _SETTLED_ELSEWHERE = {
     catalog.TOOL_CALL_INVALID.code,
     catalog.TOOL_NOT_FOUND.code,
 }
-_REMARKS = r"(?s)\n\n\[(?:Hook |The project's skill ).*"
-_INCIDENTAL = (
+_APPENDED_NOTES = r"(?s)\n\n\[(?:Hook |The project's skill ).*"
+_VARYING_TEXT = (
     rf'{PLACEHOLDER}|(?<=read_output\(id=")\w+|(?<=pytest-)\d+'
     r"|\b(?:\d+m)?\d+(?:\.\d+)? ?(?:[mµn]?s|secs?|seconds?)\b|(?<=duration_ms)[: ]+[\d.]+"
     r"|(?<= )[0-9a-f]{7,}(?=\] )"  # The name of a new commit depends on the time.
@@ -58,6 +58,8 @@ _INCIDENTAL = (
 
 
 class Divergence(Struct, frozen=True):
+    """A call or a gate whose result in the replay differs from the recorded one."""
+
     attempt: str
     step: int
     call: str
@@ -67,67 +69,78 @@ class Divergence(Struct, frozen=True):
     now: str
 
 
-class Player:
+class SegmentPlayer:
+    """A runner of one segment's recorded calls and gates, which compares their results."""
+
     def __init__(
-        self, stretch: Stretch, scratch: Scratch, context: AttemptContext, state: RunState
+        self, segment: Segment, scratch: ScratchCopy, context: AttemptContext, state: RunState
     ) -> None:
-        self._stretch, self._scratch, self._context, self._state = stretch, scratch, context, state
+        self._segment, self._scratch, self._context, self._state = segment, scratch, context, state
         self._toolbox = Toolbox(map(Tool.of, ACTIONS.values()), context, "yolo")
 
-    def can_play(self, deed: Deed) -> bool:
-        """If not, its recorded result stands."""
-        if not (call := deed.call):
+    def can_play(self, action: RecordedAction) -> bool:
+        """Return whether an action can be run again. If not, its recorded result is accepted."""
+        if not (call := action.call):
             return True
-        path = self._scratch.root / self._moved(str(call.arguments.get("path", "")))
+        path = self._scratch.root / self._to_scratch_paths(str(call.arguments.get("path", "")))
         return (
             call.tool in (*READING, *CHANGING)
-            and deed.result.code not in _SETTLED_ELSEWHERE
-            and not any(map(path.is_relative_to, self._scratch.borrowed))
+            and action.result.code not in _UNREPEATABLE_CODES
+            and not any(map(path.is_relative_to, self._scratch.linked_folders))
         )
 
-    def play(self, deed: Deed) -> Divergence | None:
-        then, place = deed.result, (self._stretch.attempt, deed.step)
-        if isinstance(then, GateFinished):
-            if (gate := self._gate(then)).code == then.code:
+    def play(self, action: RecordedAction) -> Divergence | None:
+        """Run an action again, and return how its result differs, or None if it is the same."""
+        recorded, place = action.result, (self._segment.attempt, action.step)
+        if isinstance(recorded, GateFinished):
+            if (gate := self._run_gate(recorded)).code == recorded.code:
                 return None
-            return Divergence(*place, "gate", {"command": then.command}, *map(_told, (then, gate)))
-        assert deed.call
-        now = self._call(deed.call)
-        output = now.output.replace(str(self._scratch.root), self._stretch.root)
-        if now.code == then.code and _essence(output) == _essence(then.output):
+            results = map(_format_gate_result, (recorded, gate))
+            return Divergence(*place, "gate", {"command": recorded.command}, *results)
+        assert action.call
+        now = self._run_call(action.call)
+        output = now.output.replace(str(self._scratch.root), self._segment.root)
+        if now.code == recorded.code and _normalize(output) == _normalize(recorded.output):
             return None
-        return Divergence(*place, then.tool, deed.call.arguments, then.output, output)
+        return Divergence(*place, recorded.tool, action.call.arguments, recorded.output, output)
 
-    def _call(self, call: ToolStarted) -> ToolFinished:
-        arguments = {name: with_texts(value, self._moved) for name, value in call.arguments.items()}
+    def _run_call(self, call: ToolStarted) -> ToolFinished:
+        arguments = {
+            name: with_texts(value, self._to_scratch_paths)
+            for name, value in call.arguments.items()
+        }
         self._toolbox.run(call.step, Call(call.call_id, call.tool, json.dumps(arguments)))
         return self._state.conversations[self._context.journal.scope].results.pop()
 
-    def _gate(self, then: GateFinished) -> GateFinished:
+    def _run_gate(self, recorded: GateFinished) -> GateFinished:
         context = self._context
-        gate = Gate(then.name, self._moved(then.command))
+        gate = Gate(recorded.name, self._to_scratch_paths(recorded.command))
         limits = {each.name: each.timeout for each in context.settings.guardrails.quality_gates}
-        timed_out = then.code == catalog.GATE_TIMEOUT.code
-        limit = then.seconds if timed_out else limits.get(then.name, gate.timeout)
+        timed_out = recorded.code == catalog.GATE_TIMEOUT.code
+        limit = recorded.seconds if timed_out else limits.get(recorded.name, gate.timeout)
         changes = context.baseline.changes(context.baseline.now())
         forget_bytecode_of(context.root, (change.path for change in changes))
         with context.baseline.tracker.window("gate"):
             run_gate(replace(gate, timeout=limit), context)
         context.guard.enforce()
         context.guard.take_breaches()
-        return self._state.attempts[context.journal.scope].gates[then.name]  # Without secrets.
+        return self._state.attempts[context.journal.scope].gates[recorded.name]  # Without secrets.
 
-    def _moved(self, text: str) -> str:
-        whole_path = rf"(?<![\w.-]){re.escape(self._stretch.root)}(?![\w.-])"
+    def _to_scratch_paths(self, text: str) -> str:
+        """Replace the recorded workspace's path in `text` with that of the scratch copy."""
+        whole_path = rf"(?<![\w.-]){re.escape(self._segment.root)}(?![\w.-])"
         return re.sub(whole_path, lambda _: str(self._scratch.root), text)
 
 
 @contextmanager
-def player_of(
-    stretch: Stretch, scratch: Scratch, recorded: Settings, sandbox: str | None, halt: Halt
-) -> Iterator[Player]:
-    """`sandbox` is the mode that the user asks for now. The run's own does not count."""
-    settings = _confined(recorded, scratch, sandbox or "auto")
+def open_player(
+    segment: Segment, scratch: ScratchCopy, recorded: Settings, sandbox: str | None, halt: Halt
+) -> Iterator[SegmentPlayer]:
+    """Set up an attempt in `scratch`, and yield a player for `segment`.
+
+    `sandbox` is the mode that the user asks for now. The recorded run's own mode does not count.
+    """
+    settings = _replay_settings(recorded, scratch, sandbox or "auto")
     if sandbox != "none" and not is_sandboxed(settings):
         raise Fault(catalog.REPLAY_UNCONFINED, "There is no sandbox to play the calls in.")
     state, folder = RunState(), runs.folder_of(unique_name("replay"))
@@ -138,23 +151,28 @@ def player_of(
         file = stack.enter_context(closing(JournalFile(folder / "replay.jsonl", state, secrets)))
         run = Run(settings, Journal(file), state, Gateway(settings, state, Keys()), halt, Formats())
         stack.enter_context(run.resources)
-        job = Job(stretch.attempt, "", agent=None, env=scratch.env)
+        job = Job(segment.attempt, "", agent=None, env=scratch.env)
         context = stack.enter_context(attempt_context(run, job))
         context.baseline.wait()
-        yield Player(stretch, scratch, context, state)
+        yield SegmentPlayer(segment, scratch, context, state)
 
 
-def _confined(settings: Settings, scratch: Scratch, mode: str) -> Settings:
-    """Whatever the run was allowed outside its workspace, a replay may at most read."""
-    places = (*settings.sandbox.readable, *settings.sandbox.writable, *map(str, scratch.theirs))
-    sandbox = Sandbox(readable=tuple(place for place in places if Path(place).exists()))
+def _replay_settings(settings: Settings, scratch: ScratchCopy, mode: str) -> Settings:
+    """Return settings with no hooks, in which all that the run could reach outside is read-only."""
+    folders = (
+        *settings.sandbox.readable,
+        *settings.sandbox.writable,
+        *map(str, scratch.user_folders),
+    )
+    sandbox = Sandbox(readable=tuple(place for place in folders if Path(place).exists()))
     settings = replace(settings, hooks=Hooks(), sandbox=sandbox)
     return amend(settings, {"workspace.root": str(scratch.root), "sandbox.mode": mode})
 
 
-def _essence(output: str) -> str:
-    return re.sub(_INCIDENTAL, "…", re.sub(_REMARKS, "", output))
+def _normalize(output: str) -> str:
+    """Remove what differs between equal runs, such as timings, ids and appended notes."""
+    return re.sub(_VARYING_TEXT, "…", re.sub(_APPENDED_NOTES, "", output))
 
 
-def _told(gate: GateFinished) -> str:
+def _format_gate_result(gate: GateFinished) -> str:
     return f"{gate.code or 'passed'}\n{gate.output}".rstrip()
