@@ -1,1 +1,4 @@
-"""Whether the settings and the machine are ready for a run. Nothing is spent."""
+"""Health checks of the settings and the machine, bug reports, and the search for TODOs.
+
+Nothing here spends money.
+"""

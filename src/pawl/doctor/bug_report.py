@@ -1,4 +1,4 @@
-"""What a bug report needs, masked and written to a folder. Nothing is sent."""
+"""The files for a bug report, with secrets masked, written to a folder. Nothing is sent."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from pawl.diagnosis.masking import masked, masker
+from pawl.diagnosis.masking import mask_json, masker
 from pawl.doctor.check import Check
 from pawl.doctor.suite import examine
 from pawl.failures import catalog
@@ -32,9 +32,14 @@ CONTENTS = {
 _Mask = Callable[[str], str]
 
 
-def write_bundle(folder: Path, read: Callable[[], list[Layer]], run_id: str | None) -> list[str]:
-    """Returns the names of the files. Broken settings or a damaged journal do not stop it."""
-    files = _files(read, run_id)
+def write_bundle(
+    folder: Path, read_layers: Callable[[], list[Layer]], run_id: str | None
+) -> list[str]:
+    """Write the bug report's files into a new folder, and return their names.
+
+    Broken settings or a damaged journal do not stop it.
+    """
+    files = _build_files(read_layers, run_id)
     try:
         folder.mkdir(mode=0o700, parents=True)
         for name, text in files.items():
@@ -44,29 +49,31 @@ def write_bundle(folder: Path, read: Callable[[], list[Layer]], run_id: str | No
     return list(files)
 
 
-def _files(read: Callable[[], list[Layer]], run_id: str | None) -> dict[str, str]:
-    settings, checks, versions = None, examine(read, offline=True), _versions()
-    with suppress(Fault):  # The checks say what is wrong with them.
-        settings = combine(read())
-    hide = masker(settings or Settings())
+def _build_files(read_layers: Callable[[], list[Layer]], run_id: str | None) -> dict[str, str]:
+    settings, checks, versions = None, examine(read_layers, offline=True), _find_versions()
+    with suppress(Fault):  # The health checks report broken settings.
+        settings = combine(read_layers())
+    mask_secrets = masker(settings or Settings())
 
     def mask(text: str) -> str:
-        return _without_home(hide(text))
+        return _mask_home_folders(mask_secrets(text))
 
     files = {
-        "issue.md": _issue(versions, [mask(line) for line in _evidence(checks, run_id)]),
-        "versions.json": _document(versions, mask),
-        "doctor.json": _document(checks, mask),
+        "issue.md": _format_issue(
+            versions, [mask(line) for line in _evidence_lines(checks, run_id)]
+        ),
+        "versions.json": _format_masked_json(versions, mask),
+        "doctor.json": _format_masked_json(checks, mask),
     }
     if settings:
-        files["settings.json"] = _document(settings, mask)
+        files["settings.json"] = _format_masked_json(settings, mask)
     if run_id:
         lines = runs.journal_of(run_id).read_bytes().splitlines()
-        files["journal.jsonl"] = "".join(f"{_record(line, mask)}\n" for line in lines)
+        files["journal.jsonl"] = "".join(f"{_mask_record(line, mask)}\n" for line in lines)
     return files
 
 
-def _versions() -> dict[str, str]:
+def _find_versions() -> dict[str, str]:
     try:
         git = Git(Path.cwd()).line("--version").removeprefix("git version ")
     except Fault as fault:
@@ -75,15 +82,15 @@ def _versions() -> dict[str, str]:
     return {"pawl": version("pawl"), "Python": python, "git": git, "system": system}
 
 
-def _evidence(checks: list[Check], run_id: str | None) -> Iterator[str]:
+def _evidence_lines(checks: list[Check], run_id: str | None) -> Iterator[str]:
     if run_id:
-        yield f"Run {run_id}: {_ending(run_id)}"
+        yield f"Run {run_id}: {_describe_outcome(run_id)}"
     for check in checks:
         if check.status != "pass":
             yield f"{check.status.upper()} {check.label}: {check.message}"
 
 
-def _ending(run_id: str) -> str:
+def _describe_outcome(run_id: str) -> str:
     try:
         verdict = runs.load(run_id).verdict
     except Fault as fault:
@@ -94,8 +101,8 @@ def _ending(run_id: str) -> str:
     return "it succeeded" if verdict else "it has not finished"
 
 
-def _issue(versions: dict[str, str], evidence: list[str]) -> str:
-    """The evidence is indented, so that Markdown takes none of it for markup."""
+def _format_issue(versions: dict[str, str], evidence: list[str]) -> str:
+    """Return the text of the issue. The evidence is indented, so that none of it is markup."""
     sections = {
         "What I did": "(the command)",
         "What I expected": "(and what happened instead)",
@@ -105,20 +112,20 @@ def _issue(versions: dict[str, str], evidence: list[str]) -> str:
     return "\n".join(f"## {title}\n\n{text}\n" for title, text in sections.items() if text)
 
 
-def _document(value: Any, mask: _Mask) -> str:
-    plain = masked(msgspec.to_builtins(value), mask)
+def _format_masked_json(value: Any, mask: _Mask) -> str:
+    plain = mask_json(msgspec.to_builtins(value), mask)
     return msgspec.json.format(msgspec.json.encode(plain), indent=2).decode() + "\n"
 
 
-def _record(line: bytes, mask: _Mask) -> str:
+def _mask_record(line: bytes, mask: _Mask) -> str:
     try:
         record = msgspec.json.decode(line)
     except (msgspec.DecodeError, UnicodeError):  # Half a secret would not be recognised.
         record = {"unreadable_bytes": len(line)}
-    return msgspec.json.encode(masked(record, mask)).decode()
+    return msgspec.json.encode(mask_json(record, mask)).decode()
 
 
-def _without_home(text: str) -> str:
+def _mask_home_folders(text: str) -> str:
     home = os.path.expanduser("~").rstrip("/")
     homes = [re.escape(home)] * bool(home) + [r"/(?:home|Users)/[\w.-]+"]
     return re.sub(rf"(?<![\w.-])(?:{'|'.join(homes)})(?![\w-])", "~", text)

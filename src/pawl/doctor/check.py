@@ -1,4 +1,4 @@
-"""What a check looks at, and what it gives."""
+"""The input and the result of a probe, which is a function that makes health checks."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -24,8 +24,10 @@ _FIXES = {
 
 
 class Check(Struct, frozen=True):
+    """The result of one health check of `pawl doctor`, with a fix if it did not pass."""
+
     name: str
-    """The kind of check. Several results may share it."""
+    """The kind of health check. Several results may share it."""
     label: str
     status: Status
     message: str
@@ -33,30 +35,37 @@ class Check(Struct, frozen=True):
 
     @classmethod
     def failed(cls, name: str, label: str, fault: Fault) -> "Check":
+        """Return a failed health check with a fault's evidence and remedy."""
         fix = _FIXES.get(fault.row.code) or fault.failure().remedy
         return cls(name, label, "fail", fault.evidence, fix)
 
 
 class Subject(Struct, frozen=True):
+    """The settings that the probes examine, and whether they may contact anything."""
+
     settings: Settings
     layers: list[Layer]
     distrust: Fault | None
-    """Why the project's own file may not be acted on."""
+    """Why the project's settings file is not trusted, or None if it may be acted on."""
     offline: bool
 
     @property
     def root(self) -> Path:
+        """The workspace's resolved path."""
         return Path(self.settings.workspace.root).resolve()
 
     @property
     def keys(self) -> Keys:
+        """The API keys that a run with these settings would have."""
         return Keys().with_file(self.settings)
 
     @property
     def reason_not_to_connect(self) -> str | None:
+        """Why no endpoint or server may be contacted, or None if they may."""
         if self.distrust:
             return "not contacted, since the settings are not trusted"
         return "not contacted, since this check is offline" if self.offline else None
 
 
 Probe = Callable[[Subject], Iterable[Check]]
+"""A function that examines one topic. Its results are named as it is, without `probe_`."""

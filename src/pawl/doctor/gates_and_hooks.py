@@ -1,4 +1,4 @@
-"""Hooks and gates. They are read, and never run."""
+"""Health checks of hooks and gates. Their commands are parsed, and never run."""
 
 import os
 import re
@@ -12,45 +12,51 @@ from msgspec.structs import asdict
 
 from pawl.compat.forge.hook_files import hook_layers, with_hooks
 from pawl.doctor.check import Check, Subject
-from pawl.doctor.settings import distrust_of
+from pawl.doctor.settings import find_trust_fault
 from pawl.guardrails.hooks.trusted_scripts import scripts_of
 from pawl.proof.gates import portability_problems
 from pawl.workflows.plans.parser.gates import never_fails
 from pawl.workspace.process.shell_syntax import split
 
-_MEND = "Install it, or correct the command; a script needs `chmod +x`."
+_COMMAND_FIX = "Install it, or correct the command; a script needs `chmod +x`."
 
 
-def hooks(subject: Subject) -> Iterator[Check]:
-    layers = hook_layers(subject.settings)
-    if distrust := distrust_of(layers):  # Only a plan's run would use them.
+def hooks(context: Subject) -> Iterator[Check]:
+    """Check that each enabled hook parses, and that its program and script exist."""
+    layers = hook_layers(context.settings)
+    if distrust := find_trust_fault(layers):  # Only a plan's run would use them.
         yield Check("hooks", "Plan hooks", "warn", distrust.evidence, "Read it, then: pawl trust")
-    events = asdict(with_hooks(subject.settings, layers).hooks)
+    events = asdict(with_hooks(context.settings, layers).hooks)
     enabled = [(event, hook) for event, listed in events.items() for hook in listed if hook.enabled]
     for event, hook in enabled:
         label = f"Hook {hook.name or event}"
-        if obstacle := _obstacle(hook.command, subject) or _lost_script(hook.command, subject.root):
-            yield Check("hooks", label, "fail", obstacle, _MEND)
+        if problem := _find_start_problem(hook.command, context) or _find_missing_script(
+            hook.command, context.root
+        ):
+            yield Check("hooks", label, "fail", problem, _COMMAND_FIX)
         else:
             yield Check("hooks", label, "pass", "found, and it parses")
 
 
-def gates(subject: Subject) -> Iterator[Check]:
-    settings = subject.settings
+def probe_gates(context: Subject) -> Iterator[Check]:
+    """Check that there are gates, and that each can run, is portable and is able to fail."""
+    settings = context.settings
     commands = [(gate.name, gate.command) for gate in settings.guardrails.quality_gates]
     commands += [(gate.name, gate.command) for gate in settings.hats.gates]
     if not commands:
         fix = "Add one to guardrails.quality_gates (`pawl init` finds it), or pass --check COMMAND."
         yield Check("gates", "Gates", "warn", "none, so results are not verified", fix)
     for name, command in commands:
-        yield _gate(f"Gate {name}", command, subject)
+        yield _check_gate(f"Gate {name}", command, context)
 
 
-def _gate(label: str, command: str, subject: Subject) -> Check:
-    if obstacle := _obstacle(command, subject):
-        return Check("gates", label, "fail", obstacle, _MEND)
-    if lost := _lost_script(command, subject.root):
-        return Check("gates", label, "warn", lost, "Correct the path, unless the task writes it.")
+def _check_gate(label: str, command: str, context: Subject) -> Check:
+    if problem := _find_start_problem(command, context):
+        return Check("gates", label, "fail", problem, _COMMAND_FIX)
+    if missing := _find_missing_script(command, context.root):
+        return Check(
+            "gates", label, "warn", missing, "Correct the path, unless the task writes it."
+        )
     if problems := portability_problems(command):
         message = f"not portable: it {' and '.join(problems)}"
         return Check("gates", label, "warn", message, "Write it in bash, with POSIX options.")
@@ -60,26 +66,30 @@ def _gate(label: str, command: str, subject: Subject) -> Check:
     return Check("gates", label, "pass", command)
 
 
-def _obstacle(command: str, subject: Subject) -> str | None:
-    """Only the first program is looked for, since it may make the others or move PATH."""
+def _find_start_problem(command: str, context: Subject) -> str | None:
+    """Return why a command cannot start: a syntax error, or a missing or unusable program.
+
+    Only the first program is looked for, since it may create the others or change PATH.
+    """
     parsed = subprocess.run(["bash", "-O", "extglob", "-nc", "--", command], capture_output=True)
     if parsed.returncode:
         return parsed.stderr.decode(errors="replace").partition("\n")[0]
     first = split(command)[0]
     program = first.words[0] if first.words and first.is_literal else ":"
-    if program in _shell_words() or not re.fullmatch(r"[\w ./~+-]+", program):
+    if program in _builtins_and_keywords() or not re.fullmatch(r"[\w ./~+-]+", program):
         return None
     if re.match(rf"{re.escape(program)}\s*\(", command):  # It defines a function.
         return None
     if "/" not in program:
         return None if shutil.which(program) else f"{program} is not on PATH"
-    path = subject.root / os.path.expanduser(program)
+    path = context.root / os.path.expanduser(program)
     if shutil.which(path):
         return None
     return f"{program} {'is not executable' if path.exists() else 'does not exist'}"
 
 
-def _lost_script(command: str, root: Path) -> str | None:
+def _find_missing_script(command: str, root: Path) -> str | None:
+    """Return a message if the first command names a script that does not exist."""
     first = split(command)[0]
     if "-m" in first.words:  # A module may be installed anywhere.
         return None
@@ -88,5 +98,5 @@ def _lost_script(command: str, root: Path) -> str | None:
 
 
 @cache
-def _shell_words() -> list[str]:
+def _builtins_and_keywords() -> list[str]:
     return subprocess.check_output(["bash", "-c", "compgen -bk"], text=True).split()

@@ -1,4 +1,4 @@
-"""What a run needs to have installed: agents' command lines, git and a sandbox."""
+"""Health checks of the machine: disk space, ports, agent CLIs, git, bash and the sandbox."""
 
 import os
 import shutil
@@ -16,28 +16,31 @@ from pawl.workspace.git.command import Git, checked_version, head
 from pawl.workspace.sandbox.tiers import tier_for
 
 _PORTS = (3100, 3101, 3102)
-_TOO_LITTLE, _LITTLE = 50e6, 1e9
+_FAIL_BELOW_BYTES, _WARN_BELOW_BYTES = 50e6, 1e9
 
 
-def disk(subject: Subject) -> Iterator[Check]:
-    yield _room("Workspace", subject.root, "Make it writable.")
-    yield _room("State folder", state_dir(), "Set PAWL_STATE_DIR to a folder that you can write.")
+def probe_disk(context: Subject) -> Iterator[Check]:
+    """Check that the workspace and the state folder are writable and have free space."""
+    yield _check_folder("Workspace", context.root, "Make it writable.")
+    yield _check_folder(
+        "State folder", state_dir(), "Set PAWL_STATE_DIR to a folder that you can write."
+    )
 
 
-def _room(label: str, folder: Path, if_unwritable: str) -> Check:
+def _check_folder(label: str, folder: Path, if_unwritable: str) -> Check:
     existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
         return Check("disk", label, "fail", f"cannot write in {existing}", if_unwritable)
     free = shutil.disk_usage(existing).free
     message = f"{free / 1e9:.2f} GB free for {folder}"
-    if free >= _LITTLE:
+    if free >= _WARN_BELOW_BYTES:
         return Check("disk", label, "pass", message)
     fix = "Free some space; `pawl cleanup` deletes old runs."
-    return Check("disk", label, "fail" if free < _TOO_LITTLE else "warn", message, fix)
+    return Check("disk", label, "fail" if free < _FAIL_BELOW_BYTES else "warn", message, fix)
 
 
-def ports(subject: Subject) -> Iterator[Check]:
-    """Only a server needs one, so a port that is taken stops no run."""
+def probe_ports(context: Subject) -> Iterator[Check]:
+    """Warn of server ports that are in use. Only a server needs one, so this stops no run."""
     if taken := [str(port) for port in _PORTS if not _is_free(port)]:
         fix = f"To see who has it: lsof -i :{','.join(taken)}"
         yield Check("ports", "Ports", "warn", f"in use: {', '.join(taken)}", fix)
@@ -46,7 +49,7 @@ def ports(subject: Subject) -> Iterator[Check]:
 
 
 def _is_free(port: int) -> bool:
-    """Found by binding, so whoever has it is never spoken to."""
+    """Test a port by binding it, so that a program that has it is never contacted."""
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError:
@@ -55,27 +58,31 @@ def _is_free(port: int) -> bool:
 
 
 def workers_in_use(settings: Settings) -> list[Worker]:
-    of_hats = (hat.worker for hat in settings.hats.roles.values() if hat.worker)
-    return list(dict.fromkeys((settings.worker, *of_hats)))
+    """Return the configured worker and those of the hats, without duplicates."""
+    hat_workers = (hat.worker for hat in settings.hats.roles.values() if hat.worker)
+    return list(dict.fromkeys((settings.worker, *hat_workers)))
 
 
-def agents(subject: Subject) -> Iterator[Check]:
+def probe_agents(context: Subject) -> Iterator[Check]:
+    """List the known agent CLIs that are on PATH."""
     found = dict.fromkeys(cli.program for cli in CLIS.values() if shutil.which(cli.program))
     yield Check("agents", "Agent CLIs", "pass", ", ".join(found) or "none on PATH")
 
 
-def backend(subject: Subject) -> Iterator[Check]:
-    for worker in workers_in_use(subject.settings):
+def backend(context: Subject) -> Iterator[Check]:
+    """Check that each worker in use is installed."""
+    for worker in workers_in_use(context.settings):
         label = f"Worker {worker.name}"
         try:
-            found = "" if worker == Worker() else cli_for(worker, str(subject.root)).program
+            found = "" if worker == Worker() else cli_for(worker, str(context.root)).program
         except Fault as fault:
             yield Check.failed("backend", label, fault)
         else:
             yield Check("backend", label, "pass", found or "pawl's own agent")
 
 
-def tools(subject: Subject) -> Iterator[Check]:
+def tools(context: Subject) -> Iterator[Check]:
+    """Check that git and bash are on PATH."""
     for program in ("git", "bash"):
         if found := shutil.which(program):
             yield Check("tools", program, "pass", found)
@@ -83,7 +90,8 @@ def tools(subject: Subject) -> Iterator[Check]:
             yield Check("tools", program, "fail", "not on PATH", f"Install {program}.")
 
 
-def git(subject: Subject) -> Iterator[Check]:
+def git(context: Subject) -> Iterator[Check]:
+    """Check git's version, and that the repository has a commit and no uncommitted changes."""
     if not shutil.which("git"):
         return
     try:
@@ -91,7 +99,7 @@ def git(subject: Subject) -> Iterator[Check]:
     except Fault as fault:
         yield Check.failed("git", "Version of git", fault)
         return
-    repository = Git(subject.root)
+    repository = Git(context.root)
     status = repository.attempt("status", "--porcelain")
     if status.returncode or not head(repository):
         message = status.stderr.decode(errors="replace").strip() or "no commit yet"
@@ -104,8 +112,9 @@ def git(subject: Subject) -> Iterator[Check]:
         yield Check("git", "Repository", "pass", "clean")
 
 
-def sandbox(subject: Subject) -> Iterator[Check]:
-    mode = subject.settings.sandbox.mode
+def probe_sandbox(context: Subject) -> Iterator[Check]:
+    """Report the sandbox tier that works here, with a warning if there is none."""
+    mode = context.settings.sandbox.mode
     tier = tier_for(mode)
     message = f"{tier.name} ({tier.detail})" if tier.detail else tier.name
     if tier.name != "none":

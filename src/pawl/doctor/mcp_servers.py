@@ -1,4 +1,4 @@
-"""MCP servers: each is started or called, asked for its tools, and let go."""
+"""Health checks of the configured MCP servers."""
 
 from collections.abc import Iterator
 
@@ -8,21 +8,22 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 
 
-def mcp(subject: Subject) -> list[Check]:
-    section = subject.settings.mcp
+def probe_mcp(context: Subject) -> list[Check]:
+    """Start or contact each MCP server, ask for its tools and disconnect, if that is allowed."""
+    section = context.settings.mcp
     if not (section.enabled and section.servers):
         return []
-    if reason := subject.reason_not_to_connect:
-        if subject.distrust:
+    if reason := context.reason_not_to_connect:
+        if context.distrust:
             return [Check("mcp", "MCP servers", "warn", reason, "pawl trust")]
         return [Check("mcp", "MCP servers", "pass", reason)]
-    return list(_connected(subject))
+    return list(_check_servers(context))
 
 
-def _connected(subject: Subject) -> Iterator[Check]:
+def _check_servers(context: Subject) -> Iterator[Check]:
     from pawl.tools.mcp_tools import connected  # The SDK takes most of a second to load.
 
-    with connected(subject.settings, environment(subject.settings)) as connections:
+    with connected(context.settings, environment(context.settings)) as connections:
         for connection in connections:
             label = f"MCP {connection.server.name}"
             if isinstance(listed := connection.tools(Halt()), Fault):

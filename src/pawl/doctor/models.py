@@ -1,4 +1,4 @@
-"""Keys, models and their endpoints."""
+"""Health checks of API keys, models and their endpoints."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,21 +23,22 @@ from pawl.models.endpoints import default_model
 from pawl.models.http.proxy_and_tls import Route
 from pawl.models.model_state import Channel
 
-_MOST_BYTES = 8 << 20
+_MAX_BYTES = 8 << 20
 
 
-class _Listed(Struct):
+class _ListedModel(Struct):
     id: str
 
 
-class _Listing(Struct):
-    data: list[_Listed]
+class _ModelList(Struct):
+    data: list[_ListedModel]
 
 
-def keys(subject: Subject) -> Iterator[Check]:
-    chosen = subject.settings.llm.api_key_env
+def probe_keys(context: Subject) -> Iterator[Check]:
+    """List the API key variables that are set, and warn if `llm.api_key_env` names an unset one."""
+    chosen = context.settings.llm.api_key_env
     present = [
-        name for name, key in subject.keys.variables(subject.settings.llm).items() if key.strip()
+        name for name, key in context.keys.variables(context.settings.llm).items() if key.strip()
     ]
     yield Check("keys", "API keys", "pass", ", ".join(present) or "none in the environment")
     if chosen and chosen not in present:
@@ -45,38 +46,39 @@ def keys(subject: Subject) -> Iterator[Check]:
         yield Check("keys", "API keys", "warn", message, f"export {chosen}=...")
 
 
-def model(subject: Subject) -> Iterator[Check]:
-    """The built-in agent's model and its fallbacks."""
-    if all(worker.name != "builtin" for worker in workers_in_use(subject.settings)):
+def probe_model(context: Subject) -> Iterator[Check]:
+    """Check the built-in agent's model and its fallbacks, if that agent is in use."""
+    if all(worker.name != "builtin" for worker in workers_in_use(context.settings)):
         return
-    llm = subject.settings.llm
-    llm = replace(llm, model=llm.model or default_model(llm, subject.keys))
-    subject = replace(subject, settings=replace(subject.settings, llm=llm))
+    llm = context.settings.llm
+    llm = replace(llm, model=llm.model or default_model(llm, context.keys))
+    context = replace(context, settings=replace(context.settings, llm=llm))
     names = dict.fromkeys((llm.model or "", *llm.fallback))
     with ThreadPoolExecutor() as pool:
-        yield from pool.map(lambda name: _model(name, subject), names)
+        yield from pool.map(lambda name: _check_model(name, context), names)
 
 
-def _model(name: str, subject: Subject) -> Check:
+def _check_model(name: str, context: Subject) -> Check:
     label = f"Model {name}"
-    if subject.distrust:
-        return Check("model", label, "warn", subject.reason_not_to_connect or "", "pawl trust")
+    if context.distrust:
+        return Check("model", label, "warn", context.reason_not_to_connect or "", "pawl trust")
     try:
-        wire = Channel(name, subject.settings, subject.keys, RunState()).model
+        wire = Channel(name, context.settings, context.keys, RunState()).model
         if not isinstance(wire, Wire):
             return Check("model", label, "pass", "loads; pawl itself calls no endpoint for it")
-        if reason := subject.reason_not_to_connect:
+        if reason := context.reason_not_to_connect:
             return Check("model", label, "pass", f"{wire.endpoint.base_url}: {reason}")
-        return _asked(wire, label)
+        return _check_endpoint(wire, label)
     except Fault as fault:
         return Check.failed("model", label, fault)
 
 
-def _asked(wire: Wire, label: str) -> Check:
+def _check_endpoint(wire: Wire, label: str) -> Check:
+    """Ask an endpoint for its list of models, and check that the model is in it."""
     url, name = wire.endpoint.base_url, wire.endpoint.model
     status, body = _list_models(wire)
-    if status == HTTPStatus.OK and (names := _names_in(body)):
-        if any(_serves(listed, name) for listed in names):
+    if status == HTTPStatus.OK and (names := _parse_model_names(body)):
+        if any(_is_same_model(listed, name) for listed in names):
             return Check("model", label, "pass", f"{url} lists it")
         fix = f"Its closest names: {', '.join(get_close_matches(name, names, cutoff=0))}"
         return Check("model", label, "warn", f"{url} answers, but does not list {name}", fix)
@@ -96,20 +98,20 @@ def _list_models(wire: Wire) -> tuple[int, str]:
         with closing(route.open(Halt())) as connection:
             connection.request("GET", route.target, headers=headers)
             response = connection.getresponse()
-            return response.status, response.read(_MOST_BYTES).decode(errors="replace")
+            return response.status, response.read(_MAX_BYTES).decode(errors="replace")
     except (OSError, HTTPException) as error:
         evidence = f"No answer from {route.name}: {error}"
         raise Fault(catalog.PROVIDER_UNREACHABLE, evidence) from error
 
 
-def _names_in(body: str) -> list[str]:
+def _parse_model_names(body: str) -> list[str]:
     try:
-        return [listed.id for listed in msgspec.json.decode(body, type=_Listing).data]
+        return [listed.id for listed in msgspec.json.decode(body, type=_ModelList).data]
     except msgspec.DecodeError:
         return []
 
 
-def _serves(listed: str, name: str) -> bool:
-    """Lists hold `models/NAME`, `NAME:latest` or `NAME-DATE` for what is asked for as NAME."""
+def _is_same_model(listed: str, name: str) -> bool:
+    """Return whether `listed` is `name`, `models/NAME`, `NAME:latest` or `NAME-DATE`."""
     bare = listed.removeprefix("models/").removesuffix(":latest")
     return name in (listed, bare) or bare.removeprefix(f"{name}-").isdigit()

@@ -1,4 +1,4 @@
-"""The processes and worktrees that runs have left in this workspace."""
+"""Finding and removing the processes and worktrees that ended runs left in a workspace."""
 
 import os
 import re
@@ -23,24 +23,27 @@ _OWN_COMMAND_LINE = re.compile(
 )
 
 
-class _Process(Struct, frozen=True):
+class _ProcessInfo(Struct, frozen=True):
+    """What /proc says about one process."""
+
     parent: int
     program: str
     folder: Path
-    is_ours: bool
-    """A supervisor, a tether or the entry of a sandbox."""
+    is_pawl_helper: bool
+    """Whether it is a supervisor, a stdio supervisor or the entry point of a sandbox."""
 
 
-def orphans(subject: Subject) -> Iterator[Check]:
-    if subject.distrust or is_held(subject.root):
-        why = "the settings are not trusted" if subject.distrust else "a run is working here"
+def probe_orphans(context: Subject) -> Iterator[Check]:
+    """Warn of each leftover process and worktree, unless a run is working here."""
+    if context.distrust or is_held(context.root):
+        why = "the settings are not trusted" if context.distrust else "a run is working here"
         yield Check("orphans", "Orphans", "pass", f"not looked for, since {why}")
         return
     found = [
         Check("orphans", f"Process {pid}", "warn", "its run has ended", CLEAN_UP)
-        for pid in _stranded(subject.root)
+        for pid in _find_orphan_pids(context.root)
     ]
-    for tree, reason in _left_worktrees(subject):
+    for tree, reason in _find_idle_worktrees(context):
         label = f"Worktree {tree.folder.name}"
         if reason:
             fix = "Resume its run or save the work; `pawl parallel-cleanup --force` discards it."
@@ -50,50 +53,56 @@ def orphans(subject: Subject) -> Iterator[Check]:
     yield from found or [Check("orphans", "Orphans", "pass", "none")]
 
 
-def clean_up(subject: Subject) -> Iterator[str]:
-    """Says what it removed. It looks afresh, with the workspace locked against any run."""
-    with holding(str(subject.root)):
-        for pid in _stranded(subject.root):
+def clean_up(context: Subject) -> Iterator[str]:
+    """Kill leftover processes and remove unneeded worktrees, and yield a message for each.
+
+    It searches again, with the workspace locked against any run.
+    """
+    with holding(str(context.root)):
+        for pid in _find_orphan_pids(context.root):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
             yield f"Ended process {pid}."
-        for tree, reason in _left_worktrees(subject):
+        for tree, reason in _find_idle_worktrees(context):
             if not reason:
-                trees = Worktrees(subject.root)
+                trees = Worktrees(context.root)
                 trees.empty(tree)
                 trees.forget_emptied()
                 yield f"Removed the worktree {tree.folder.name}. No branch was deleted."
 
 
-def _left_worktrees(subject: Subject) -> list[tuple[Worktree, str | None]]:
-    """Each with the reason to keep it. A loop that moved to one holds that, and not the root."""
-    if not (shutil.which("git") and head(Git(subject.root))):
+def _find_idle_worktrees(context: Subject) -> list[tuple[Worktree, str | None]]:
+    """Return each worktree that no run is using, with the reason to keep it, if any.
+
+    A loop that moved to a worktree holds that worktree's lock, and not the root's.
+    """
+    if not (shutil.which("git") and head(Git(context.root))):
         return []
-    trees = Worktrees(subject.root)
+    trees = Worktrees(context.root)
     idle = [tree for tree in trees.listed() if not is_held(tree.root)]
-    return [(tree, reason_to_keep(trees, tree, subject.settings)) for tree in idle]
+    return [(tree, reason_to_keep(trees, tree, context.settings)) for tree in idle]
 
 
-def _stranded(root: Path) -> list[int]:
-    """pawl's own processes whose parent has gone, with all that they started."""
-    table = dict(_processes())
-    family = [
+def _find_orphan_pids(root: Path) -> list[int]:
+    """Return pawl's own processes whose parent has gone, with all their descendants."""
+    table = dict(_list_processes())
+    pids = [
         pid
         for pid, process in table.items()
-        if process.is_ours
+        if process.is_pawl_helper
         and process.folder.is_relative_to(root)
         and (process.parent not in table or table[process.parent].program != process.program)
     ]
-    for pid in family:  # It grows as it is read.
-        family += [n for n, child in table.items() if child.parent == pid and n not in family]
-    return [] if os.getpid() in family else family
+    for pid in pids:  # The list grows during the loop, so that it reaches all descendants.
+        pids += [n for n, child in table.items() if child.parent == pid and n not in pids]
+    return [] if os.getpid() in pids else pids
 
 
-def _processes() -> Iterator[tuple[int, _Process]]:
+def _list_processes() -> Iterator[tuple[int, _ProcessInfo]]:
     for entry in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # It has ended, or is another user's.
             if entry.stat().st_uid == os.getuid():
                 parent = int((entry / "stat").read_bytes().rpartition(b")")[2].split()[1])
-                is_ours = bool(_OWN_COMMAND_LINE.match((entry / "cmdline").read_bytes()))
+                is_pawl_helper = bool(_OWN_COMMAND_LINE.match((entry / "cmdline").read_bytes()))
                 program, folder = os.readlink(entry / "exe"), (entry / "cwd").readlink()
-                yield int(entry.name), _Process(parent, program, folder, is_ours)
+                yield int(entry.name), _ProcessInfo(parent, program, folder, is_pawl_helper)

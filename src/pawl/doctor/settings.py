@@ -1,11 +1,11 @@
-"""The settings: whether they are trusted, and where each one came from."""
+"""Health checks of the settings: whether they are trusted, and where each one came from."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
-from pawl.diagnosis.masking import masked, masker
+from pawl.diagnosis.masking import mask_json, masker
 from pawl.doctor.check import Check, Subject
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -17,49 +17,51 @@ from pawl.workers.profiles import profiles
 from pawl.workspace.sandbox.shells import is_sandboxed
 
 
-def distrust_of(layers: list[Layer]) -> Fault | None:
+def find_trust_fault(layers: list[Layer]) -> Fault | None:
+    """Return the fault that says why `layers` are not trusted, or None if they are."""
     try:
         require_trust(layers, is_sandboxed)
     except Fault as fault:
         if fault.row is not catalog.CONFIG_UNTRUSTED:
             raise
-        # The keys alone, since a value may hold a token.
+        # Name only the keys, since a value may hold a token.
         opening, *lines = fault.evidence.split("\n")
         keys = ", ".join(line.partition(":")[0].strip() for line in lines)
         return Fault(fault.row, f"{opening} {keys}")
     return None
 
 
-def config(subject: Subject) -> Iterator[Check]:
-    profiles(subject.settings)  # Raises for an agent that cannot be used.
-    if subject.distrust:
-        yield Check.failed("config", "Settings", subject.distrust)
+def config(context: Subject) -> Iterator[Check]:
+    """Check that the settings are usable and trusted, and warn of keys that do nothing."""
+    profiles(context.settings)  # Raises for an agent that cannot be used.
+    if context.distrust:
+        yield Check.failed("config", "Settings", context.distrust)
     else:
-        files = ", then ".join(layer.source for layer in subject.layers if layer.is_file)
+        files = ", then ".join(layer.source for layer in context.layers if layer.is_file)
         yield Check("config", "Settings", "pass", files or "no file; `pawl init` writes one")
-    for notice in idle_settings(subject.settings):
+    for notice in idle_settings(context.settings):
         yield Check("config", "Settings", "warn", notice.evidence, "Remove it.")
 
 
-def setting(subject: Subject) -> Iterator[Check]:
-    """Each that is not a default."""
-    defaults = dict(_leaves(msgspec.to_builtins(Settings())))
-    chosen = {key: (value, each) for each in subject.layers for key, value in _leaves(each.values)}
-    mask = masker(subject.settings)
+def setting(context: Subject) -> Iterator[Check]:
+    """List each setting that is not a default, with its source and with secrets masked."""
+    defaults = dict(_flatten(msgspec.to_builtins(Settings())))
+    chosen = {key: (value, each) for each in context.layers for key, value in _flatten(each.values)}
+    mask = masker(context.settings)
     for key, (value, layer) in sorted(chosen.items()):
-        if layer.origin != "default" and _json(value) != _json(defaults.get(key)):
+        if layer.origin != "default" and _to_json(value) != _to_json(defaults.get(key)):
             yield Check(
-                "setting", key, "pass", f"from {layer.source}: {_json(masked(value, mask))}"
+                "setting", key, "pass", f"from {layer.source}: {_to_json(mask_json(value, mask))}"
             )
 
 
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
 
-def _json(value: Any) -> str:
+def _to_json(value: Any) -> str:
     return msgspec.json.encode(value).decode()

@@ -1,4 +1,4 @@
-"""Finding the marks of unfinished work."""
+"""Finding TODOs, stubs and other markers of unfinished work, for `pawl sweep`."""
 
 from functools import cache
 from pathlib import Path
@@ -9,8 +9,8 @@ from pawl.tools.file_access import printable
 from pawl.tools.file_walk import Tree
 from pawl.tools.text_search import Query, hits
 
-# Only capitals count for the tags, and the attribute of a form's field is no placeholder.
-_MARKS = (
+# A tag must be in capitals unless it opens a comment. A `placeholder=` attribute does not count.
+_MARKERS = (
     r"\b(TODO|FIXME|HACK|XXX)\b",
     r"(#|//|/\*|<!--) *([Tt]odo|[Ff]ixme|[Hh]ack)\b",
     r"(^|[^\w./:-])([Ss]tub(bed)?|STUB|[Pp]laceholder|PLACEHOLDER)( [^=]| ?$|[.!](\W|$))",
@@ -22,12 +22,18 @@ _MARKS = (
 
 
 def sweep(root: Path) -> list[str]:
-    """A `path:line:text` for each, from the files that are neither ignored nor secret."""
+    """Return `path:line:text` for each marker in the files that are neither ignored nor secret."""
     query = Query(
-        "|".join(_MARKS), is_literal=False, case_sensitive=True, context_lines=0, file_pattern=None
+        "|".join(_MARKERS),
+        is_literal=False,
+        case_sensitive=True,
+        context_lines=0,
+        file_pattern=None,
     )
     tree = Tree(root, root)
-    covers = cache(lambda path: not (tree.hides(root / path) or holds_secrets(Path(path).name)))
-    found = [hit for hit in hits(query, tree, Halt()) if covers(hit.path)]
+    is_searched = cache(
+        lambda path: not (tree.hides(root / path) or holds_secrets(Path(path).name))
+    )
+    found = [hit for hit in hits(query, tree, Halt()) if is_searched(hit.path)]
     found.sort(key=lambda hit: (hit.path, hit.line))
     return [f"{printable(hit.path)}:{hit.line}:{hit.text.strip()}" for hit in found]
