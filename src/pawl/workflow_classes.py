@@ -4,7 +4,7 @@ from pawl.engine.run import Workflow
 
 
 def workflow_class(name: str) -> type[Workflow]:
-    """Return the class whose `name` this is, and import no other workflow."""
+    """Return the workflow class with this `name`, without importing any other workflow."""
     match name:
         case "run":
             from pawl.workflows.single import Single
@@ -19,9 +19,9 @@ def workflow_class(name: str) -> type[Workflow]:
 
             return Loop
         case "hats":
-            from pawl.workflows.hats.workflow import HatsLoop
+            from pawl.compat.ralph.workflow import RalphLoop
 
-            return HatsLoop
+            return RalphLoop
         case "pipeline":
             from pawl.workflows.pipeline.workflow import Pipeline
 

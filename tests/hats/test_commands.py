@@ -18,7 +18,7 @@ def ralph(project):
 
 def test_events_come_back_with_their_payloads_and_iterations(project, ralph):
     assert ralph("events", "--format", "json").json == []
-    file = EventsFile.start(project.root)
+    file = EventsFile.create(project.root)
     assert ralph("emit", "build.done", "- fixed é").out == "Event emitted: build.done\n"
     file.log("iteration.summary", "{}", iteration=1, hat="loop")
     ralph("-v", "emit", "plan.ready", "-j", '{"a": 1}', "-c", "ralph.yml").exits(0)
@@ -114,7 +114,7 @@ def test_a_linked_events_file_is_not_written_through(project, ralph):
 
 def test_the_shim_works_in_the_sandbox_beside_a_module_named_like_ours(project, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", project.env["XDG_CACHE_HOME"])
-    file = EventsFile.start(project.root)
+    file = EventsFile.create(project.root)
     project.commit({"click.py": "raise SystemExit(9)\n"})
     project.env |= shim_environment(project.root, file.path)
     project.run([shell('ralph emit a.one && "$RALPH_BIN" emit a.two'), DONE]).exits(0)

@@ -27,7 +27,7 @@ def test_memories_survive_their_file_however_it_was_saved(drawn, from_windows):
 
 
 def test_a_torn_line_is_reported_once_and_spoils_no_other(tmp_path):
-    file = EventsFile.start(tmp_path)
+    file = EventsFile.create(tmp_path)
     file.path.write_bytes(b'\xef\xbb\xbf{"topic": "a", "ts": "now"}\r\n{"topic": ')
     (event, torn), position = file.read()
     assert (event.topic, type(torn), torn.line) == ("a", Malformed, 2)

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pawl.compat.ralph.inbox import ends_with_promise
 from pawl.settings.sections.hats import EventLoop, Hat, Hats
 from pawl.workflows.hats import rules
 from pawl.workflows.hats.routing import Message, State, next_turn, route
@@ -91,4 +92,4 @@ def test_a_done_event_is_one_of_ralphs_or_one_whose_blocked_event_is_awaited():
      ('<event topic="a">DONE</event>\nDONE', False), ("", False)],
 )  # fmt: skip
 def test_the_promise_stands_alone_on_the_last_line(text, claims):
-    assert rules.ends_with_promise(text, "DONE") is claims
+    assert ends_with_promise(text, "DONE") is claims

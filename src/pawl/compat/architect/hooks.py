@@ -2,8 +2,8 @@
 
 import re
 
-from pawl.guardrails.hooks.dispatcher import HookEvent
-from pawl.guardrails.hooks.runner import Launch
+from pawl.guardrails.hooks.dispatcher import HookEvent, HookFormat
+from pawl.guardrails.hooks.runner import HookCommand
 from pawl.journal.events import Facts
 from pawl.settings.sections.safety import Hook
 
@@ -11,32 +11,35 @@ _PATH = r"\\.|(?P<path>\$ARCHITECT_FILE_PATH\b|\$\{ARCHITECT_FILE_PATH\})"
 _QUOTED_OR_PATH = r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|""" + _PATH
 
 
-class ArchitectHookFormat:
+class ArchitectHookFormat(HookFormat):
     """Describes an event in variables, and a tool call in JSON on standard input as well."""
 
     may_deny_the_start = False
 
-    def launch(self, hook: Hook, event: HookEvent) -> Launch:
+    def build_command(self, hook: Hook, event: HookEvent) -> HookCommand:
         variables, payload = {**event.details, "event": event.name, "workspace": event.root}, None
-        if visit := event.visit:
-            payload = visit.arguments | {"tool_name": visit.tool, "tool_input": visit.arguments}
+        if call := event.call:
+            payload = call.arguments | {"tool_name": call.tool, "tool_input": call.arguments}
             payload |= event.result
-            variables |= {"tool_name": visit.tool, "command": visit.arguments.get("command")}
-            if isinstance(path := visit.arguments.get("path"), str):
+            variables |= {"tool_name": call.tool, "command": call.arguments.get("command")}
+            if isinstance(path := call.arguments.get("path"), str):
                 variables["file_path"] = f"./{path}" if path.startswith("-") else path
         env = {f"ARCHITECT_{k.upper()}": str(v) for k, v in variables.items() if v is not None}
-        return Launch(_with_path_quoted(hook.command), event.root, hook.timeout, env, payload)
+        return HookCommand(_quote_file_path(hook.command), event.root, hook.timeout, env, payload)
 
     def read_answer(self, answer: Facts) -> tuple[bool, str]:
         return False, str(answer.get("additionalContext") or "")
 
 
-def _with_path_quoted(command: str) -> str:
-    """A file's name stays one word, whatever it holds. In a here-document it already does."""
-    return command if "<<" in command else re.sub(_QUOTED_OR_PATH, _one_word, command)
+def _quote_file_path(command: str) -> str:
+    """Quote `$ARCHITECT_FILE_PATH` in a command, so that any file name stays one word.
+
+    A command with a here-document is left alone, since the name is not split there.
+    """
+    return command if "<<" in command else re.sub(_QUOTED_OR_PATH, _quote_match, command)
 
 
-def _one_word(found: re.Match[str]) -> str:
+def _quote_match(found: re.Match[str]) -> str:
     if found[0].startswith('"'):  # Double quotes do not reach into a $(...) inside them.
-        return re.sub(_PATH, _one_word, found[0])
+        return re.sub(_PATH, _quote_match, found[0])
     return '${ARCHITECT_FILE_PATH:+"$ARCHITECT_FILE_PATH"}' if found["path"] else found[0]

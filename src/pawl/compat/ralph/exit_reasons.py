@@ -6,29 +6,32 @@ from pawl.failures import catalog
 from pawl.failures.fault import Failure
 
 
-class Ending(NamedTuple):
-    reason: str
-    exit: int
+class ExitReason(NamedTuple):
+    """Why a loop ended, as Ralph names it, and the exit status that goes with it."""
+
+    name: str
+    status: int
 
 
-COMPLETED = Ending("completed", 0)
-CANCELLED = Ending("cancelled", 0)
+COMPLETED = ExitReason("completed", 0)
+CANCELLED = ExitReason("cancelled", 0)
 _BY_ROW = {
     catalog.HATS_CANCELLED: CANCELLED,
-    catalog.HATS_CANCELLED_FAILING: CANCELLED._replace(exit=1),
-    catalog.HATS_ITERATIONS: Ending("max_iterations", 2),
-    catalog.RUN_TIMEOUT: Ending("max_runtime", 2),
-    catalog.BUDGET_EXCEEDED: Ending("max_cost", 2),
-    catalog.HATS_FAILING: Ending("consecutive_failures", 1),
-    catalog.HATS_THRASHING: Ending("loop_thrashing", 1),
-    catalog.HATS_GARBLED: Ending("validation_failure", 1),
-    catalog.HATS_STALE: Ending("loop_stale", 1),
-    catalog.HATS_STOPPED: Ending("stopped", 1),
-    catalog.HATS_RESTART: Ending("restart_requested", 3),
-    catalog.WORKSPACE_GONE: Ending("workspace_gone", 1),
-    catalog.INTERRUPTED: Ending("interrupted", 130),
+    catalog.HATS_CANCELLED_FAILING: CANCELLED._replace(status=1),
+    catalog.HATS_ITERATIONS: ExitReason("max_iterations", 2),
+    catalog.RUN_TIMEOUT: ExitReason("max_runtime", 2),
+    catalog.BUDGET_EXCEEDED: ExitReason("max_cost", 2),
+    catalog.HATS_FAILING: ExitReason("consecutive_failures", 1),
+    catalog.HATS_THRASHING: ExitReason("loop_thrashing", 1),
+    catalog.HATS_GARBLED: ExitReason("validation_failure", 1),
+    catalog.HATS_STALE: ExitReason("loop_stale", 1),
+    catalog.HATS_STOPPED: ExitReason("stopped", 1),
+    catalog.HATS_RESTART: ExitReason("restart_requested", 3),
+    catalog.WORKSPACE_GONE: ExitReason("workspace_gone", 1),
+    catalog.INTERRUPTED: ExitReason("interrupted", 130),
 }
 
 
-def ending_of(failure: Failure | None) -> Ending:
-    return _BY_ROW.get(failure.row, Ending("error", 1)) if failure else COMPLETED
+def exit_reason_of(failure: Failure | None) -> ExitReason:
+    """Return the exit reason for a run's failure, or `COMPLETED` if there is none."""
+    return _BY_ROW.get(failure.row, ExitReason("error", 1)) if failure else COMPLETED

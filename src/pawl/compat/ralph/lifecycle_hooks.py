@@ -1,14 +1,16 @@
-"""Ralph's lifecycle hooks: what they are told, and what their failure does to the run."""
+"""Ralph's lifecycle hooks and stop requests: what hooks are told, and what a failure does."""
 
-import hashlib
 import os
 import shlex
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from pawl.compat.ralph.exit_reasons import CANCELLED, COMPLETED, ExitReason
 from pawl.compat.ralph.files import markers
 from pawl.compat.ralph.files.folder import RalphFolder, now
 from pawl.engine.attempt_setup import environment
@@ -16,19 +18,22 @@ from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.guardrails.hooks.runner import Launch, Outcome, run_hook
-from pawl.guardrails.hooks.trusted_scripts import scripts_of
-from pawl.journal.events import Facts, HookFinished
+from pawl.guardrails.hooks.runner import HookCall, HookCommand, HookMeaning, HookResult, HookRunner
+from pawl.guardrails.hooks.trusted_scripts import PinnedScripts, hash_scripts
+from pawl.journal.events import Facts
 from pawl.settings.sections.hats import LifecycleHook
-from pawl.workflows.hats.requests import honour_requests
+from pawl.workflows.hats.routing import Message
+from pawl.workflows.hats.services import Lifecycle
 from pawl.workspace.process.shell import Shell
 
 _BACKOFF_SECONDS = (0.1, 0.2, 0.4)
 _POLL_SECONDS = 0.1
+_REFUSAL_STATUS = 126
+_REFUSAL = "{script} has changed during the run."
 
 
-class Moment(Struct, frozen=True):
-    """Ralph's `context`."""
+class _PayloadContext(Struct, frozen=True):
+    """The `context` object of a hook's payload."""
 
     active_hat: str | None = None
     selected_hat: str | None = None
@@ -37,53 +42,96 @@ class Moment(Struct, frozen=True):
     human_interact: Facts | None = None
 
 
-class _Call(Struct, frozen=True):
+class _LifecycleCall(Struct, frozen=True):
+    """One hook at one visit to a lifecycle point."""
+
     point: str
     hook: LifecycleHook
     iteration: int
-    moment: Moment
+    context: _PayloadContext
     halt: Halt
 
 
-class Lifecycle:
+class RalphLifecycle(Lifecycle):
+    """Runs the hooks of each lifecycle point, and blocks or suspends the loop if one fails."""
+
     def __init__(self, run: Run, loop_id: str) -> None:
         self._run, self._loop_id = run, loop_id
         self._defaults = run.settings.hats.hooks.defaults
         self._hooks = run.settings.hats.hooks.events if run.settings.hats.hooks.enabled else {}
         self._metadata: Facts = {}
-        self._pinned = run.once(f"hook-scripts-{run.state.endings}", dict[str, str], self._scripts)
+        commands = [_as_shell_text(hook) for hooks in self._hooks.values() for hook in hooks]
+        read_hashes = partial(hash_scripts, commands, run.root)
+        hashes = run.once(f"hook-scripts-{run.state.endings}", dict[str, str], read_hashes)
+        self._runner = HookRunner(
+            PinnedScripts(hashes, read_hashes),
+            lambda: Shell(environment(run.settings)),
+            _REFUSAL_STATUS,
+            _REFUSAL,
+        )
 
-    def reach(self, point: str, key: str, iteration: int, moment: Moment) -> None:
-        """`key` tells this visit from others. One that was not got past is made again on resume."""
+    def reach(self, point: str, key: str, iteration: int, hat: str | None = None) -> None:
+        self._run_point(point, key, iteration, _PayloadContext(hat, hat))
+
+    @contextmanager
+    def around_event(self, key: str, iteration: int, event: Message) -> Iterator[None]:
+        if event.topic.startswith("plan."):
+            name, context = "plan.created", _PayloadContext(event.source)
+        elif event.topic == "human.interact":
+            name = event.topic
+            context = _PayloadContext(event.source, human_interact={"question": event.payload})
+        else:
+            yield
+            return
+        self._run_point(f"pre.{name}", key, iteration, context)
+        yield
+        self._run_point(f"post.{name}", key, iteration, context)
+
+    def raise_if_stop_requested(self) -> None:
+        if markers.consume_request(self._run.root, "stop"):
+            raise Fault(catalog.HATS_STOPPED, "A stop was requested.")
+        if markers.consume_request(self._run.root, "restart"):
+            raise Fault(catalog.HATS_RESTART, "A restart was requested.")
+
+    def reach_end(self, phase: str, key: str, iteration: int, reason: ExitReason) -> None:
+        """Run the `pre` or `post` hooks for the end of the loop. A cancelled loop runs none."""
+        if reason.name != CANCELLED.name:
+            point = f"{phase}.loop.{'complete' if reason == COMPLETED else 'error'}"
+            self._run_point(point, key, iteration, _PayloadContext(termination_reason=reason.name))
+
+    def _run_point(self, point: str, key: str, iteration: int, context: _PayloadContext) -> None:
+        """Run a point's hooks once for `key`. A resume repeats a visit that did not finish."""
         if hooks := self._hooks.get(point):
+            run = self._run
             # The last hooks also run when a signal or the deadline has ended the run.
-            halt = Halt() if self._run.halt.fault and moment.termination_reason else self._run.halt
-            calls = [_Call(point, hook, iteration, moment, halt) for hook in hooks]
-            self._metadata = self._run.once(f"{key}-{point}", Facts, lambda: self._visit(calls))
+            halt = Halt() if run.halt.fault and context.termination_reason else run.halt
+            calls = [_LifecycleCall(point, hook, iteration, context, halt) for hook in hooks]
+            self._metadata = run.once(f"{key}-{point}", Facts, partial(self._run_hooks, calls))
 
-    def _visit(self, calls: list[_Call]) -> Facts:
-        gathered = dict(self._metadata)
-        troubles = [self._try(call, gathered) for call in calls]
-        for call, trouble in zip(calls, troubles, strict=True):
-            if trouble and call.hook.on_error == "block":
-                raise Fault(catalog.HATS_HOOK_BLOCKED, f"{call.hook.name} ({call.point}) {trouble}")
-        for call, trouble in zip(calls, troubles, strict=True):
-            if trouble and call.hook.on_error == "suspend":
-                self._suspend(call, trouble, gathered)
-        return gathered
+    def _run_hooks(self, calls: list[_LifecycleCall]) -> Facts:
+        """Run all the hooks, then act on their failures. Return the metadata for later hooks."""
+        metadata = dict(self._metadata)
+        problems = [self._run_hook(call, metadata) for call in calls]
+        for call, problem in zip(calls, problems, strict=True):
+            if problem and call.hook.on_error == "block":
+                raise Fault(catalog.HATS_HOOK_BLOCKED, f"{call.hook.name} ({call.point}) {problem}")
+        for call, problem in zip(calls, problems, strict=True):
+            if problem and call.hook.on_error == "suspend":
+                self._suspend(call, problem, metadata)
+        return metadata
 
-    def _suspend(self, call: _Call, trouble: str, gathered: Facts) -> None:
+    def _suspend(self, call: _LifecycleCall, problem: str, metadata: Facts) -> None:
         mode = call.hook.suspend_mode or self._defaults.suspend_mode
         if mode == "retry_backoff":
             for retry, seconds in enumerate(_BACKOFF_SECONDS, 1):
                 call.halt.sleep(seconds)
-                if not self._try(call, gathered, retry):
+                if not self._run_hook(call, metadata, retry):
                     return
-        self._wait(call, trouble, mode)
-        if mode == "wait_then_retry" and (again := self._try(call, gathered, 1)):
-            self._wait(call, again, mode)
+        self._wait_for_resume(call, problem, mode)
+        if mode == "wait_then_retry" and (again := self._run_hook(call, metadata, 1)):
+            self._wait_for_resume(call, again, mode)
 
-    def _wait(self, call: _Call, trouble: str, mode: str) -> None:
+    def _wait_for_resume(self, call: _LifecycleCall, problem: str, mode: str) -> None:
         root = self._run.root
         state = {
             "schema_version": 1,
@@ -91,58 +139,55 @@ class Lifecycle:
             "loop_id": self._loop_id,
             "phase_event": call.point,
             "hook_name": call.hook.name,
-            "reason": trouble,
+            "reason": problem,
             "suspend_mode": mode,
             "suspended_at": now(),
         }
-        markers.take_request(root, "resume")  # An old request is no answer to this.
-        news = f"{call.hook.name} ({call.point}) {trouble}"
-        self._run.journal.notice(Fault(catalog.HATS_SUSPENDED, news, loop=self._loop_id))
+        markers.consume_request(root, "resume")  # Discard a request from before this failure.
+        text = f"{call.hook.name} ({call.point}) {problem}"
+        self._run.journal.notice(Fault(catalog.HATS_SUSPENDED, text, loop=self._loop_id))
         RalphFolder(root).write(markers.SUSPENDED, msgspec.json.encode(state))
         try:
-            while not markers.take_request(root, "resume"):
-                honour_requests(root)
+            while not markers.consume_request(root, "resume"):
+                self.raise_if_stop_requested()
                 call.halt.sleep(_POLL_SECONDS)
         finally:
             RalphFolder(root).remove(markers.SUSPENDED)
 
-    def _try(self, call: _Call, gathered: Facts, retry: int = 0) -> str | None:
-        """What went wrong, if anything."""
-        hook, outcome = call.hook, self._launch(call)
+    def _run_hook(self, call: _LifecycleCall, metadata: Facts, retry: int = 0) -> str | None:
+        """Run one hook, and add its answer to `metadata`. Return what went wrong, if anything."""
+        run, hook = self._run, call.hook
+        timeout = hook.timeout_seconds or self._defaults.timeout_seconds
+        cwd = run.root / (hook.cwd or "")
+        command = HookCommand(hook.command, cwd, timeout, hook.env, self._build_payload(call))
+        hook_call = HookCall(call.point, hook.name, command, partial(self._interpret, call, retry))
+        report, result = self._runner.run(hook_call, run.journal, call.halt)
+        if problem := _describe_failure(hook, result):
+            return f"{problem}\n{report.output}".strip()
+        if hook.mutate.enabled and result.answer:
+            metadata[hook.name] = result.answer["metadata"]
+        return None
+
+    def _interpret(self, call: _LifecycleCall, retry: int, result: HookResult) -> HookMeaning:
+        hook = call.hook
         limit = hook.max_output_bytes or self._defaults.max_output_bytes
-        streams = {"stdout": _cut(outcome.stdout, limit), "stderr": _cut(outcome.stderr, limit)}
-        output = "\n".join(filter(None, (stream["content"] for stream in streams.values())))
-        trouble, code = _trouble(hook, outcome), None
-        if trouble:
-            code = (catalog.HOOK_TIMEOUT if outcome.timed_out else catalog.HOOK_CRASHED).code
-        elif hook.mutate.enabled and outcome.answer:
-            gathered[hook.name] = outcome.answer["metadata"]
-        disposition = hook.on_error if trouble else "pass"
+        stdout, stderr = _truncate(result.stdout, limit), _truncate(result.stderr, limit)
+        output = "\n".join(filter(None, (stdout["content"], stderr["content"])))
+        has_failed = bool(_describe_failure(hook, result))
         facts: Facts = {
             "loop_id": self._loop_id,
             "iteration": call.iteration,
-            "timed_out": outcome.timed_out,
-            "disposition": disposition,
+            "timed_out": result.timed_out,
+            "disposition": hook.on_error if has_failed else "pass",
             "suspend_mode": hook.suspend_mode or self._defaults.suspend_mode,
             "retry_attempt": retry + 1,
-            **streams,
+            "stdout": stdout,
+            "stderr": stderr,
         }
-        said = call.point, hook.name, outcome.status, output, outcome.seconds, code
-        self._run.journal.emit(HookFinished(*said, facts=facts))
-        return trouble and f"{trouble}\n{output}".strip()
+        code = (result.failure_code or catalog.HOOK_CRASHED.code) if has_failed else None
+        return HookMeaning(code, output, facts)
 
-    def _launch(self, call: _Call) -> Outcome:
-        """Hooks run outside the sandbox, so one that a hat may have rewritten does not run."""
-        hook, scripts = call.hook, self._scripts()
-        if changed := [name for name in scripts if scripts[name] != self._pinned.get(name)]:
-            return Outcome(126, False, 0, "", f"{changed[0]} has changed during the run.", None)
-        timeout = hook.timeout_seconds or self._defaults.timeout_seconds
-        cwd = self._run.root / (hook.cwd or "")
-        with Shell(environment(self._run.settings)) as shell:
-            launch = Launch(hook.command, cwd, timeout, hook.env, self._payload(call))
-            return run_hook(launch, shell, call.halt)
-
-    def _payload(self, call: _Call) -> dict[str, Any]:
+    def _build_payload(self, call: _LifecycleCall) -> dict[str, Any]:
         phase, _, event = call.point.partition(".")
         root = str(self._run.root)
         return {
@@ -162,37 +207,28 @@ class Lifecycle:
                 "current": call.iteration,
                 "max": self._run.settings.hats.event_loop.max_iterations,
             },
-            "context": call.moment,
+            "context": call.context,
             "metadata": {
                 "accumulated": {"hook_metadata": self._metadata} if self._metadata else {}
             },
         }
 
-    def _scripts(self) -> dict[str, str]:
-        files = {name: self._run.root / name for name in self._script_names()}
-        return {
-            name: hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
-            for name, file in files.items()
-        }
 
-    def _script_names(self) -> Iterator[str]:
-        for hooks in self._hooks.values():
-            for hook in hooks:
-                line = f"cd {shlex.quote(hook.cwd or '.')} && {shlex.join(hook.command)}"
-                yield from scripts_of(line, self._run.root)
+def _as_shell_text(hook: LifecycleHook) -> str:
+    return f"cd {shlex.quote(hook.cwd or '.')} && {shlex.join(hook.command)}"
 
 
-def _cut(text: str, limit: int) -> Facts:
+def _truncate(text: str, limit: int) -> Facts:
     content = text.encode()[:limit].decode(errors="ignore")
     return {"content": content, "truncated": content != text}
 
 
-def _trouble(hook: LifecycleHook, outcome: Outcome) -> str | None:
-    if outcome.timed_out:
+def _describe_failure(hook: LifecycleHook, result: HookResult) -> str | None:
+    if result.timed_out:
         return "timed out."
-    if outcome.status:
-        return f"exited with status {outcome.status}."
-    answer = outcome.answer or {}
+    if result.status:
+        return f"exited with status {result.status}."
+    answer = result.answer or {}
     is_mutation = list(answer) == ["metadata"] and isinstance(answer["metadata"], dict)
     if hook.mutate.enabled and not is_mutation:
         return 'did not print {"metadata": {...}}.'

@@ -1,4 +1,4 @@
-"""The runs of the hats workflow in a project and in its worktrees."""
+"""Find the runs of the hats workflow in a project and in its worktrees."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,24 +15,28 @@ from pawl.journal.reader import Reader
 from pawl.views.run_list import Entry, entries
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import Git, head
-from pawl.workspace.own_paths import WORKTREE_PREFIX
 
 
 class Loop(Struct, frozen=True):
+    """A run of the hats workflow, and where it works."""
+
     run: Entry
     root: Path
     tree: Worktree | None
+    """The loop's worktree, or None if it works in the project itself."""
 
     @property
     def is_running(self) -> bool:
+        """Whether a process is performing the run now."""
         return runs.is_running(self.run.id)
 
     def events(self) -> list[Event]:
-        _, file = self.files()
+        """Return the events in the loop's events file, each with its iteration."""
+        _, file = self.read_id_and_file()
         return EventsFile(self.root, file).history() if file else []
 
-    def files(self) -> Sequence[str]:
-        """Its own id and its events file. Both are empty until it has begun."""
+    def read_id_and_file(self) -> Sequence[str]:
+        """Return the loop's own id and its events file's path. Both are empty until it starts."""
         for record in Reader(runs.journal_of(self.run.id)):
             if isinstance(event := record.event, Remembered) and event.key == markers.FILES_KEY:
                 return tuple(event.value)
@@ -40,32 +44,28 @@ class Loop(Struct, frozen=True):
 
 
 def loops_of(here: Path) -> list[Loop]:
-    """Newest first."""
-    trees = (
-        Worktrees(here).listed()
-        if any(here.glob(f"{WORKTREE_PREFIX}*/")) and head(Git(here))
-        else []
-    )
+    """Return the loops of a project and of its worktrees, newest first."""
+    trees = Worktrees(here).listed() if any(here.glob(f"{WORKTREE_PREFIX}*/")) and head(Git(here)) else []
     places = {str(here): None} | {str(tree.root): tree for tree in trees}
     return [
         Loop(run, Path(run.workspace), places[run.workspace])
         for run in entries(here, everywhere=True)
-        if run.workspace in places and _wears_hats(run)
+        if run.workspace in places and _is_hats_run(run)
     ]
 
 
 def find_loop(name: str, here: Path) -> Loop:
-    """By a part of its run's id, or by its own id."""
+    """Return the loop whose own id is `name`, or else the only one whose run's id contains it."""
     known = loops_of(here)
-    if marked := [loop for loop in known if loop.files()[0] == name]:
-        return marked[0]
+    if exact := [loop for loop in known if loop.read_id_and_file()[0] == name]:
+        return exact[0]
     matches = [loop for loop in known if name in loop.run.id]
     if len(matches) != 1:
         raise Fault(catalog.RUN_NOT_FOUND, f"'{name}' matches {len(matches)} loops in {here}.")
     return matches[0]
 
 
-def _wears_hats(run: Entry) -> bool:
+def _is_hats_run(run: Entry) -> bool:
     if run.status == "damaged" or not runs.journal_of(run.id).exists():
         return False
     first = next(iter(Reader(runs.journal_of(run.id)))).event

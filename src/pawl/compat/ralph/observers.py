@@ -1,4 +1,4 @@
-"""`--record-session`: the events of a hats run, as JSON Lines."""
+"""The observers behind `--verbose` and `--record-session` of `pawl ralph run`."""
 
 from pathlib import Path
 
@@ -13,12 +13,16 @@ from pawl.views.text import inert
 
 
 class PromptEcho(Observer):
+    """Prints each prompt to standard error."""
+
     def record(self, record: Record) -> None:
         if isinstance(record.event, Told) and not record.event.code:
             click.echo(inert(f"Prompt of {record.scope}:\n{record.event.text}\n"), err=True)
 
 
-class SessionRecording(Observer):
+class SessionRecorder(Observer):
+    """Writes each published event to a file, as JSON Lines, including those before a resume."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._file = path.open("wb", buffering=0)

@@ -1,1 +1,1 @@
-"""The user's own commands, run outside the sandbox at points in the work."""
+"""Hooks: the user's own commands, which run outside the sandbox at set points in the work."""

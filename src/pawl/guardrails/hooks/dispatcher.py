@@ -1,11 +1,11 @@
 """Run the hooks of an attempt at each of its events, whatever format they are written for."""
 
-import os
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.guardrails.hooks.runner import Launch, Outcome, run_hook
+from pawl.guardrails.hooks.runner import HookCall, HookCommand, HookMeaning, HookResult, HookRunner
+from pawl.guardrails.hooks.trusted_scripts import PinnedScripts, stat_scripts
 from pawl.guardrails.precheck import names_of
 from pawl.journal.conversation import Conversation
 from pawl.journal.events import Facts, HookFinished, Told, Verdict
@@ -27,8 +28,9 @@ from pawl.workspace.git.command import Git, join_names, split_names
 from pawl.workspace.globs import first_covering
 from pawl.workspace.threads import in_background
 
-_EDITING = ("write_file", "edit_file", "apply_patch")
-_DENIAL = 2
+_EDITING_TOOLS = ("write_file", "edit_file", "apply_patch")
+_DENIAL_STATUS = 2
+_REFUSAL = "{script} has changed since the attempt began, so no hook is run."
 
 
 class HookEvent(Struct, frozen=True):
@@ -36,7 +38,7 @@ class HookEvent(Struct, frozen=True):
 
     name: str
     root: Path
-    visit: Visit | None = None
+    call: Visit | None = None
     result: Mapping[str, object] = {}
     """What came of the tool call, if it has ended."""
     details: Mapping[str, object] = {}
@@ -48,7 +50,7 @@ class HookFormat(Protocol):
     may_deny_the_start: bool
     """Whether a denial by a `session_start` hook stops the attempt."""
 
-    def launch(self, hook: Hook, event: HookEvent) -> Launch:
+    def build_command(self, hook: Hook, event: HookEvent) -> HookCommand:
         """Return the command, variables and input with which to run a hook."""
 
     def read_answer(self, answer: Facts) -> tuple[bool, str]:
@@ -71,86 +73,94 @@ class HookDispatcher(Hooks):
         self._spend, self._conversation = state.spend, state.conversations[context.journal.scope]
         self._has_warned = state.spend.warned
         self._background: list[Callable[[], None]] = []
-        # The guard puts back the scripts that snapshots hold. These it could not.
+        # The guard restores the scripts that snapshots hold, so only the others need pinning.
         read, start = context.baseline.snapshots.read, context.baseline.wait
-        loose = [context.root / path for path in scripts if read(start(), path) is None]
-        self._pinned = {file: _version(file) for file in loose}
+        unguarded = [context.root / path for path in scripts if read(start(), path) is None]
+        pinned = PinnedScripts(stat_scripts(unguarded), partial(stat_scripts, unguarded))
+        self._runner = HookRunner(
+            pinned, lambda: nullcontext(context.shells.host), _DENIAL_STATUS, _REFUSAL
+        )
 
     def within(self, journal: Journal, conversation: Conversation) -> Hooks:
         hooks = copy(self)
         hooks._context, hooks._conversation = replace(self._context, journal=journal), conversation
         return hooks
 
-    def before_call(self, visit: Visit) -> bool:
-        given = visit.arguments
-        for report, answer in self._fire("pre_tool_use", visit):
+    def before_call(self, call: Visit) -> bool:
+        given = call.arguments
+        for report, answer in self._dispatch("pre_tool_use", call):
             if report.code == catalog.HOOK_DENIED.code:
-                raise _denial(report, "the action")
+                raise _denial_fault(report, "the action")
             if isinstance(rewritten := answer.get("updatedInput"), dict):
-                visit.arguments = rewritten
+                call.arguments = rewritten
             if report.output and not report.code:
-                visit.notes.append(_note(report))
-        return visit.arguments is not given
+                call.notes.append(_format_note(report))
+        return call.arguments is not given
 
-    def after_call(self, visit: Visit, output: str, succeeded: bool) -> None:
+    def after_call(self, call: Visit, output: str, succeeded: bool) -> None:
         result = {"tool_output": output[:2000]}
-        self._comment("post_tool_use", visit, result, tool_result_success=succeeded)
+        self._add_notes("post_tool_use", call, result, tool_result_success=succeeded)
 
-    def on_error(self, visit: Visit, fault: Fault) -> None:
+    def on_error(self, call: Visit, fault: Fault) -> None:
         error = fault.evidence[:2000]
-        self._comment("on_error", visit, {"error": error}, error=error, error_code=fault.row.code)
+        self._add_notes("on_error", call, {"error": error}, error=error, error_code=fault.row.code)
 
     def before_request(self) -> None:
-        self._tell(self._outputs("pre_llm_call", step=self._conversation.steps))
+        self._send_to_model(self._collect_outputs("pre_llm_call", step=self._conversation.steps))
 
     def after_reply(self, has_calls: bool) -> None:
-        said = self._outputs(
+        outputs = self._collect_outputs(
             "post_llm_call", step=self._conversation.steps - 1, has_tool_calls=has_calls
         )
         if self._spend.warned and not self._has_warned:
             self._has_warned, level = True, self._context.settings.costs.warn_at_usd
-            said += self._outputs("budget_warning", total_cost=self._cost, warn_at_usd=level)
-        if has_calls:  # After an answer, it would ask for one more turn, and so on for ever.
-            self._tell(said)
+            outputs += self._collect_outputs(
+                "budget_warning", total_cost=self._cost, warn_at_usd=level
+            )
+        if has_calls:  # A message after the final answer would start another turn, without end.
+            self._send_to_model(outputs)
 
     def before_compression(self) -> None:
-        self._tell(self._outputs("context_compress", messages=len(self._conversation.messages)))
+        self._send_to_model(
+            self._collect_outputs("context_compress", messages=len(self._conversation.messages))
+        )
 
     def begin(self, task: str, agent: str) -> None:
         model = self._context.settings.llm.model
-        for report, _ in self._fire(
+        for report, _ in self._dispatch(
             "session_start", None, task=task[:200], agent=agent, model=model
         ):
             is_denied = report.code == catalog.HOOK_DENIED.code
             if is_denied and self._format_of(report.facts["dialect"]).may_deny_the_start:
-                raise _denial(report, "the work")
+                raise _denial_fault(report, "the work")
             if report.output and not report.code:
-                self._tell([report.output])
+                self._send_to_model([report.output])
 
     def before_commit(self, base: Callable[[], str]) -> Fault | None:
-        if not (hooks := [*self._hooks("pre_commit", None)]):
+        if not (hooks := [*self._find_hooks("pre_commit", None)]):
             return None
 
         root, baseline = self._context.root, self._context.baseline
         now = baseline.now()
         paths = {change.path for change in baseline.snapshots.changes(base(), now)}
-        with staged(root, paths) as index:
+        with _temporary_index(root, paths) as index:
             for hook in hooks:
-                launch = self._format_of(hook.dialect).launch(hook, HookEvent("pre_commit", root))
-                launch = replace(launch, env={**launch.env, **index})
+                event = HookEvent("pre_commit", root)
+                command = self._format_of(hook.dialect).build_command(hook, event)
+                command = replace(command, env={**command.env, **index})
                 with self._context.baseline.tracker.window("hook"):
-                    report, _ = self._run("pre_commit", hook, launch, None)
+                    report, _ = self._run("pre_commit", hook, command, None)
                 if report.code not in (None, catalog.HOOK_TIMEOUT.code):
-                    return _denial(report, "the commit")
+                    return _denial_fault(report, "the commit")
         return None
 
     def end(self, verdict: Verdict) -> None:
         self._halt = Halt()  # These run after a signal or a deadline too.
         steps, failure = self._conversation.steps, verdict.failure
         if not failure:
-            self._outputs("agent_complete", step=steps - 1, total_cost=self._cost)
+            self._collect_outputs("agent_complete", step=steps - 1, total_cost=self._cost)
         status = failure.row.status if failure else "success"
-        self._outputs("session_end", steps=steps, status=status, cost=self._cost)
+        self._collect_outputs("session_end", steps=steps, status=status, cost=self._cost)
         for wait in self._background:
             with suppress(Fault):  # It was halted with the run.
                 wait()
@@ -159,121 +169,114 @@ class HookDispatcher(Hooks):
     def _cost(self) -> str:
         return f"{self._spend.usd:.6f}"
 
-    def _comment(self, event: str, visit: Visit, result: Facts, **variables: object) -> None:
-        reports = (report for report, _ in self._fire(event, visit, result, **variables))
-        visit.notes += [_note(report) for report in reports if report.output or report.code]
+    def _add_notes(self, event: str, call: Visit, result: Facts, **variables: object) -> None:
+        reports = (report for report, _ in self._dispatch(event, call, result, **variables))
+        call.notes += [_format_note(report) for report in reports if report.output or report.code]
 
-    def _outputs(self, event: str, **variables: object) -> list[str]:
-        reports = (report for report, _ in self._fire(event, None, {}, **variables))
+    def _collect_outputs(self, event: str, **variables: object) -> list[str]:
+        reports = (report for report, _ in self._dispatch(event, None, {}, **variables))
         return [report.output for report in reports if report.output and not report.code]
 
-    def _tell(self, contexts: list[str]) -> None:
+    def _send_to_model(self, contexts: list[str]) -> None:
         for text in contexts:
             self._context.journal.emit(Told(f"[Hook context]: {text}"))
 
-    def _fire(
+    def _dispatch(
         self,
         event: str,
-        visit: Visit | None,
+        call: Visit | None,
         result: Mapping[str, object] = {},
         /,
         **variables: object,
     ) -> Iterator[tuple[HookFinished, Facts]]:
-        """The report and the answer of each hook that is waited for, up to a denial."""
-        for hook in self._hooks(event, visit):
+        """Run an event's hooks, up to the first denial.
+
+        Yield the report and the JSON answer of each one that does not run in the background.
+        """
+        for hook in self._find_hooks(event, call):
             self._context.guard.enforce()
-            happened = HookEvent(event, self._context.root, visit, result, variables)
-            launch = self._format_of(hook.dialect).launch(hook, happened)
+            happened = HookEvent(event, self._context.root, call, result, variables)
+            command = self._format_of(hook.dialect).build_command(hook, happened)
             if hook.is_async or hook.async_:
-                self._detach(event, hook, launch, visit)
+                self._run_in_background(event, hook, command, call)
                 continue
             with self._context.baseline.tracker.window("hook"):
-                report, answer = self._run(event, hook, launch, visit)
+                report, answer = self._run(event, hook, command, call)
             yield report, answer
             if report.code == catalog.HOOK_DENIED.code:
                 return
 
-    def _hooks(self, event: str, visit: Visit | None) -> Iterator[Hook]:
+    def _find_hooks(self, event: str, call: Visit | None) -> Iterator[Hook]:
         hooks: Sequence[Hook] = getattr(self._settings, event)
-        if event == "post_tool_use" and visit and visit.tool in _EDITING:
+        if event == "post_tool_use" and call and call.tool in _EDITING_TOOLS:
             hooks = [*hooks, *self._settings.post_edit]
-        return (hook for hook in hooks if hook.enabled and (not visit or self._fits(hook, visit)))
+        return (
+            hook for hook in hooks if hook.enabled and (not call or self._matches_call(hook, call))
+        )
 
-    def _fits(self, hook: Hook, visit: Visit) -> bool:
-        if hook.matcher != "*" and not re.match(hook.matcher, visit.tool):
+    def _matches_call(self, hook: Hook, call: Visit) -> bool:
+        if hook.matcher != "*" and not re.match(hook.matcher, call.tool):
             return False
-        if not (hook.file_patterns and isinstance(path := visit.arguments.get("path"), str)):
+        if not (hook.file_patterns and isinstance(path := call.arguments.get("path"), str)):
             return True
         return any(
             first_covering(hook.file_patterns, name) for name in names_of(self._context.root, path)
         )
 
-    def _detach(self, event: str, hook: Hook, launch: Launch, visit: Visit | None) -> None:
+    def _run_in_background(
+        self, event: str, hook: Hook, command: HookCommand, call: Visit | None
+    ) -> None:
         def run() -> None:
             with self._context.baseline.tracker.window("hook"):
-                self._run(event, hook, launch, visit)
+                self._run(event, hook, command, call)
 
         self._context.shells.host  # noqa: B018 - made here, or two threads could each make one
         self._background.append(in_background(run))
 
     def _run(
-        self, event: str, hook: Hook, launch: Launch, visit: Visit | None
+        self, event: str, hook: Hook, command: HookCommand, call: Visit | None
     ) -> tuple[HookFinished, Facts]:
-        if changed := [file for file, was in self._pinned.items() if _version(file) != was]:
-            reason = f"{changed[0]} has changed since the attempt began, so no hook is run."
-            outcome = Outcome(_DENIAL, False, 0, "", reason, None)
-        else:
-            outcome = run_hook(launch, self._context.shells.host, self._halt)
-        code, output = _meaning(outcome, hook, self._format_of(hook.dialect))
-        report = HookFinished(
+        hook_call = HookCall(
             event,
             hook.name or hook.command[:60],
-            outcome.status,
-            output,
-            outcome.seconds,
-            code,
-            visit.step if visit else self._conversation.steps,
-            visit.tool if visit else None,
-            {"stderr": outcome.stderr, "timeout": hook.timeout, "dialect": hook.dialect}
-            if code
-            else {},
+            command,
+            partial(_interpret, hook, self._format_of(hook.dialect)),
+            call.step if call else self._conversation.steps,
+            call.tool if call else None,
         )
-        self._context.journal.emit(report)
-        return report, {} if code else outcome.answer or {}
+        report, result = self._runner.run(hook_call, self._context.journal, self._halt)
+        return report, {} if report.code else result.answer or {}
 
 
-def _meaning(outcome: Outcome, hook: Hook, hook_format: HookFormat) -> tuple[str | None, str]:
-    """The row that it earned, and what it has to say."""
-    both = f"{outcome.stdout}\n{outcome.stderr}".strip()
-    if outcome.timed_out:
-        return catalog.HOOK_TIMEOUT.code, f"Timed out after {hook.timeout:g}s.\n{both}".strip()
-    if outcome.status:
-        row = catalog.HOOK_DENIED if outcome.status == _DENIAL else catalog.HOOK_CRASHED
-        return row.code, both
-    if outcome.answer is None:
-        return None, outcome.stdout
-    is_denial, text = hook_format.read_answer(outcome.answer)
-    return catalog.HOOK_DENIED.code if is_denial else None, text
+def _interpret(hook: Hook, hook_format: HookFormat, result: HookResult) -> HookMeaning:
+    """Return whether a hook passed, denied or failed, and what it has to say."""
+    code, output = result.failure_code, f"{result.stdout}\n{result.stderr}".strip()
+    if result.timed_out:
+        output = f"Timed out after {hook.timeout:g}s.\n{output}".strip()
+    elif result.status == _DENIAL_STATUS:
+        code = catalog.HOOK_DENIED.code
+    elif not code:
+        output = result.stdout
+        if result.answer is not None:
+            is_denial, output = hook_format.read_answer(result.answer)
+            code = catalog.HOOK_DENIED.code if is_denial else None
+    facts: Facts = {"stderr": result.stderr, "timeout": hook.timeout, "dialect": hook.dialect}
+    return HookMeaning(code, output, facts if code else {})
 
 
-def _denial(report: HookFinished, what: str) -> Fault:
+def _denial_fault(report: HookFinished, what: str) -> Fault:
     evidence = f"Hook blocked {what}: {report.output or 'it gave no reason'}"
     return Fault(catalog.HOOK_DENIED, evidence, hook=report.name)
 
 
-def _note(report: HookFinished) -> str:
+def _format_note(report: HookFinished) -> str:
     failed = f" failed with exit code {report.exit_code}" if report.code else ""
     return f"[Hook {report.name}{failed}]\n{report.output}".rstrip()
 
 
-def _version(file: Path) -> tuple[int, int] | None:
-    """No write can leave both as they were."""
-    return ((found := file.stat()).st_ino, found.st_ctime_ns) if os.path.exists(file) else None
-
-
 @contextmanager
-def staged(root: Path, paths: Collection[str]) -> Iterator[dict[str, str]]:
-    """The variables under which `git diff --cached` shows these paths, less the ignored ones."""
+def _temporary_index(root: Path, paths: Collection[str]) -> Iterator[dict[str, str]]:
+    """Stage the paths that git does not ignore in a temporary index, and yield its variables."""
     with tempfile.TemporaryDirectory() as folder:
         git = Git(root).with_env(GIT_INDEX_FILE=f"{folder}/index")
         git.run("read-tree", "HEAD")

@@ -1,1 +1,1 @@
-"""Hats: roles that take turns, each woken by the events that the others publish."""
+"""The hats workflow: roles take turns, each activated by the events that the others publish."""

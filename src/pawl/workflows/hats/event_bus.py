@@ -1,4 +1,4 @@
-"""Putting events through the routing, and journalling each once, however often a run is resumed."""
+"""Route the loop's events, and journal each only once, however often the run is resumed."""
 
 from functools import partial
 
@@ -8,7 +8,9 @@ from pawl.journal.events import TopicPublished, TopicRouted
 from pawl.workflows.hats.routing import Message, State, route
 
 
-class Switchboard:
+class EventBus:
+    """Holds the routing state and the iteration number, and journals what is published."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._topics = self._notices = 0
@@ -16,23 +18,27 @@ class Switchboard:
         self.iteration = 0
 
     def publish(self, message: Message) -> None:
+        """Journal an event and queue it for its hat, along with any events that it causes."""
         self.state, deliveries = route(self.state, message, self._run.settings.hats)
         for delivery in deliveries:
-            self.announce(delivery.message)
+            self.record_unrouted(delivery.message)
             if target := delivery.target:
                 topic = delivery.message.topic
-                self._record(TopicRouted(self.iteration, topic, target, delivery.reason))
+                self._emit_once(TopicRouted(self.iteration, topic, target, delivery.reason))
 
-    def announce(self, message: Message) -> None:
+    def record_unrouted(self, message: Message) -> None:
         """Journal an event without routing it."""
-        self._record(TopicPublished(self.iteration, message.topic, message.payload, message.source))
+        self._emit_once(
+            TopicPublished(self.iteration, message.topic, message.payload, message.source)
+        )
 
-    def notice(self, fault: Fault) -> None:
+    def warn(self, fault: Fault) -> None:
+        """Journal a fault that does not end the run."""
         self._notices += 1
         effect = partial(self._run.journal.notice, fault)
         self._run.once(f"hats-notice-{self._notices}", type(None), effect)
 
-    def _record(self, event: TopicPublished | TopicRouted) -> None:
+    def _emit_once(self, event: TopicPublished | TopicRouted) -> None:
         self._topics += 1
         if self._topics > self._run.state.topics:
             self._run.journal.emit(event)

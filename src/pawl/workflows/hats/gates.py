@@ -1,4 +1,4 @@
-"""Running the gates when a hat says that work is done. Its own word counts for nothing."""
+"""Run the gates when a hat claims that work is done. The claim alone is never trusted."""
 
 from pawl.engine.job import Job
 from pawl.engine.run import Run
@@ -9,22 +9,27 @@ from pawl.settings.sections.safety import Gate
 
 
 def gates_of(settings: Settings) -> tuple[Gate, ...]:
-    """Those of `backpressure.gates`, and pawl's own."""
+    """Return pawl's own gates, then each gate of the hats that is not already required."""
     own = settings.guardrails.quality_gates
     known = {gate.command for gate in own if gate.required}
     declared = settings.hats.gates
     return own + tuple(Gate(g.name, g.command) for g in declared if g.command not in known)
 
 
-class Backpressure:
+class ClaimChecker:
+    """Checks claims with the gates, and does not run them again on files that have passed."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._gates = gates_of(run.settings)
         self._passed: dict[str, Verdict] = {}
-        """By the snapshot of the files. A failure is not kept: its cause may lie elsewhere."""
+        """Passing verdicts by snapshot. Failures are not kept, as the cause may lie elsewhere."""
 
-    def judge(self, name: str) -> Verdict:
-        """Tests are held against the run's start, or one turn could weaken them for the next."""
+    def run_gates(self, name: str) -> Verdict:
+        """Run the gates on the present files, as the stage `name`.
+
+        Tests are cross-checked against the run's start, or one turn could weaken them for the next.
+        """
         if not self._gates:
             return Verdict()
         run = self._run
@@ -37,8 +42,8 @@ class Backpressure:
             self._passed[verdict.snapshot or files] = verdict
         return verdict
 
-    def complaint(self, name: str, topic: str, evidence: str) -> str:
-        """The payload of the blocked event. Its first line tells one cause from another."""
+    def describe_failure(self, name: str, topic: str, evidence: str) -> str:
+        """Return the payload of the blocked event. Its first line identifies the cause."""
         failed = [g for g in self._run.state.attempts[name].gates.values() if g.code and g.required]
         commands = {gate.command for gate in failed}
         declared = self._run.settings.hats.gates

@@ -1,123 +1,112 @@
-"""Deciding on what a turn published: each event is accepted, replaced or refused."""
+"""Decide on each event that a turn emitted: accept it, replace it or refuse it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
-from pawl.compat.ralph.files.events import Malformed
-from pawl.compat.ralph.files.scratchpad import Scratchpad
-from pawl.compat.ralph.files.tasks import Tasks
-from pawl.compat.ralph.lifecycle_hooks import Lifecycle, Moment
 from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.workflows.hats import rules
-from pawl.workflows.hats.event_bus import Switchboard
-from pawl.workflows.hats.gates import Backpressure
+from pawl.workflows.hats.event_bus import EventBus
+from pawl.workflows.hats.gates import ClaimChecker
 from pawl.workflows.hats.routing import GUIDANCE, LOOP, MALFORMED, RESUME, Message
+from pawl.workflows.hats.services import Emitted, LoopServices, UnreadableEvent
 
 
-class Intake:
-    def __init__(self, run: Run, board: Switchboard, lifecycle: Lifecycle, loop_id: str) -> None:
-        self._run, self._board, self._lifecycle, self._loop_id = run, board, lifecycle, loop_id
+class EventIntake:
+    """Applies the rules and the gates to emitted events, and publishes those that pass."""
+
+    def __init__(self, run: Run, bus: EventBus, services: LoopServices) -> None:
+        self._run, self._bus = run, bus
+        self._notes, self._lifecycle = services.notes, services.lifecycle
         self._hats = run.settings.hats
-        self._gates = Backpressure(run)
+        self._gates = ClaimChecker(run)
 
-    def take(
-        self, name: str, items: Sequence[Message | Malformed], *, from_a_wave: bool = False
+    def process(
+        self, name: str, items: Sequence[Emitted], *, from_a_wave: bool = False
     ) -> Verdict | None:
-        """The run's verdict, if these complete it. `name` is unique to them."""
+        """Handle a batch of events, and return the run's verdict if they complete it.
+
+        `name` is unique to the batch.
+        """
         verdict = None
         for number, item in enumerate(items, 1):
-            if isinstance(item, Malformed):
-                self._malformed(item)
+            if isinstance(item, UnreadableEvent):
+                self._report_unreadable(item)
                 continue
-            self._board.state = replace(self._board.state, malformed=0)
-            if violation := rules.scope_violation(item, self._hats):
-                self._board.announce(item)
+            self._bus.state = replace(self._bus.state, malformed=0)
+            if violation := rules.find_scope_violation(item, self._hats):
+                self._bus.record_unrouted(item)
                 self.refuse(violation)
             elif item.topic == self._hats.event_loop.cancellation_promise:
-                self._board.announce(item)
-                raise self._cancellation(f"{name}-{number}", item)
+                self._bus.record_unrouted(item)
+                raise self._cancellation_fault(f"{name}-{number}", item)
             elif item.topic == self._hats.event_loop.completion_promise:
-                verdict = self._complete(f"{name}-{number}", item, is_last=number == len(items))
-            elif self._is_proved(f"{name}-{number}", item):
-                self._accept(f"{name}-{number}", item, counts=not from_a_wave)
+                verdict = self._try_to_complete(
+                    f"{name}-{number}", item, is_last=number == len(items)
+                )
+            elif self._check_claim(f"{name}-{number}", item):
+                self._accept(f"{name}-{number}", item, counts_as_repeat=not from_a_wave)
         return verdict
 
     def refuse(self, reply: Message) -> None:
-        self._invalid(reply.payload)
-        self._board.publish(reply)
+        """Warn that a hat broke a rule, and publish the event that says so."""
+        self._warn_invalid(reply.payload)
+        self._bus.publish(reply)
 
-    def _cancellation(self, name: str, promise: Message) -> Fault:
+    def _cancellation_fault(self, name: str, promise: Message) -> Fault:
         evidence = f"{promise.source} cancelled: {promise.payload}"
-        if failure := self._gates.judge(f"{name}-gates").failure:
+        if failure := self._gates.run_gates(f"{name}-gates").failure:
             return Fault(catalog.HATS_CANCELLED_FAILING, f"{evidence}\n\n{failure.evidence}")
         return Fault(catalog.HATS_CANCELLED, evidence)
 
-    def _accept(self, name: str, message: Message, *, counts: bool) -> None:
-        board = self._board
+    def _accept(self, name: str, message: Message, *, counts_as_repeat: bool) -> None:
+        bus = self._bus
         if message.topic == GUIDANCE:
-            pad = Scratchpad(self._run.root, self._hats.scratchpad.path)
-            self._run.once(f"{name}-noted", type(None), partial(pad.add_guidance, message.payload))
-        if counts and not message.wave:
-            board.state = rules.heard(board.state, message)
-        with self._hooks_around(name, message):
-            board.publish(message)
+            add_guidance = partial(self._notes.add_guidance, message.payload)
+            self._run.once(f"{name}-noted", type(None), add_guidance)
+        if counts_as_repeat and not message.wave:
+            bus.state = rules.count_repeat(bus.state, message)
+        with self._lifecycle.around_event(name, bus.iteration, message):
+            bus.publish(message)
 
-    @contextmanager
-    def _hooks_around(self, name: str, message: Message) -> Iterator[None]:
-        event, moment = None, Moment(message.source)
-        if message.topic.startswith("plan."):
-            event = "plan.created"
-        elif message.topic == "human.interact":
-            event = message.topic
-            moment = Moment(message.source, human_interact={"question": message.payload})
-        self._lifecycle.reach(f"pre.{event}", name, self._board.iteration, moment)
-        yield
-        self._lifecycle.reach(f"post.{event}", name, self._board.iteration, moment)
-
-    def _complete(self, name: str, promise: Message, *, is_last: bool) -> Verdict | None:
-        self._board.announce(promise)
+    def _try_to_complete(self, name: str, promise: Message, *, is_last: bool) -> Verdict | None:
+        self._bus.record_unrouted(promise)
         if not is_last:
-            self._invalid(f"{promise.topic} was dropped, since other events came after it.")
+            self._warn_invalid(f"{promise.topic} was dropped, since other events came after it.")
             return None
-        unfinished = self._run.once(f"{name}-tasks", list[str], self._unfinished)
-        if why := rules.refusal(self._board.state, self._hats, unfinished):
+        open_tasks = self._run.once(f"{name}-tasks", list[str], self._notes.list_open_tasks)
+        if why := rules.refusal(self._bus.state, self._hats, open_tasks):
             self.refuse(Message(RESUME, f"{promise.topic} was refused. {why}"))
             return None
-        verdict = self._gates.judge(f"{name}-gates")
+        verdict = self._gates.run_gates(f"{name}-gates")
         if verdict.failure:
-            self._push_back(f"{name}-gates", promise, verdict.failure.evidence)
+            self._publish_blocked(f"{name}-gates", promise, verdict.failure.evidence)
             return None
         return verdict
 
-    def _is_proved(self, name: str, message: Message) -> bool:
+    def _check_claim(self, name: str, message: Message) -> bool:
+        """Run the gates if an event claims that work is done. Return whether to accept it."""
         if not rules.blocked_topic(message.topic, self._hats):
             return True
-        if failure := self._gates.judge(f"{name}-gates").failure:
-            self._board.announce(message)
-            self._push_back(f"{name}-gates", message, failure.evidence)
+        if failure := self._gates.run_gates(f"{name}-gates").failure:
+            self._bus.record_unrouted(message)
+            self._publish_blocked(f"{name}-gates", message, failure.evidence)
         return not failure
 
-    def _push_back(self, attempt: str, claim: Message, evidence: str) -> None:
-        board, complaint = self._board, self._gates.complaint(attempt, claim.topic, evidence)
-        facts = {"topic": claim.topic, "iteration": board.iteration}
-        board.notice(Fault(catalog.BACKPRESSURE, complaint, **facts))
+    def _publish_blocked(self, attempt: str, claim: Message, evidence: str) -> None:
+        bus, reason = self._bus, self._gates.describe_failure(attempt, claim.topic, evidence)
+        facts = {"topic": claim.topic, "iteration": bus.iteration}
+        bus.warn(Fault(catalog.BACKPRESSURE, reason, **facts))
         topic = rules.blocked_topic(claim.topic, self._hats) or ""
-        board.publish(Message(topic, complaint, to=None if claim.source == LOOP else claim.source))
+        bus.publish(Message(topic, reason, to=None if claim.source == LOOP else claim.source))
 
-    def _malformed(self, line: Malformed) -> None:
-        news = f"Line {line.line} of the events file is no event ({line.error}): {line.text[:100]}"
-        self._board.notice(Fault(catalog.EVENT_MALFORMED, news, raw=line.text))
-        self._board.publish(Message(MALFORMED, news))
+    def _report_unreadable(self, item: UnreadableEvent) -> None:
+        self._bus.warn(Fault(catalog.EVENT_MALFORMED, item.problem, raw=item.raw))
+        self._bus.publish(Message(MALFORMED, item.problem))
 
-    def _invalid(self, why: str) -> None:
-        self._board.notice(Fault(catalog.EVENT_INVALID, why, iteration=self._board.iteration))
-
-    def _unfinished(self) -> list[str]:
-        tasks = Tasks(self._run.root).unfinished(self._loop_id) if self._hats.tasks.enabled else []
-        return [f"{task.title} ({task.id})" for task in tasks]
+    def _warn_invalid(self, why: str) -> None:
+        self._bus.warn(Fault(catalog.EVENT_INVALID, why, iteration=self._bus.iteration))

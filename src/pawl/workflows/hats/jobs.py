@@ -1,26 +1,22 @@
-"""A hat's turn as an attempt, and a wave as several at once."""
+"""Build the job for a hat's turn, and run a wave as several such jobs at once."""
 
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from msgspec.structs import replace
 
-from pawl.compat.ralph.files.events import EventsFile, Malformed
-from pawl.compat.ralph.files.folder import AGENT, HOME
-from pawl.compat.ralph.shim import shim_environment
 from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.engine.stage import run_stage
 from pawl.journal.events import Verdict
 from pawl.settings.sections.hats import Hat, Hats
-from pawl.workflows.hats.inbox import Inbox, tagged_in
-from pawl.workflows.hats.prompts import wave_prompt
+from pawl.workflows.hats.prompts import build_wave_prompt
 from pawl.workflows.hats.routing import ANY, Message, Turn, subscriber
+from pawl.workflows.hats.services import Emitted, Inbox, LoopNotes, LoopServices
 
 _WAVE_SECONDS = 300
 # Hats name tools as Claude Code does. pawl's own names work too.
-_OUR_TOOLS = {
+_PAWL_TOOL_NAMES = {
     "Bash": ("run_command",),
     "Edit": ("edit_file", "apply_patch", "delete_file"),
     "Write": ("write_file", "apply_patch", "delete_file"),
@@ -30,61 +26,55 @@ _OUR_TOOLS = {
 }
 
 
-def job_for(
-    run: Run, name: str, hat: str, prompt: str, events: EventsFile, env: Mapping[str, str] = {}
-) -> Job:
+def job_for(run: Run, name: str, hat: str, prompt: str, inbox: Inbox) -> Job:
+    """Return the job in which a hat works on a prompt and emits into `inbox`."""
     role = run.settings.hats.roles.get(hat, Hat())
-    env = {**shim_environment(run.root, events.path), **env}
-    return Job(name, prompt, worker=role.worker, env=env, withheld=_withheld(role))
+    env = inbox.environment()
+    return Job(name, prompt, worker=role.worker, env=env, withheld=_withheld_tools(role))
 
 
-def trespass(hat: str, role: Hat, verdict: Verdict) -> Message | None:
-    """A hat without the editing tools may still keep notes and memories under `.ralph/agent/`."""
-    paths = [change.path for change in verdict.changes if not change.path.startswith(f"{AGENT}/")]
-    if not paths or not {"edit_file", "write_file"} <= set(_withheld(role)):
+def find_forbidden_edits(hat: str, role: Hat, verdict: Verdict, notes: LoopNotes) -> Message | None:
+    """Return a scope violation if a hat without the editing tools changed anything but notes."""
+    paths = [change.path for change in verdict.changes if not notes.is_note(change.path)]
+    if not paths or not {"edit_file", "write_file"} <= set(_withheld_tools(role)):
         return None
-    news = f"{hat} may not change files, and changed: {', '.join(paths)}"
-    return Message(f"{hat}.scope_violation", news)
+    text = f"{hat} may not change files, and changed: {', '.join(paths)}"
+    return Message(f"{hat}.scope_violation", text)
 
 
-def work_wave(run: Run, name: str, turn: Turn) -> list[Message | Malformed]:
-    """What the workers published, in the order of their payloads."""
+def run_wave(run: Run, services: LoopServices, name: str, turn: Turn) -> list[Emitted]:
+    """Run an attempt for each event of a wave. Return what they emitted, in the events' order."""
     with ThreadPoolExecutor(run.settings.hats.roles[turn.hat].concurrency) as pool:
-        parts = pool.map(partial(_work_part, run, name, turn), range(len(turn.messages)))
+        parts = pool.map(partial(_run_part, run, services, name, turn), range(len(turn.messages)))
         return [item for part in parts for item in part]
 
 
-def _work_part(run: Run, wave: str, turn: Turn, index: int) -> list[Message | Malformed]:
+def _run_part(run: Run, services: LoopServices, wave: str, turn: Turn, index: int) -> list[Emitted]:
     hats, name, message = run.settings.hats, f"{wave}-{index}", turn.messages[index]
     role = hats.roles[turn.hat]
-    events = EventsFile(run.root, f"{HOME}/events.{run.id}.{name}.jsonl")
-    env = {
-        "RALPH_WAVE_WORKER": "1",
-        "RALPH_WAVE_ID": message.wave or "",
-        "RALPH_WAVE_INDEX": str(index),
-    }
-    prompt = wave_prompt(role, message, index, len(turn.messages))
-    job = job_for(run, name, turn.hat, prompt, events, env)
-    verdict = run_stage(run, replace(job, timeout=_seconds_for(role, hats))).verdict
-    items = [*Inbox(run, events).take(name, turn.hat), *tagged_in(verdict.output or "", turn.hat)]
-    events.remove()
-    if violation := trespass(turn.hat, role, verdict):
+    inbox = services.inbox.for_wave_part(name, message.wave or "", index)
+    prompt = build_wave_prompt(role, message, index, len(turn.messages), services.commands)
+    job = job_for(run, name, turn.hat, prompt, inbox)
+    verdict = run_stage(run, replace(job, timeout=_part_timeout(role, hats))).verdict
+    items = [*inbox.read_new(name, turn.hat), *inbox.events_in(verdict.output or "", turn.hat)]
+    inbox.remove()
+    if violation := find_forbidden_edits(turn.hat, role, verdict, services.notes):
         items.insert(0, violation)
     if failure := verdict.failure:
-        news = f"Worker {index} of {role.name} failed: {failure.evidence}"
+        text = f"Worker {index} of {role.name} failed: {failure.evidence}"
         # A failure is a result for whoever gathers them, but it never ends the run.
         ends = (hats.event_loop.completion_promise, hats.event_loop.cancellation_promise)
         topics = [topic for topic in role.publishes if ANY not in topic and topic not in ends]
-        items += [Message(topic, news) for topic in ("wave.worker.failed", *topics)]
+        items += [Message(topic, text) for topic in ("wave.worker.failed", *topics)]
     return [replace(item, wave=None) if isinstance(item, Message) else item for item in items]
 
 
-def _seconds_for(role: Hat, hats: Hats) -> float:
-    """No longer than the hat that gathers the results is willing to wait."""
+def _part_timeout(role: Hat, hats: Hats) -> float:
+    """Return the seconds for one part: no more than the hat that gathers results will wait."""
     found = filter(None, (subscriber(topic, hats.roles) for topic in role.publishes))
     gatherers = filter(None, (hats.roles[hat].aggregate for hat, _ in found))
     return min([role.timeout or _WAVE_SECONDS, *filter(None, (g.timeout for g in gatherers))])
 
 
-def _withheld(role: Hat) -> list[str]:
-    return [ours for tool in role.disallowed_tools for ours in _OUR_TOOLS.get(tool, (tool,))]
+def _withheld_tools(role: Hat) -> list[str]:
+    return [name for tool in role.disallowed_tools for name in _PAWL_TOOL_NAMES.get(tool, (tool,))]

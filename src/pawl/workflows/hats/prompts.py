@@ -1,64 +1,40 @@
-"""The prompt of one turn. Each turn starts with no memory, so it holds all that the hat knows."""
+"""Build the prompt of one turn. A turn starts with no memory, so its prompt holds everything."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 
-from pawl.compat.ralph.files.memories import as_markdown, memories
-from pawl.compat.ralph.files.scratchpad import Scratchpad
-from pawl.compat.ralph.files.tasks import Tasks
 from pawl.engine.run import Run
 from pawl.settings.sections.hats import Hat, Hats, SkillOverride
 from pawl.tools.skills.discovery import Skill, find_skills
 from pawl.workflows.hats.routing import ACKNOWLEDGED, Message, Turn, subscriber
-
-_EMITTING = (
-    'Hand over by running `ralph emit TOPIC "short payload"` in the shell, and then end your turn. '
-    "Put long reports in files."
-)
-_TASKS = (
-    "Tasks: `ralph tools task add TITLE [-p 1-5] [--blocked-by ID]`, `ensure TITLE --key KEY`, "
-    "`ready`, `list`, `start ID`, `close ID`, `fail ID`. Open tasks hold up completion."
-)
-_MEMORIES = (
-    "Lessons for later runs: `ralph tools memory add TEXT [-t pattern|decision|fix|context]`, "
-    "`ralph tools memory search WORDS`."
-)
+from pawl.workflows.hats.services import CommandHelp
 
 
 def scratchpad_of(hat: str, hats: Hats) -> str | None:
+    """Return the path of the scratchpad that a hat uses, or None if it is turned off."""
     own = hats.roles[hat].scratchpad if hat in hats.roles else None
     chosen = own or hats.scratchpad
     return chosen.path if chosen.enabled or not hats.roles else None
 
 
-def notes_for(hat: str, hats: Hats, root: Path, loop_id: str) -> str:
-    """What earlier turns have left: tasks, the scratchpad and memories."""
-    notes = []
-    if hats.tasks.enabled and (tasks := _task_list(Tasks(root), loop_id)):
-        notes.append(f"<ready-tasks>\n{tasks}\n</ready-tasks>")
-    if (path := scratchpad_of(hat, hats)) and (text := Scratchpad(root, path).tail().strip()):
-        notes.append(f'<scratchpad path="{path}">\n{text}\n</scratchpad>')
-    if hats.memories.enabled and hats.memories.inject == "auto":
-        notes.append(as_markdown(memories(root).search(), hats.memories.budget))
-    return "\n\n".join(filter(None, notes))
-
-
-def turn_prompt(turn: Turn, hats: Hats, objective: str, guidance: Sequence[str]) -> str:
+def build_turn_prompt(
+    turn: Turn, hats: Hats, objective: str, guidance: Sequence[str], commands: CommandHelp
+) -> str:
+    """Return the prompt for a turn of a hat, of the coordinator, or of a loop without hats."""
     role, promise = hats.roles.get(turn.hat), hats.event_loop.completion_promise
-    heeded = f"Once you have acted on it, emit {ACKNOWLEDGED}."
+    reminder = f"Once you have acted on it, emit {ACKNOWLEDGED}."
     sections = {
-        "How you work": _listed(_orientation(turn.hat, hats)),
+        "How you work": _format_list(_working_rules(turn.hat, hats, commands)),
         "Objective": objective,
-        "Guidance from a person": f"{_listed(guidance)}\n{heeded}" if guidance else "",
-        "Pending events": _events(turn.messages, objective),
+        "Guidance from a person": f"{_format_list(guidance)}\n{reminder}" if guidance else "",
+        "Pending events": _format_events(turn.messages, objective),
     }
     if role:
-        sections[f"Your hat: {role.name}"] = _hat(role, hats)
+        sections[f"Your hat: {role.name}"] = _describe_role(role, hats, commands)
     elif hats.roles:
         sections["You coordinate"] = (
             "Plan, and delegate by emitting a hat's trigger. Do not do the work yourself.\n"
-            f"{_listed(map(_summary, hats.roles.values()))}\n"
+            f"{_format_list(map(_summarize_role, hats.roles.values()))}\n"
             f"Once the whole objective is met, emit {promise}."
         )
     else:
@@ -66,90 +42,26 @@ def turn_prompt(turn: Turn, hats: Hats, objective: str, guidance: Sequence[str])
             "Study the code, plan, do one task, check it, and stop. Only when the whole objective "
             f"is met, end your answer with a line that holds just {promise}"
         )
-    return _joined(sections | {"Events": _EMITTING})
+    return _format_sections(sections | {"Events": commands.emit})
 
 
-def wave_prompt(role: Hat, message: Message, index: int, total: int) -> str:
+def build_wave_prompt(
+    role: Hat, message: Message, index: int, total: int, commands: CommandHelp
+) -> str:
+    """Return the prompt for one part of a wave. `index` counts from 0."""
     results = ", ".join(role.publishes) or "a topic of your choice"
-    return _joined(
+    return _format_sections(
         {
             f"Your hat: {role.name}": role.instructions or role.description,
-            f"Your part: {index + 1} of {total}": _events([message]),
-            "Events": f"{_EMITTING} Publish your result as: {results}. "
+            f"Your part: {index + 1} of {total}": _format_events([message]),
+            "Events": f"{commands.emit} Publish your result as: {results}. "
             "Others work in these files at the same time. Do not start a wave of your own.",
         }
     )
 
 
-def _orientation(hat: str, hats: Hats) -> Iterator[str]:
-    yield f"You take one turn in a loop. Specifications, if any, are in {hats.specs_dir}"
-    if path := scratchpad_of(hat, hats):
-        yield f"Append what the next turn needs to know to {path}"
-    if hats.tasks.enabled:
-        yield _TASKS
-    if hats.memories.enabled:
-        yield _MEMORIES
-    for gate in hats.gates:
-        yield f"Work is accepted as done only if `{gate.command}` passes. It is run for real."
-    if required := hats.event_loop.required_events:
-        yield f"The loop cannot complete before these events: {', '.join(required)}."
-    if topic := hats.event_loop.cancellation_promise:
-        yield f"If the objective cannot be met, emit {topic} with the reason."
-    yield from hats.guardrails
-
-
-def _hat(role: Hat, hats: Hats) -> str:
-    lines = [role.instructions.strip() or role.description]
-    if role.publishes:
-        outlets = (f"{topic}: {_effect(topic, hats)}" for topic in role.publishes)
-        lines.append(f"Emit one of these:\n{_listed(outlets)}")
-    if role.disallowed_tools:
-        lines.append(f"You may not use: {', '.join(role.disallowed_tools)}.")
-    return "\n\n".join(lines)
-
-
-def _effect(topic: str, hats: Hats) -> str:
-    if topic == hats.event_loop.completion_promise:
-        return "ends the loop, so emit it last, and only when the whole objective is met"
-    if not (found := subscriber(topic, hats.roles)):
-        return "goes to the coordinator"
-    receiver = hats.roles[found[0]]
-    wave = f"; for several at once, `ralph wave emit {topic} --payloads A B ...`"
-    return f"goes to {receiver.name}{wave * (receiver.concurrency > 1)}"
-
-
-def _summary(role: Hat) -> str:
-    triggers, publishes = ", ".join(role.triggers), ", ".join(role.publishes)
-    return f"{role.name} (on {triggers}; publishes {publishes or 'nothing'}): {role.description}"
-
-
-def _task_list(tasks: Tasks, loop_id: str) -> str:
-    ready = tasks.ready(loop_id)
-    lines = [f"[P{task.priority}] {task.title} ({task.id})" for task in ready]
-    for task in tasks.unfinished(loop_id):
-        if task not in ready:
-            blockers = f", after {', '.join(task.blocked_by)}" if task.blocked_by else ""
-            lines.append(f"[{task.status}{blockers}] {task.title} ({task.id})")
-    return _listed(lines)
-
-
-def _events(messages: Iterable[Message], objective: str | None = None) -> str:
-    return "\n".join(
-        f"Event: {each.topic} - {'the objective' if each.payload == objective else each.payload}"
-        for each in messages
-    )
-
-
-def _listed(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines)
-
-
-def _joined(sections: dict[str, str]) -> str:
-    return "\n\n".join(f"## {title}\n{text}" for title, text in sections.items() if text)
-
-
-def skills_for(run: Run, hat: str) -> str:
-    """Those marked `auto_inject` in full, and the others as a line each."""
+def format_skills(run: Run, hat: str) -> str:
+    """Return a hat's skills for its prompt: `auto_inject` ones in full, others as a line each."""
     given = run.settings.hats.skills
     if not (given.enabled and given.dirs):
         return ""
@@ -167,6 +79,65 @@ def skills_for(run: Run, hat: str) -> str:
         else:
             parts.append(f"Skill {name}, in {skill.file}: {skill.description}")
     return "\n".join(parts)
+
+
+def _working_rules(hat: str, hats: Hats, commands: CommandHelp) -> Iterator[str]:
+    yield f"You take one turn in a loop. Specifications, if any, are in {hats.specs_dir}"
+    if path := scratchpad_of(hat, hats):
+        yield f"Append what the next turn needs to know to {path}"
+    if hats.tasks.enabled:
+        yield commands.tasks
+    if hats.memories.enabled:
+        yield commands.memories
+    for gate in hats.gates:
+        yield f"Work is accepted as done only if `{gate.command}` passes. It is run for real."
+    if required := hats.event_loop.required_events:
+        yield f"The loop cannot complete before these events: {', '.join(required)}."
+    if topic := hats.event_loop.cancellation_promise:
+        yield f"If the objective cannot be met, emit {topic} with the reason."
+    yield from hats.guardrails
+
+
+def _describe_role(role: Hat, hats: Hats, commands: CommandHelp) -> str:
+    lines = [role.instructions.strip() or role.description]
+    if role.publishes:
+        choices = (
+            f"{topic}: {_describe_effect(topic, hats, commands)}" for topic in role.publishes
+        )
+        lines.append(f"Emit one of these:\n{_format_list(choices)}")
+    if role.disallowed_tools:
+        lines.append(f"You may not use: {', '.join(role.disallowed_tools)}.")
+    return "\n\n".join(lines)
+
+
+def _describe_effect(topic: str, hats: Hats, commands: CommandHelp) -> str:
+    if topic == hats.event_loop.completion_promise:
+        return "ends the loop, so emit it last, and only when the whole objective is met"
+    if not (found := subscriber(topic, hats.roles)):
+        return "goes to the coordinator"
+    receiver = hats.roles[found[0]]
+    wave = f"; for several at once, `{commands.emit_wave.format(topic=topic)}`"
+    return f"goes to {receiver.name}{wave * (receiver.concurrency > 1)}"
+
+
+def _summarize_role(role: Hat) -> str:
+    triggers, publishes = ", ".join(role.triggers), ", ".join(role.publishes)
+    return f"{role.name} (on {triggers}; publishes {publishes or 'nothing'}): {role.description}"
+
+
+def _format_events(messages: Iterable[Message], objective: str | None = None) -> str:
+    return "\n".join(
+        f"Event: {each.topic} - {'the objective' if each.payload == objective else each.payload}"
+        for each in messages
+    )
+
+
+def _format_list(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _format_sections(sections: dict[str, str]) -> str:
+    return "\n\n".join(f"## {title}\n{text}" for title, text in sections.items() if text)
 
 
 def _is_offered(skill: Skill, override: SkillOverride, hat: str, worker: str) -> bool:

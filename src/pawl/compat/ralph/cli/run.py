@@ -1,4 +1,4 @@
-"""`pawl ralph run`."""
+"""The commands `pawl ralph run` and `pawl ralph resume`, which start or continue a loop."""
 
 import os
 from collections.abc import Iterator
@@ -14,11 +14,12 @@ from pawl.cli.execute import conduct
 from pawl.cli.options import overrides, run_options
 from pawl.compat.ralph.cli import ralph_options
 from pawl.compat.ralph.cli.options import settings_to_run
-from pawl.compat.ralph.exit_reasons import ending_of
+from pawl.compat.ralph.exit_reasons import exit_reason_of
 from pawl.compat.ralph.files.markers import loop_lock
 from pawl.compat.ralph.loops import find_loop, loops_of
-from pawl.compat.ralph.observers import PromptEcho, SessionRecording
+from pawl.compat.ralph.observers import PromptEcho, SessionRecorder
 from pawl.compat.ralph.settings.layers import given_value
+from pawl.compat.ralph.workflow import RalphLoop
 from pawl.engine.launch import Caller
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -31,14 +32,14 @@ from pawl.settings.schema import Settings
 from pawl.views.result import Result
 from pawl.views.text import inert
 from pawl.workflows.hats.gates import gates_of
-from pawl.workflows.hats.workflow import HatsLoop
+from pawl.workflows.hats.rules import starting_topic
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 
 Flags = dict[str, Any]
 
 # pawl's own flags that Ralph spells differently, or has no use for.
-_LEFT_OUT = {"config": None, "workspace": None, "verbose": 0, "exit_code_on_partial": 2}
-_ITERATIONS = "hats.event_loop.max_iterations"
+_OMITTED_FLAGS = {"config": None, "workspace": None, "verbose": 0, "exit_code_on_partial": 2}
+_MAX_ITERATIONS_KEY = "hats.event_loop.max_iterations"
 _SECONDS_BETWEEN_TRIES = 0.2
 
 
@@ -68,26 +69,26 @@ def run(**given: Any) -> int:
     \b
     pawl ralph run -p "add a --json flag" -H builtin:code-assist
     """
-    flags = _settled(given)
+    flags = _normalize_flags(given)
     status = 1
 
     def start(halt: Halt, views: list[Observer]) -> Result:
         nonlocal status
         if file := flags["record_session"]:
-            views = [*views, SessionRecording(file)]
+            views = [*views, SessionRecorder(file)]
         if flags["verbose"] and not flags["tui"]:
             views = [*views, PromptEcho()]
-        result = (_carry_on if flags["resuming"] else _begin)(flags, halt, views)
-        status = ending_of(result.failure).exit
+        result = (_continue_loop if flags["resuming"] else _start_loop)(flags, halt, views)
+        status = exit_reason_of(result.failure).status
         return replace(result, exit_code=status)
 
     if flags["dry_run"]:
-        return _rehearse(flags)
+        return _print_dry_run(flags)
     conduct(flags, start)
     return status
 
 
-run.params = [param for param in run.params if param.name not in _LEFT_OUT]
+run.params = [param for param in run.params if param.name not in _OMITTED_FLAGS]
 
 
 @click.command(hidden=True, params=[param for param in run.params if param.name != "resuming"])
@@ -97,8 +98,8 @@ def resume(ctx: click.Context, /, **given: Any) -> Any:
     return ctx.invoke(run, **given, resuming=True)
 
 
-def _settled(given: Flags) -> Flags:
-    """The flags as `conduct` reads them."""
+def _normalize_flags(given: Flags) -> Flags:
+    """Check Ralph's flags, and return them in the form that pawl's own commands use."""
     if given["prompt"] is not None and given["prompt_file"]:
         raise click.UsageError("Give --prompt or --prompt-file, not both.")
     if given["loop_id"] and not given["resuming"]:
@@ -111,26 +112,26 @@ def _settled(given: Flags) -> Flags:
     quiet = given["quiet"] or given["silent"]
     quiet = quiet or ("RALPH_QUIET" in os.environ and not given["verbose"])
     is_plain = quiet or given["no_tui"] or given["as_json"]
-    settled = {
+    derived = {
         "quiet": quiet,
         "verbose": int(not quiet and (given["verbose"] or "RALPH_VERBOSE" in os.environ)),
         "worker": given["backend"] or given["worker"],
         "tui": given["tui"] or (not is_plain and all(map(os.isatty, (0, 1, 2)))),
     }
-    return _LEFT_OUT | given | settled
+    return _OMITTED_FLAGS | given | derived
 
 
-def _overrides(flags: Flags) -> Flags:
-    ours = {
+def _collect_overrides(flags: Flags) -> Flags:
+    extra = {
         "hats.event_loop.completion_promise": flags["completion_promise"],
         "worker.args+": list(flags["args"]) or None,
     }
-    return overrides(flags) | {key: value for key, value in ours.items() if value is not None}
+    return overrides(flags) | {key: value for key, value in extra.items() if value is not None}
 
 
-def _settings(flags: Flags) -> Settings:
+def _load_settings(flags: Flags) -> Settings:
     sources = flags["configs"], flags["collection"]
-    settings = settings_to_run(*sources, _overrides(flags), trust=flags["trust"])
+    settings = settings_to_run(*sources, _collect_overrides(flags), trust=flags["trust"])
     loop = settings.hats.event_loop
     limits = {
         "costs.budget_usd": flags["budget"] or loop.max_cost_usd,
@@ -139,7 +140,7 @@ def _settings(flags: Flags) -> Settings:
     return amend(settings, limits)
 
 
-def _objective(flags: Flags, settings: Settings) -> str:
+def _read_objective(flags: Flags, settings: Settings) -> str:
     loop = settings.hats.event_loop
     if flags["prompt"] is not None:
         return str(flags["prompt"])
@@ -154,61 +155,62 @@ def _objective(flags: Flags, settings: Settings) -> str:
     return read_text(file)
 
 
-def _begin(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
-    settings = _settings(flags)
-    workflow = HatsLoop(_objective(flags, settings))
+def _start_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
+    settings = _load_settings(flags)
+    workflow = RalphLoop(_read_objective(flags, settings))
     if settings.hats.features.preflight.enabled and not flags["skip_preflight"]:
         from pawl.compat.ralph.cli.doctor import require_preflight
 
         require_preflight(settings)
     root = Path(settings.workspace.root).resolve()
-    with _locked(root, halt, wait=flags["exclusive"]) as is_ours:
+    with _lock_workspace(root, halt, wait=flags["exclusive"]) as has_lock:
         tree = None
-        if not is_ours:
-            name, tree = _new_worktree(settings, root)
+        if not has_lock:
+            name, tree = _create_worktree(settings, root)
             workflow = replace(workflow, loop_id=name)
             settings = amend(settings, {"workspace.root": str(tree.root)})
-        with _publishing(root, tree):
+        with _publish_on_exit(root, tree):
             return api.perform(workflow, settings, Caller(Keys(flags["api_key"]), views, halt))
 
 
-def _carry_on(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
+def _continue_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
     here = Path.cwd()
     named = [find_loop(flags["loop_id"], here)] if flags["loop_id"] else []
     if not (loops := named or [loop for loop in loops_of(here) if not loop.tree]):
         raise Fault(catalog.RUN_NOT_FOUND, f"There is no loop to continue in {here}.")
     if any(flags[name] for name in ("configs", "collection", "prompt", "prompt_file")):
         click.echo("pawl: A loop that is continued keeps its prompt, hats and backend.", err=True)
-    loop, given = loops[0], _overrides(flags)
+    loop, given = loops[0], _collect_overrides(flags)
     given["workspace.root"] = str(loop.root)
-    if limit := given_value(flags["configs"], flags["collection"], _ITERATIONS):
-        given.setdefault(_ITERATIONS, limit)
-    with _locked(loop.root, halt, wait=flags["exclusive"]) as is_ours:
-        if not is_ours:
-            raise _taken(loop.root)
-        with _publishing(here, loop.tree):
+    if limit := given_value(flags["configs"], flags["collection"], _MAX_ITERATIONS_KEY):
+        given.setdefault(_MAX_ITERATIONS_KEY, limit)
+    with _lock_workspace(loop.root, halt, wait=flags["exclusive"]) as has_lock:
+        if not has_lock:
+            raise _locked_fault(loop.root)
+        with _publish_on_exit(here, loop.tree):
             key = flags["api_key"]
             return api.resume(loop.run.id, given, api_key=key, observers=views, halt=halt)
 
 
 @contextmanager
-def _locked(root: Path, halt: Halt, *, wait: bool) -> Iterator[bool]:
+def _lock_workspace(root: Path, halt: Halt, *, wait: bool) -> Iterator[bool]:
+    """Hold the workspace's loop lock. Yield False if it is taken and `wait` is not set."""
     while True:
-        with loop_lock(root) as is_ours:
-            if is_ours or not wait:
-                yield is_ours
+        with loop_lock(root) as has_lock:
+            if has_lock or not wait:
+                yield has_lock
                 return
         halt.sleep(_SECONDS_BETWEEN_TRIES)
 
 
-def _taken(root: Path) -> Fault:
+def _locked_fault(root: Path) -> Fault:
     evidence = f"Another loop is running in {root}. To wait for it, pass --exclusive."
     return Fault(catalog.RUN_LOCKED, evidence)
 
 
-def _new_worktree(settings: Settings, root: Path) -> tuple[str, Worktree]:
+def _create_worktree(settings: Settings, root: Path) -> tuple[str, Worktree]:
     if not settings.hats.features.parallel:
-        raise _taken(root)
+        raise _locked_fault(root)
     trees = Worktrees(root)
     name = trees.claim("ralph-parallel", trees.git.line("rev-parse", "HEAD"))
     trees.add(tree := trees.named(name))
@@ -217,8 +219,8 @@ def _new_worktree(settings: Settings, root: Path) -> tuple[str, Worktree]:
 
 
 @contextmanager
-def _publishing(root: Path, tree: Worktree | None) -> Iterator[None]:
-    """Afterwards, bring what a loop has committed in its worktree to the user's repository."""
+def _publish_on_exit(root: Path, tree: Worktree | None) -> Iterator[None]:
+    """On exit, bring what a loop has committed in its worktree to the user's repository."""
     if not tree:
         yield
         return
@@ -231,15 +233,16 @@ def _publishing(root: Path, tree: Worktree | None) -> Iterator[None]:
         click.echo(inert(f"pawl: {fault.evidence}"), err=True)
 
 
-def _rehearse(flags: Flags) -> int:
-    settings = _settings(flags)
-    loop, objective = settings.hats.event_loop, _objective(flags, settings)
+def _print_dry_run(flags: Flags) -> int:
+    """Print the settings that a run would have, and return the exit status."""
+    settings = _load_settings(flags)
+    loop, objective = settings.hats.event_loop, _read_objective(flags, settings)
     budget = settings.costs.budget_usd
     effective = {
         "Prompt": objective.strip().partition("\n")[0],
         "Backend": settings.worker.name,
         "Hats": ", ".join(settings.hats.roles) or "none",
-        "Starting event": loop.starting_event or "task.start",
+        "Starting event": starting_topic(settings.hats),
         "Completion promise": loop.completion_promise,
         "Max iterations": loop.max_iterations,
         "Max runtime": f"{settings.run.timeout:g}s",

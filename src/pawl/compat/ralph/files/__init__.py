@@ -1,1 +1,4 @@
-"""Ralph's files under `.ralph/`. Models run commands on them often, so imports stay cheap."""
+"""Read and write Ralph's files under `.ralph/`.
+
+Models often run commands that use these modules, so their imports must stay cheap.
+"""

@@ -1,4 +1,4 @@
-"""Files that the model can write and pawl reads: no symlink is followed, and reads are bounded."""
+"""Safe access to files that the model can write: no symlink is followed, and reads are bounded."""
 
 import os
 import stat
@@ -21,10 +21,13 @@ _IGNORED = [f"/{name}" for name in (*HATS_STATE_FILES, "loop.lock", "diagnostics
 
 
 class RalphFolder(OwnFolder):
-    """Git ignores the run-time files below `.ralph/`, and sees specs and memories."""
+    """A folder of Ralph's files, by default `.ralph/`. A file that is unusable raises a `Fault`.
 
-    def __init__(self, root: Path, way: str = HOME) -> None:
-        super().__init__(root, way, "\n".join([*_IGNORED, ".draft"]) if way == HOME else "")
+    Git is told to ignore the run-time files under `.ralph/`, but not specs and memories.
+    """
+
+    def __init__(self, root: Path, path: str = HOME) -> None:
+        super().__init__(root, path, "\n".join([*_IGNORED, ".draft"]) if path == HOME else "")
 
     @contextmanager
     def opened(self, *, create: bool = False) -> Iterator[int]:
@@ -37,42 +40,47 @@ class RalphFolder(OwnFolder):
         except OSError as error:
             if not create:
                 raise
-            raise self._unusable(error.filename or "", error.strerror) from error
+            raise self._unusable_fault(error.filename or "", error.strerror) from error
 
     def append(self, name: str, data: bytes) -> None:
         try:
             super().append(name, data)
         except OSError as error:
-            raise self._unusable(name, error.strerror) from error
+            raise self._unusable_fault(name, error.strerror) from error
 
     def read(self, name: str) -> bytes:
-        """Whole, since it may be written back. Empty if there is no such file."""
-        data = self.part(name, 0, MAX_BYTES + 1)
+        """Return a whole file, or no bytes if it is missing.
+
+        A file that is too large is refused rather than truncated, since it may be written back.
+        """
+        data = self.read_part(name, 0, MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise self._unusable(name, f"It is larger than {MAX_BYTES >> 20} MiB")
+            raise self._unusable_fault(name, f"It is larger than {MAX_BYTES >> 20} MiB")
         return data
 
-    def line(self, name: str) -> str:
+    def read_line(self, name: str) -> str:
         """Return the text of a one-line file, without the zeros that a power cut can leave."""
         return self.read(name).rstrip(b"\0").decode("utf-8-sig", errors="replace").strip()
 
-    def part(self, name: str, start: int, size: int) -> bytes:
-        """A negative `start` counts from the end."""
-        with self._file(name) as file:
+    def read_part(self, name: str, start: int, size: int) -> bytes:
+        """Return up to `size` bytes of a file. A negative `start` counts from the end."""
+        with self._open_file(name) as file:
             if not file:
                 return b""
             file.seek(start if start >= 0 else max(0, file.seek(0, os.SEEK_END) + start))
             return file.read(size)
 
     def size(self, name: str) -> int:
-        with self._file(name) as file:
+        """Return a file's size in bytes, or 0 if it is missing."""
+        with self._open_file(name) as file:
             return file.seek(0, os.SEEK_END) if file else 0
 
     def has(self, name: str) -> bool:
+        """Return whether the folder has an entry of this name, even a broken symlink."""
         return os.path.lexists(self.path / name)
 
     @contextmanager
-    def _file(self, name: str) -> Iterator[BinaryIO | None]:
+    def _open_file(self, name: str) -> Iterator[BinaryIO | None]:
         try:
             with self.opened() as folder:
                 found = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
@@ -80,20 +88,21 @@ class RalphFolder(OwnFolder):
             yield None
             return
         except OSError as error:
-            raise self._unusable(name, error.strerror) from error
+            raise self._unusable_fault(name, error.strerror) from error
         if not stat.S_ISREG(os.fstat(found).st_mode):
             os.close(found)
-            raise self._unusable(name, "It is not a plain file")
+            raise self._unusable_fault(name, "It is not a plain file")
         with open(found, "rb") as file:
             yield file
 
-    def _unusable(self, name: str, why: str | None) -> Fault:
-        file = self.path if name in self._parts else self.path / name
+    def _unusable_fault(self, name: str, why: str | None) -> Fault:
+        is_folder = name in self.path.relative_to(self.root).parts
+        file = self.path if is_folder else self.path / name
         return Fault(catalog.LOOP_FILE_UNUSABLE, f"Cannot use {file}: {why}.", file=str(file))
 
 
 def locate(root: Path, path: str | Path) -> tuple[RalphFolder, str]:
-    """The folder and the name of a file, which must lie in the workspace."""
+    """Return the folder and the name of a file, which must be in the workspace."""
     file = Path(os.path.normpath(root / path))
     if root not in file.parents:
         raise Fault(catalog.LOOP_FILE_UNUSABLE, f"{path} is outside {root}.", file=str(path))
@@ -101,6 +110,11 @@ def locate(root: Path, path: str | Path) -> tuple[RalphFolder, str]:
 
 
 def workspace_root(given: str | None = None) -> Path:
+    """Return the workspace that Ralph's commands act on.
+
+    It is `given`, or `RALPH_WORKSPACE_ROOT`, or the nearest folder at or above the current one that
+    has `.ralph` or `.git`, or else the current folder.
+    """
     if chosen := given or os.environ.get("RALPH_WORKSPACE_ROOT"):
         return Path(chosen).resolve()
     here = Path.cwd()
@@ -109,10 +123,12 @@ def workspace_root(given: str | None = None) -> Path:
 
 
 def now() -> str:
+    """Return the present time in UTC, in ISO 8601 form."""
     return datetime.now(UTC).isoformat()
 
 
 def new_id(kind: str, taken: Container[str]) -> str:
+    """Return an id such as `task-1700000000-a1b2` that is not in `taken`."""
     while (name := f"{kind}-{int(time.time())}-{os.urandom(2).hex()}") in taken:
         pass
     return name

@@ -1,4 +1,4 @@
-"""The small files through which a loop and other processes speak: its id, its lock, requests."""
+"""The small files that a loop shares with other processes: its id, its lock, and requests to it."""
 
 import fcntl
 import os
@@ -12,20 +12,24 @@ import msgspec
 
 from pawl.compat.ralph.files.folder import RalphFolder, now
 
-Request = Literal["stop", "restart", "resume"]
+_RequestKind = Literal["stop", "restart", "resume"]
 SUSPENDED = "suspend-state.json"
 FILES_KEY = "hats-files"
-"""Under this the journal remembers a loop's id and its events file."""
+"""The key under which the journal keeps a loop's id and the path of its events file."""
 _LOOP_ID = "current-loop-id"
 _LOCK = "loop.lock"
 
 
 def loop_id(root: Path) -> str | None:
-    return RalphFolder(root).line(_LOOP_ID) or None
+    """Return the id of the workspace's current loop, or None if none has started."""
+    return RalphFolder(root).read_line(_LOOP_ID) or None
 
 
 def start_loop(root: Path, name: str | None = None) -> str:
-    """Record the loop's id, and return it. A new one is not the last, whose tasks it would get."""
+    """Record `name`, or else a new id, as the current loop's id, and return it.
+
+    A new id always differs from the last one, or the loop would inherit that loop's tasks.
+    """
     if not name:
         name = time.strftime("primary-%Y%m%d-%H%M%S", time.gmtime())
         if (last := loop_id(root) or "").startswith(name):
@@ -34,12 +38,13 @@ def start_loop(root: Path, name: str | None = None) -> str:
     return name
 
 
-def request(root: Path, what: Request) -> None:
+def request(root: Path, what: _RequestKind) -> None:
+    """Ask the workspace's loop to stop, to restart or to resume."""
     RalphFolder(root).append(f"{what}-requested", b"")
 
 
-def take_request(root: Path, what: Request) -> bool:
-    """Whether it was made. It counts once."""
+def consume_request(root: Path, what: _RequestKind) -> bool:
+    """Return whether a request is pending, and remove it."""
     home, name = RalphFolder(root), f"{what}-requested"
     if was_made := home.has(name):
         home.remove(name)
@@ -48,31 +53,36 @@ def take_request(root: Path, what: Request) -> bool:
 
 @contextmanager
 def loop_lock(root: Path) -> Iterator[bool]:
-    """Gives False if another loop has the workspace. The kernel lets go when a holder dies."""
+    """Hold the workspace's loop lock, and yield False if another loop has it.
+
+    The kernel releases the lock when its holder dies.
+    """
     home = RalphFolder(root)
     # The folder is locked, since the agent could delete or replace the file.
     with home.opened(create=True) as folder:
         held = os.dup(folder)
     try:
-        if is_ours := _take(held):
+        if has_lock := _try_lock(held):
             home.write(_LOCK, msgspec.json.encode({"pid": os.getpid(), "started": now()}))
-        yield is_ours
+        yield has_lock
     finally:
         os.close(held)
 
 
-def is_held_by_us(root: Path) -> bool:
+def is_lock_holder(root: Path) -> bool:
+    """Return whether this process was the last to take the loop lock."""
     return RalphFolder(root).read(_LOCK).startswith(b'{"pid":%d,' % os.getpid())
 
 
 def is_locked(root: Path) -> bool:
+    """Return whether a loop holds the workspace's lock."""
     if not RalphFolder(root).has(_LOCK):
         return False
     with RalphFolder(root).opened() as folder:
-        return not _take(folder)
+        return not _try_lock(folder)
 
 
-def _take(folder: int) -> bool:
+def _try_lock(folder: int) -> bool:
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,11 +1,11 @@
-"""`.ralph/agent/memories.md`: a section for each kind, and quoted entries, newest first."""
+"""Read and write `.ralph/agent/memories.md`, which holds lessons for later runs."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from pawl.compat.ralph.files.folder import AGENT, RalphFolder
-from pawl.memory.store import Entry, Store
+from pawl.memory.store import Codec, Entry, Store
 
 SECTIONS = {"pattern": "Patterns", "decision": "Decisions", "fix": "Fixes", "context": "Context"}
 TEMPLATE = "# Memories\n" + "".join(f"\n## {title}\n" for title in SECTIONS.values())
@@ -20,36 +20,43 @@ _PART = re.compile(
 
 
 def memories(root: Path) -> Store:
+    """Return the store of a workspace's memories."""
     return Store(RalphFolder(root, AGENT), "memories.md", Sections())
 
 
 def within(entries: Sequence[Entry], tokens: int) -> list[Entry]:
-    """The newest of `entries` (oldest first) that fit in a budget. 0 is no limit."""
+    """Return the newest entries that fit in `tokens`, where 0 is no limit.
+
+    Both `entries` and the result are oldest first.
+    """
     room = tokens * _BYTES_PER_TOKEN - len(TEMPLATE) if tokens else float("inf")
     kept = []
     for entry in reversed(entries):
-        if (size := len(_block(entry).encode()) + 1) <= room:
+        if (size := len(_format_entry(entry).encode()) + 1) <= room:
             kept.append(entry)
             room -= size
     return kept[::-1]
 
 
 def as_markdown(entries: Sequence[Entry], tokens: int = 0) -> str:
+    """Return the entries that fit in `tokens` as Markdown, by kind and newest first."""
     kept = within(entries, tokens)[::-1]
     lines = ["# Memories\n"] if kept else []
     for kind, title in SECTIONS.items():
-        if blocks := [_block(entry) for entry in kept if entry.kind == kind]:
+        if blocks := [_format_entry(entry) for entry in kept if entry.kind == kind]:
             lines += [f"## {title}\n", *blocks]
     return "\n".join(lines)
 
 
-class Sections:
+class Sections(Codec):
+    """The format of `memories.md`: a section for each kind, with quoted entries, newest first."""
+
     def entries(self, data: bytes) -> list[Entry]:
         found, kind = [], "pattern"
         for part in _PART.finditer(data):
             fields = {k: v.decode(errors="replace") for k, v in part.groupdict(b"").items()}
             if fields["id"]:
-                found.append(_entry(kind, fields))
+                found.append(_parse_entry(kind, fields))
             else:
                 kind = _KINDS.get(fields["section"].strip(), "context")
         found.reverse()  # Within one second, only the file tells the order.
@@ -59,7 +66,7 @@ class Sections:
         end = b"\r\n" if b"\r\n" in data else b"\n"
         heading = f"## {SECTIONS[entry.kind]}".encode()
         data = data or TEMPLATE.encode()
-        block = end + _block(entry).encode().replace(b"\n", end)
+        block = end + _format_entry(entry).encode().replace(b"\n", end)
         if found := re.search(rb"(?m)^%b[ \t]*\r?\n" % heading, data):
             return data[: found.end()] + block + data[found.end() :]
         return data + end + heading + end + block
@@ -68,14 +75,14 @@ class Sections:
         return _PART.sub(lambda part: b"" if part["id"] == entry.id.encode() else part[0], data)
 
 
-def _entry(kind: str, fields: dict[str, str]) -> Entry:
+def _parse_entry(kind: str, fields: dict[str, str]) -> Entry:
     quoted = fields["quote"].replace("\r\n", "\n").removesuffix("\n").split("\n")
     text = "\n".join(line[1:].removeprefix(" ") for line in quoted)
     tags = tuple(filter(None, map(str.strip, fields["tags"].split(","))))
     return Entry(kind, text, fields["created"], id=fields["id"], tags=tags)
 
 
-def _block(entry: Entry) -> str:
+def _format_entry(entry: Entry) -> str:
     quote = "".join(f"> {line}\n" for line in entry.text.split("\n"))
     tags = " ".join(", ".join(entry.tags).split())
     return f"### {entry.id}\n{quote}<!-- tags: {tags} | created: {entry.created} -->\n"

@@ -1,4 +1,4 @@
-"""The Markdown file in which the agent leaves notes for its next iteration."""
+"""The scratchpad: a Markdown file in which a hat leaves notes for the next turn."""
 
 import os
 import time
@@ -13,28 +13,35 @@ _HEADINGS_NAMED = 20
 
 
 class Scratchpad:
+    """A scratchpad at a path in the workspace."""
+
     def __init__(self, root: Path, path: str = DEFAULT) -> None:
         self._folder, self._name = locate(root, path)
 
     def exists(self) -> bool:
+        """Return whether the file exists."""
         return self._folder.has(self._name)
 
     def tail(self) -> str:
-        """Its end, from the start of a line, under a note of the headings that are left out."""
-        data = self._folder.part(self._name, -MAX_BYTES, MAX_BYTES)
+        """Return as much of the end of the file as a prompt shows, from the start of a line.
+
+        If that is not all of it, a comment at the top names the headings that are left out.
+        """
+        data = self._folder.read_part(self._name, -MAX_BYTES, MAX_BYTES)
         if len(data) <= _SHOWN_BYTES:
-            return _text(data)
+            return _decode(data)
         cut = data.find(b"\n", -_SHOWN_BYTES - 1, -1) + 1 or len(data) - _SHOWN_BYTES
-        headings = [line[:100] for line in _text(data[:cut]).splitlines() if line.startswith("#")]
+        headings = [line[:100] for line in _decode(data[:cut]).splitlines() if line.startswith("#")]
         named = "".join(f" | {heading}" for heading in headings[-_HEADINGS_NAMED:])
-        return f"<!-- {cut} earlier bytes are left out{named} -->\n{_text(data[cut:])}"
+        return f"<!-- {cut} earlier bytes are left out{named} -->\n{_decode(data[cut:])}"
 
     def add_guidance(self, text: str) -> None:
+        """Append a person's guidance under a dated heading."""
         at = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
         self._folder.append(self._name, f"\n### HUMAN GUIDANCE ({at})\n\n{text}\n".encode())
 
     def clear(self, run_id: str) -> None:
-        """Any but the usual one may be a file of the user's, so it is only moved aside."""
+        """Delete the default scratchpad. Move any other aside, since it may be the user's file."""
         root = self._folder.root
         path = (self._folder.path / self._name).relative_to(root)
         if path == Path(DEFAULT):
@@ -45,5 +52,5 @@ class Scratchpad:
                 os.rename(self._name, self._name, src_dir_fd=old, dst_dir_fd=new)
 
 
-def _text(data: bytes) -> str:
+def _decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

@@ -1,4 +1,4 @@
-"""`.ralph/agent/tasks.jsonl`. A change reads and writes under one lock."""
+"""Read and write `.ralph/agent/tasks.jsonl`, the task list that hats keep."""
 
 import fcntl
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ _FILE = "tasks.jsonl"
 
 
 class Task(Struct, kw_only=True):
+    """One line of the task list."""
+
     id: str
     title: str
     description: str | None = None
@@ -31,32 +33,37 @@ class Task(Struct, kw_only=True):
 
     @property
     def is_finished(self) -> bool:
+        """Whether the task is closed or has failed."""
         return self.status in ("closed", "failed")
 
     def move_to(self, status: Status) -> None:
+        """Set the status, and update the times at which the task was started and closed."""
         self.status = status
         self.closed = now() if self.is_finished else None
         if status == "in_progress":
             self.started = self.started or now()
 
     def record(self) -> dict[str, object]:
+        """Return the fields that are set, as they are written to the file."""
         return {k: value for k, value in msgspec.structs.asdict(self).items() if value is not None}
 
 
 class Tasks:
-    """Where a loop's id is asked for, None means every loop."""
+    """The task list of a workspace. A `loop_id` of None stands for every loop."""
 
     def __init__(self, root: Path) -> None:
         self._folder = RalphFolder(root, AGENT)
 
     def all(self, loop_id: str | None = None) -> list[Task]:
+        """Return a loop's tasks, in the order of the file."""
         return [task for task in self._read()[0] if loop_id in (None, task.loop_id)]
 
     def unfinished(self, loop_id: str | None) -> list[Task]:
+        """Return a loop's tasks that are open or in progress."""
         return [task for task in self.all(loop_id) if not task.is_finished]
 
     def ready(self, loop_id: str | None) -> list[Task]:
-        """Open, with every blocker closed; the most urgent first."""
+        """Return a loop's open tasks whose blockers are all closed, the most urgent first."""
         closed = {task.id for task in self.all() if task.status == "closed"}
         waiting = (task for task in self.all(loop_id) if task.status == "open")
         free = (task for task in waiting if closed.issuperset(task.blocked_by))
@@ -64,7 +71,10 @@ class Tasks:
 
     @contextmanager
     def changing(self) -> Iterator[list[Task]]:
-        """The list is written back. So are lines that are no task, since someone wrote them."""
+        """Yield all the tasks and write the list back, under one lock.
+
+        Lines that are not tasks are kept, since someone wrote them.
+        """
         with self._folder.opened(create=True) as folder:
             fcntl.flock(folder, fcntl.LOCK_EX)
             tasks, others = self._read()
