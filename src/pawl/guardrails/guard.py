@@ -14,12 +14,12 @@ from pawl.guardrails.rules import Edit, GuardedFiles, Rule, Work, breaches_of, r
 from pawl.journal.change_history import WORKER
 from pawl.journal.events import Author, Remembered
 from pawl.journal.state import RunState
+from pawl.tools.arguments import Effect, ToolArguments
 from pawl.tools.context import AttemptContext, Breach, GateEvidence, Guard
 from pawl.tools.file_access import printable
 from pawl.tools.file_tools import DeleteFile
 from pawl.tools.file_walk import Tree
 from pawl.tools.run_command import RunCommand
-from pawl.tools.tool import Action, Effect
 from pawl.workspace.changes.change_set import ChangeSet
 from pawl.workspace.changes.undo import listed
 from pawl.workspace.files import resolve
@@ -72,7 +72,7 @@ class RuleGuard(Guard):
             self._earlier = {edit.path: edit for edit in edits}
         self._unsaid: list[Breach] = []
 
-    def vet(self, action: Action) -> None:
+    def vet(self, action: ToolArguments) -> None:
         if isinstance(action, RunCommand):
             precheck.vet_command(action, self._settings, self._root)
             self._vet_the_count()
@@ -92,11 +92,13 @@ class RuleGuard(Guard):
     def hides(self, path: str) -> bool:
         return self._files.to_read(path) is not None
 
-    def count(self, action: Action) -> None:
+    def count(self, action: ToolArguments) -> None:
         if isinstance(action, RunCommand) and self._settings.max_commands_executed is not None:
             self._remember(commands=self._counts.commands + 1)
 
-    def enforce(self, action: Action | None = None, gates: GateEvidence | None = None) -> None:
+    def enforce(
+        self, action: ToolArguments | None = None, gates: GateEvidence | None = None
+    ) -> None:
         self._baseline.now(quickly=True)
         changes = self._tracker.changes(max(self._counts.judged, self._baseline.position))
         edits = self._edits(changes, self._authors)
@@ -204,7 +206,7 @@ class RuleGuard(Guard):
             evidence = f"Command limit reached ({limit}). Go on with the other tools."
             raise Fault(catalog.COMMANDS_LIMIT, evidence, count=self._counts.commands)
 
-    def _proposed(self, action: Action, path: str) -> Edit | None:
+    def _proposed(self, action: ToolArguments, path: str) -> Edit | None:
         file = resolve(self._root, path)
         name = str(file.relative_to(self._root))
         with suppress(Fault, OSError):  # The tool itself will say why it cannot be done.

@@ -9,12 +9,12 @@ from pathlib import Path
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.sections.safety import Guardrails
+from pawl.tools.arguments import ToolArguments
 from pawl.tools.edits import replacement
 from pawl.tools.file_tools import ApplyPatch, EditFile, WriteFile
 from pawl.tools.patches import patch_splices
 from pawl.tools.run_command import RunCommand
 from pawl.tools.text_file import Document
-from pawl.tools.tool import Action
 from pawl.workspace.globs import first_covering
 from pawl.workspace.process.shell_syntax import split
 
@@ -31,7 +31,7 @@ def names_of(root: Path, path: str) -> list[str]:
     return [os.path.relpath(place, root) for place in places]
 
 
-def content_after(action: Action, before: bytes) -> bytes | None:
+def content_after(action: ToolArguments, before: bytes) -> bytes | None:
     """What a file tool would leave, give or take line endings. None if it cannot be told."""
     document = Document(before)
     match action:

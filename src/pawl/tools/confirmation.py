@@ -12,8 +12,9 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.settings.sections.base import ConfirmMode
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
-from pawl.tools.tool import Action, Effect, Tool
+from pawl.tools.tool import Action, Tool
 from pawl.workspace.sandbox.shells import is_sandboxed
 
 

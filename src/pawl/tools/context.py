@@ -6,7 +6,7 @@ in `guards` and `hooks`.
 
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -17,11 +17,11 @@ from pawl.journal.events import Facts, Verdict
 from pawl.journal.writer import Journal
 from pawl.models.protocol import BYTES_PER_TOKEN
 from pawl.settings.schema import Settings
+from pawl.tools.arguments import ToolArguments
 from pawl.workspace.changes.baseline import Baseline
 from pawl.workspace.sandbox.shells import Shells
 
-if TYPE_CHECKING:
-    from pawl.tools.tool import Action
+_UNLIMITED_RESULT_TOKENS = 100_000
 
 
 class Visit(Struct):
@@ -56,17 +56,19 @@ class GateEvidence(Protocol):
 class Guard:
     """Holds a worker's calls, and the changes that they make, to the guardrails."""
 
-    def vet(self, action: "Action") -> None:
+    def vet(self, action: ToolArguments) -> None:
         """Raise a `Fault` if the call can be seen to break a rule."""
 
     def hides(self, path: str) -> bool:
         """Whether searches and listings leave this path out."""
         return False
 
-    def count(self, action: "Action") -> None:
+    def count(self, action: ToolArguments) -> None:
         """Take note of a call that is about to run."""
 
-    def enforce(self, action: "Action | None" = None, gates: GateEvidence | None = None) -> None:
+    def enforce(
+        self, action: ToolArguments | None = None, gates: GateEvidence | None = None
+    ) -> None:
         """Undo what has changed against the rules. `action` is the call that has just ended."""
 
     def take_breaches(self) -> Breach | None:
@@ -111,9 +113,6 @@ class Hooks:
 
     def end(self, verdict: Verdict) -> None:
         pass
-
-
-_UNLIMITED_RESULT_TOKENS = 100_000
 
 
 class AttemptContext(Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
 from pawl.tools.edits import diff, replacement
 from pawl.tools.file_access import (
@@ -21,7 +22,7 @@ from pawl.tools.paging import capped, page
 from pawl.tools.patches import patch_splices
 from pawl.tools.placeholders import refuse_placeholders
 from pawl.tools.text_file import Document, Splice, plain
-from pawl.tools.tool import Action, Effect
+from pawl.tools.tool import Action
 from pawl.workspace.files import resolve, write_atomically
 
 _EDITABLE_BYTES = 32 << 20

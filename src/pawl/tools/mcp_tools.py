@@ -19,10 +19,11 @@ from pawl.journal.events import ServersConnected
 from pawl.journal.writer import Journal
 from pawl.models.protocol import ToolSpec
 from pawl.settings.schema import Settings
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
 from pawl.tools.mcp_connection import Connection
 from pawl.tools.run_command import spill_file
-from pawl.tools.tool import Action, Effect, Tool
+from pawl.tools.tool import Action, Tool
 from pawl.workspace.process.output import Capture
 
 _LONGEST_NAME = 64

@@ -10,9 +10,10 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import ToolFinished
 from pawl.journal.reader import Reader
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
 from pawl.tools.paging import page
-from pawl.tools.tool import Action, Effect
+from pawl.tools.tool import Action
 
 
 class ReadOutput(Action, frozen=True):

@@ -7,9 +7,10 @@ from pathlib import Path
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.tools import command_policy
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
 from pawl.tools.placeholders import refuse_placeholders
-from pawl.tools.tool import Action, Effect
+from pawl.tools.tool import Action
 from pawl.workspace.files import resolve
 from pawl.workspace.process.output import Capture
 

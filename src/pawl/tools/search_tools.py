@@ -7,12 +7,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
 from pawl.tools.file_access import explained, printable, require_text, unusable
 from pawl.tools.file_walk import Tree
 from pawl.tools.paging import capped
 from pawl.tools.text_search import Hit, Query, hits
-from pawl.tools.tool import Action, Effect
+from pawl.tools.tool import Action
 from pawl.workspace.files import resolve
 from pawl.workspace.globs import matches
 

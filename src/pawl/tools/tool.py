@@ -1,28 +1,18 @@
 """What a tool is. Built-in tools and added ones come in through the same door."""
 
 from collections.abc import Callable
-from enum import Enum, auto
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from pawl.models.protocol import ToolSpec
+from pawl.tools.arguments import Effect, ToolArguments
 from pawl.tools.context import AttemptContext
 
 
-class Effect(Enum):
-    READS = auto()
-    WRITES = auto()
-    """Changes the one file that its `path` argument names."""
-    ANYTHING = auto()
-
-
-class Action(Struct, frozen=True, forbid_unknown_fields=True):
+class Action(ToolArguments, frozen=True):
     """One call with its arguments checked. A subclass's docstring is what the model reads."""
-
-    name: ClassVar[str]
-    effect: ClassVar[Effect]
 
     def run(self, context: AttemptContext) -> str:
         """Return the result, or raise a `Fault` whose evidence tells the model what to do."""

@@ -14,11 +14,12 @@ from pawl.failures.fault import Fault
 from pawl.journal.events import ToolFinished, ToolStarted
 from pawl.journal.messages import Call
 from pawl.settings.sections.base import ConfirmMode
+from pawl.tools.arguments import Effect
 from pawl.tools.command_policy import cannot_write, may_delete
 from pawl.tools.confirmation import confirm, mode_in_force
 from pawl.tools.context import AttemptContext, Visit
 from pawl.tools.run_command import RunCommand
-from pawl.tools.tool import Action, Effect, Tool
+from pawl.tools.tool import Action, Tool
 from pawl.workspace.files import remove_drafts, resolve
 
 

@@ -8,9 +8,10 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.conversation import Conversation
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext, Visit
 from pawl.tools.skills.discovery import Skill
-from pawl.tools.tool import Action, Effect, Tool
+from pawl.tools.tool import Action, Tool
 from pawl.workspace.globs import first_covering
 
 
