@@ -1,1 +1,1 @@
-"""Guardrails: rules on what changes in the workspace, and the guard that holds work to them."""
+"""Guardrails and hooks: the user's rules and scripts that restrict what a worker may do."""

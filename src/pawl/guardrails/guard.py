@@ -1,4 +1,4 @@
-"""Holding a worker to the rules, by what really changes between one snapshot and the next."""
+"""Enforcing the guardrails on a worker, by what really changes from one snapshot to the next."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -26,27 +26,29 @@ from pawl.workspace.files import resolve
 from pawl.workspace.git.command import Git, is_ancestor
 from pawl.workspace.snapshots.repository import unique_name
 
-REJECTED = "rejected"
-"""The folder of the run that keeps what was undone."""
+_REJECTED_FOLDER = "rejected"
+"""The subfolder of a run's folder that keeps copies of the files whose changes were undone."""
 
-_MOST_TOLD = 10
-_RUNNING_ITS_CODE: tuple[Author, ...] = ("gate", "background")
+_MAX_REPORTED = 10
+_INDIRECT_AUTHORS: tuple[Author, ...] = ("gate", "background")
 
 
-class _Counts(Struct):
-    """What the guard must remember across a resume."""
+class _GuardState(Struct):
+    """The state that the guard keeps in the journal, so that it survives a resume."""
 
     judged: int = 0
-    """The position up to which the history has been judged."""
+    """The position up to which the change history has been checked."""
     commands: int = 0
+    """How many commands the worker has run."""
     is_untested: bool = False
+    """Whether files have changed since the worker last ran tests."""
 
 
 class RuleGuard(Guard):
-    """Enforces the guardrails of the settings, and `extra` rules of the job's own.
+    """The guard that enforces the guardrails in the settings, and a job's `extra` rules.
 
     In the user's checkout, a change made while a gate or a background process runs may be the
-    user's. There only protected and sensitive files are put back.
+    user's. Of such changes, only those to protected and sensitive files are undone.
     """
 
     def __init__(
@@ -62,20 +64,20 @@ class RuleGuard(Guard):
         self._files = GuardedFiles(settings)
         self._rules = [*extra, *rules_of(settings)]
         self._hook_scripts = hook_scripts
-        self._authors = (*WORKER, *_RUNNING_ITS_CODE) if tracker.is_private else WORKER
+        self._authors = (*WORKER, *_INDIRECT_AUTHORS) if tracker.is_private else WORKER
         self._key = f"{context.journal.scope}-guard"
-        self._counts = msgspec.convert(state.remembered.get(self._key, {}), _Counts)
+        self._state = msgspec.convert(state.remembered.get(self._key, {}), _GuardState)
         self._earlier: dict[str, Edit] = {}
-        if self._counts.judged:
-            earlier = tracker.changes(context.baseline.position, self._counts.judged)
+        if self._state.judged:
+            earlier = tracker.changes(context.baseline.position, self._state.judged)
             edits = self._edits(earlier, (*self._authors, "pawl"))
             self._earlier = {edit.path: edit for edit in edits}
-        self._unsaid: list[Breach] = []
+        self._unreported: list[Breach] = []
 
     def vet(self, action: ToolArguments) -> None:
         if isinstance(action, RunCommand):
             precheck.vet_command(action, self._settings, self._root)
-            self._vet_the_count()
+            self._check_command_limit()
         elif path := getattr(action, "path", None):
             writes = action.effect is Effect.WRITES
             names = precheck.names_of(self._root, path)
@@ -84,58 +86,62 @@ class RuleGuard(Guard):
                     raise fault
                 if writes and (fault := self._files.to_write(name)):
                     raise fault
-            if writes and (edit := self._proposed(action, path)):
-                for breach in breaches_of(self._rules, Work([edit], self._earlier)):
-                    if breach.paths:
-                        raise breach.fault
+            if writes and (edit := self._predict_edit(action, path)):
+                for violation in breaches_of(self._rules, Work([edit], self._earlier)):
+                    if violation.paths:
+                        raise violation.fault
 
     def hides(self, path: str) -> bool:
         return self._files.to_read(path) is not None
 
     def count(self, action: ToolArguments) -> None:
         if isinstance(action, RunCommand) and self._settings.max_commands_executed is not None:
-            self._remember(commands=self._counts.commands + 1)
+            self._update_state(commands=self._state.commands + 1)
 
     def enforce(
         self, action: ToolArguments | None = None, gates: GateEvidence | None = None
     ) -> None:
         self._baseline.now(quickly=True)
-        changes = self._tracker.changes(max(self._counts.judged, self._baseline.position))
+        changes = self._tracker.changes(max(self._state.judged, self._baseline.position))
         edits = self._edits(changes, self._authors)
-        checked_out = self._checked_out(changes)
-        breaches = list(self._files.judge(Work([e for e in edits if e.path in checked_out], {})))
+        checked_out = self._find_checked_out(changes)
+        violations = list(self._files.judge(Work([e for e in edits if e.path in checked_out], {})))
         edits = [edit for edit in edits if edit.path not in checked_out]
-        breaches += breaches_of(self._rules, Work(edits, self._earlier))
+        violations += breaches_of(self._rules, Work(edits, self._earlier))
         if not self._tracker.is_private:
-            breaches += self._breaches_by_its_code(changes, gates)
-        breaches = _gravest_first(breaches)
-        undone = _with_obstacles({path for each in breaches for path in each.paths}, changes.steps)
+            violations += self._find_indirect_violations(changes, gates)
+        violations = _sort_warnings_last(violations)
+        undone = _with_blocking_paths(
+            {path for each in violations for path in each.paths}, changes.steps
+        )
         if undone:
             self._undo(changes, sorted(undone))
-        for breach in breaches[:_MOST_TOLD]:
-            self._journal.notice(breach.fault)
-        self._unsaid += breaches
+        for violation in violations[:_MAX_REPORTED]:
+            self._journal.notice(violation.fault)
+        self._unreported += violations
         kept = {edit.path: edit for edit in edits if edit.path not in undone}
         self._earlier |= kept
         if changes.spans:
-            self._remember(judged=changes.end)
+            self._update_state(judged=changes.end)
         if action and self._settings.require_test_after_edit:
             has_tested = isinstance(action, RunCommand) and precheck.runs_tests(action.command)
-            self._remember(is_untested=not has_tested and (bool(kept) or self._counts.is_untested))
+            self._update_state(
+                is_untested=not has_tested and (bool(kept) or self._state.is_untested)
+            )
 
     def take_breaches(self) -> Breach | None:
-        breaches, self._unsaid = _gravest_first(self._unsaid), []
-        if not breaches:
+        violations, self._unreported = _sort_warnings_last(self._unreported), []
+        if not violations:
             return None
-        undone = [printable(path) for breach in breaches for path in breach.paths]
-        lines = [breach.fault.evidence for breach in breaches[:_MOST_TOLD]]
+        undone = [printable(path) for violation in violations for path in violation.paths]
+        lines = [violation.fault.evidence for violation in violations[:_MAX_REPORTED]]
         if undone:
-            more = f" and {len(undone) - _MOST_TOLD} more" * (len(undone) > _MOST_TOLD)
-            lines.append(f"Undone: the change to {', '.join(undone[:_MOST_TOLD])}{more}.")
-        return Breach(Fault(breaches[0].fault.row, "\n".join(lines), undone=undone), undone)
+            more = f" and {len(undone) - _MAX_REPORTED} more" * (len(undone) > _MAX_REPORTED)
+            lines.append(f"Undone: the change to {', '.join(undone[:_MAX_REPORTED])}{more}.")
+        return Breach(Fault(violations[0].fault.row, "\n".join(lines), undone=undone), undone)
 
     def untested(self) -> Fault | None:
-        if self._settings.require_test_after_edit and self._counts.is_untested:
+        if self._settings.require_test_after_edit and self._state.is_untested:
             return Fault(catalog.EDITS_UNTESTED, "Run the tests: files have changed since.")
         return None
 
@@ -145,8 +151,8 @@ class RuleGuard(Guard):
             for path in changes.paths_of(authors)
         ]
 
-    def _checked_out(self, changes: ChangeSet) -> set[str]:
-        """The files that changed only because the worker visited another commit, or came back."""
+    def _find_checked_out(self, changes: ChangeSet) -> set[str]:
+        """Return the files changed only by checking out an older commit, or by coming back."""
         moves = [each for each in changes.git_changes if each.before.commit != each.after.commit]
         if not moves:
             return set()
@@ -160,53 +166,65 @@ class RuleGuard(Guard):
         )
         if not is_older or not (is_back or now.branch != start.branch):
             return set()
-        theirs = changes.versions.in_commit(now.commit, changes.steps)
-        return {path for path, steps in changes.steps.items() if steps[-1].after == theirs[path]}
+        committed = changes.versions.in_commit(now.commit, changes.steps)
+        return {path for path, steps in changes.steps.items() if steps[-1].after == committed[path]}
 
-    def _breaches_by_its_code(self, changes: ChangeSet, gates: GateEvidence | None) -> list[Breach]:
-        """A gate's change to a guarded file is told from the user's by running the gate again."""
-        # A pass that rests on a change which may not be committed would prove nothing.
+    def _find_indirect_violations(
+        self, changes: ChangeSet, gates: GateEvidence | None
+    ) -> list[Breach]:
+        """Return the violations in the changes that gates and background processes made.
+
+        A gate's change to a guarded file is told from the user's by running the gate again.
+        """
+        # Gates that pass only through a change that may not be committed prove nothing.
         rules = self._rules if gates and gates.passed_by_rewriting else [self._files]
-        breaches = breaches_of(rules, Work(self._edits(changes, _RUNNING_ITS_CODE), self._earlier))
-        paths = {path for breach in breaches for path in breach.paths}
-        # A hook runs outside the sandbox, so its script gets no benefit of the doubt.
+        violations = breaches_of(
+            rules, Work(self._edits(changes, _INDIRECT_AUTHORS), self._earlier)
+        )
+        paths = {path for violation in violations for path in violation.paths}
+        # A hook runs outside the sandbox, so a change to its script is always undone.
         doubtful = paths.intersection(changes.paths_of(["gate"])).difference(self._hook_scripts)
         if not doubtful or not gates:
-            return breaches
+            return violations
         before = {path: changes.before_first(path, ["gate"]) for path in doubtful}
         old = changes.versions.snapshot_with(changes.snapshot, before)
-        if users := doubtful.difference(gates.rewritten_again(old, sorted(doubtful))):
-            evidence = f"These changed while the gates ran, and stay so: {listed(sorted(users))}"
+        if user_paths := doubtful.difference(gates.rewritten_again(old, sorted(doubtful))):
+            names = listed(sorted(user_paths))
+            evidence = f"These changed while the gates ran, and were not undone: {names}"
             self._journal.notice(Fault(catalog.CHANGE_UNCLEAR, evidence))
-        return [breach for breach in breaches if users.isdisjoint(breach.paths)]
+        return [violation for violation in violations if user_paths.isdisjoint(violation.paths)]
 
     def _undo(self, changes: ChangeSet, paths: list[str]) -> None:
-        """Copies are kept, since the user may have saved a file during a command."""
-        authors, steps = (*WORKER, *_RUNNING_ITS_CODE), changes.steps
+        """Undo the changes to these paths, and keep a copy of each file.
+
+        The copies matter because the user may have saved a file during a command.
+        """
+        authors, steps = (*WORKER, *_INDIRECT_AUTHORS), changes.steps
         files = {path: changes.taken_out(steps[path], authors)[0] for path in paths}
         paths = [path for path in paths if files[path] != steps[path][-1].after]
         target = changes.versions.snapshot_with(changes.snapshot, files)
         if present := [path for path in paths if steps[path][-1].after]:
-            folder = self._journal.file.path.parent / REJECTED / unique_name("edit")
+            folder = self._journal.file.path.parent / _REJECTED_FOLDER / unique_name("edit")
             self._tracker.snapshots.export(changes.snapshot, folder, present)
             copies = listed([str(folder / path) for path in present])
-            evidence = f"What was undone against the rules is kept as {copies}"
+            evidence = f"What was undone for breaking a rule is kept as {copies}"
             self._journal.notice(Fault(catalog.COPY_KEPT, evidence))
         if stuck := self._tracker.restore(target, paths)[1]:
             raise Fault(catalog.UNDO_FAILED, f"Could not undo the change to {', '.join(stuck)}.")
 
-    def _remember(self, **counts: int) -> None:
-        if (changed := msgspec.structs.replace(self._counts, **counts)) != self._counts:
-            self._counts = changed
+    def _update_state(self, **fields: int) -> None:
+        if (changed := msgspec.structs.replace(self._state, **fields)) != self._state:
+            self._state = changed
             self._tracker.journal.emit(Remembered(self._key, msgspec.to_builtins(changed)))
 
-    def _vet_the_count(self) -> None:
+    def _check_command_limit(self) -> None:
         limit = self._settings.max_commands_executed
-        if limit is not None and self._counts.commands >= limit:
+        if limit is not None and self._state.commands >= limit:
             evidence = f"Command limit reached ({limit}). Go on with the other tools."
-            raise Fault(catalog.COMMANDS_LIMIT, evidence, count=self._counts.commands)
+            raise Fault(catalog.COMMANDS_LIMIT, evidence, count=self._state.commands)
 
-    def _proposed(self, action: ToolArguments, path: str) -> Edit | None:
+    def _predict_edit(self, action: ToolArguments, path: str) -> Edit | None:
+        """Return the edit that a file tool would make, or None if it cannot be predicted."""
         file = resolve(self._root, path)
         name = str(file.relative_to(self._root))
         with suppress(Fault, OSError):  # The tool itself will say why it cannot be done.
@@ -218,12 +236,16 @@ class RuleGuard(Guard):
         return None
 
 
-def _gravest_first(breaches: Iterable[Breach]) -> list[Breach]:
-    return sorted(breaches, key=lambda breach: not breach.paths)
+def _sort_warnings_last(violations: Iterable[Breach]) -> list[Breach]:
+    return sorted(violations, key=lambda violation: not violation.paths)
 
 
-def _with_obstacles(paths: set[str], changed: Iterable[str]) -> set[str]:
-    """Also a link or a file where a path's folder was, and files in a folder where it was."""
+def _with_blocking_paths(paths: set[str], changed: Iterable[str]) -> set[str]:
+    """Return `paths` and the changed paths that would block restoring them.
+
+    Those are a link or a file where a path's folder was, and the files in a folder that took a
+    path's place.
+    """
     folders = {str(folder) for path in paths for folder in Path(path).parents}
     return paths | {
         path

@@ -1,4 +1,4 @@
-"""What can be told of a call before it runs. Whatever this misses is judged afterwards."""
+"""Checking a call against the guardrails before it runs. The guard catches the rest afterwards."""
 
 import glob
 import os
@@ -21,18 +21,21 @@ from pawl.workspace.process.shell_syntax import split
 _READERS = "cat|tac|head|tail|less|more|nl|cut|sort|diff|strings|base64|od|xxd|cp|mv|ln"
 _READERS_WITH_A_PATTERN = "[ef]?grep|rg|sed|awk"
 _NOT_A_RUNNER = f"{_READERS}|{_READERS_WITH_A_PATTERN}|echo|test|ls|find|git|cd|mkdir|touch|rm|ruff"
-_INPUT = r"""(?<!<)<\s*['"]?([^\s<>()&|;'"]+)"""
+_INPUT_REDIRECT = r"""(?<!<)<\s*['"]?([^\s<>()&|;'"]+)"""
 _TEST_RUNNER = r"(?:py|unit|vi|c)?tests?(?:[:_.-].*)?|jest|mocha|rspec|phpunit|tox|nox|check"
 
 
 def names_of(root: Path, path: str) -> list[str]:
-    """From the root: the path as it was given, and where it leads."""
+    """Return a path as it was given and with symlinks resolved, both relative to `root`."""
     places = (root / path, os.path.realpath(root / path.replace("\0", "")))
     return [os.path.relpath(place, root) for place in places]
 
 
 def content_after(action: ToolArguments, before: bytes) -> bytes | None:
-    """What a file tool would leave, give or take line endings. None if it cannot be told."""
+    """Return the content that a file tool would leave, or None for any other tool.
+
+    Its line endings may differ from the real result.
+    """
     document = Document(before)
     match action:
         case WriteFile():
@@ -45,6 +48,7 @@ def content_after(action: ToolArguments, before: bytes) -> bytes | None:
 
 
 def vet_command(action: RunCommand, rules: Guardrails, root: Path) -> None:
+    """Raise a `Fault` if a command is blocked, reads a sensitive file or writes a guarded one."""
     command = action.command
     for pattern in rules.blocked_commands:
         if re.search(pattern, command, re.IGNORECASE):
@@ -54,24 +58,26 @@ def vet_command(action: RunCommand, rules: Guardrails, root: Path) -> None:
         "redirect": ("write to protected", (*rules.protected_files, *rules.sensitive_files)),
         "read": ("read sensitive", rules.sensitive_files),
     }
-    for use, path in _files_named(command, root / (action.cwd or "")):
-        deed, globs = guarded[use]
+    for use, path in _find_used_files(command, root / (action.cwd or "")):
+        verb, globs = guarded[use]
         for name in names_of(root, path):
             if not name.startswith("../") and (found := first_covering(globs, name)):
-                evidence = f"Command blocked: attempts to {deed} file {name} (pattern: {found})"
+                evidence = f"Command blocked: attempts to {verb} file {name} (pattern: {found})"
                 facts = {"command": command, "use": use, "target": name, "pattern": found}
                 raise Fault(catalog.COMMAND_FORBIDDEN, evidence, **facts)
 
 
 def runs_tests(command: str) -> bool:
+    """Return whether a command appears to run tests."""
     parts = (part.words for part in split(command) if part.words)
     programs = (words for words in parts if not re.fullmatch(_NOT_A_RUNNER, words[0]))
     words = (os.path.basename(word).lstrip("-") for words in programs for word in words)
     return any(re.fullmatch(_TEST_RUNNER, word) for word in words)
 
 
-def _files_named(command: str, folder: Path) -> Iterator[tuple[str, str]]:
-    yield from (("read", str(folder / name)) for name in re.findall(_INPUT, command))
+def _find_used_files(command: str, folder: Path) -> Iterator[tuple[str, str]]:
+    """Yield each file that a command visibly uses, after its use: "read" or "redirect"."""
+    yield from (("read", str(folder / name)) for name in re.findall(_INPUT_REDIRECT, command))
     for part in split(command):
         program, *arguments = part.words or [""]
         program = os.path.basename(program)

@@ -1,4 +1,4 @@
-"""The rules on changes that the settings can ask for."""
+"""The guardrail rules on file changes: guarded files, code rules and size limits."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from pawl.workspace.changes.change_set import ChangeSet
 from pawl.workspace.globs import first_covering
 
 Content = Callable[[], bytes | None]
-"""A version of a file, read only if a rule asks. None if there is no such file."""
+"""A function that reads one version of a file on demand. It returns None if there is no file."""
 
 
 @dataclass
@@ -27,17 +27,17 @@ class Edit:
 
     path: str
     original: Content
-    """Before the worker first touched it."""
+    """The content before the worker first changed the file."""
     before: Content
     after: Content
     is_ignored: Callable[[], bool]
-    """By git, as build output is."""
+    """Returns whether git ignores the file, as it does build output."""
 
     @classmethod
     def of(
         cls, changes: ChangeSet, path: str, authors: Collection[Author], earlier: "Edit | None"
     ) -> "Edit":
-        """Describe what these authors did to a file, following on from its `earlier` edit."""
+        """Build the edit that these authors made to a file, following its `earlier` edit."""
         steps = [step for step in changes.steps[path] if step.author in authors]
         first, last, versions = steps[0], steps[-1], changes.versions
         before = cache(lambda: versions.read(first.before))
@@ -52,51 +52,60 @@ class Edit:
 
     @cached_property
     def counts(self) -> bool:
+        """Whether the file differs from its original and is not ignored by git."""
         return self.original() != self.after() and not self.is_ignored()
 
     @cached_property
     def size(self) -> int:
-        """Lines added and lines removed, since the original."""
+        """The number of lines added plus the number removed, since the original."""
         hunks = _hunks(_lines(self.original), _lines(self.after))
         return sum(len(removed) + len(added) for removed, added in hunks)
 
     @cached_property
     def additions(self) -> list[str]:
-        """Each run of lines that this edit adds. Lines that it only puts back are not new."""
+        """Each run of lines that this edit adds, except for lines that it only puts back."""
         lines = _lines(self.after)
-        new = _added(_lines(self.before), lines) & _added(_lines(self.original), lines)
+        new = _added_line_numbers(_lines(self.before), lines) & _added_line_numbers(
+            _lines(self.original), lines
+        )
         starts = sorted(number for number in new if number - 1 not in new)
         ends = sorted(number + 1 for number in new if number + 1 not in new)
         return ["\n".join(lines[start:end]) for start, end in zip(starts, ends, strict=True)]
 
 
 class Work(Struct, frozen=True):
+    """The new edits that rules check together, and the accepted edits that came before them."""
+
     edits: Sequence[Edit]
-    """What is being judged: all that has changed since the last look."""
+    """The edits to check: all that has changed since the last check."""
     earlier: Mapping[str, Edit]
     """The latest accepted edit of each file, since the attempt began."""
 
     @property
     def total(self) -> Iterable[Edit]:
+        """The latest edit of each file, whether new or earlier."""
         return {**self.earlier, **{edit.path: edit for edit in self.edits}}.values()
 
 
 class Rule(Protocol):
-    def judge(self, work: Work) -> Iterable[Breach]: ...
+    """A restriction on the changes that a worker may make."""
+
+    def judge(self, batch: Work) -> Iterable[Breach]:
+        """Return the violations of this rule among the batch's new edits."""
 
 
-def breaches_of(rules: Iterable[Rule], work: Work) -> list[Breach]:
-    """Judge the work by each rule in turn. What one rule refuses, the next does not see."""
+def breaches_of(rules: Iterable[Rule], batch: Work) -> list[Breach]:
+    """Return the violations of each rule in turn. Later rules do not see a refused edit."""
     found: list[Breach] = []
     for rule in rules:
-        refused = {path for breach in found for path in breach.paths}
-        edits = [edit for edit in work.edits if edit.path not in refused]
-        found += rule.judge(Work(edits, work.earlier))
+        refused = {path for violation in found for path in violation.paths}
+        edits = [edit for edit in batch.edits if edit.path not in refused]
+        found += rule.judge(Work(edits, batch.earlier))
     return found
 
 
 def _lines(content: Content) -> list[str]:
-    """A binary file has none."""
+    """Return the lines of a version of a file. A binary file has none."""
     data = content() or b""
     if b"\0" in data:
         return []
@@ -109,35 +118,43 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[range, range]]:
             yield range(*bounds[:2]), range(*bounds[2:])
 
 
-def _added(old: list[str], new: list[str]) -> set[int]:
+def _added_line_numbers(old: list[str], new: list[str]) -> set[int]:
     return {number for _, added in _hunks(old, new) for number in added}
 
 
 def rules_of(settings: Guardrails) -> Iterator[Rule]:
-    """The limits come last, so that what the others undo does not count."""
+    """Yield the rules that the settings ask for.
+
+    The limits come last, so that edits which other rules undo do not count towards them.
+    """
     yield GuardedFiles(settings)
-    yield from map(AddedLines, settings.code_rules)
+    yield from map(_AddedLinesRule, settings.code_rules)
     if settings.max_files_modified is not None:
-        yield FilesLimit(settings.max_files_modified)
+        yield _FilesLimitRule(settings.max_files_modified)
     if settings.max_lines_changed is not None:
-        yield LinesLimit(settings.max_lines_changed)
+        yield _LinesLimitRule(settings.max_lines_changed)
 
 
 class GuardedFiles(Struct, frozen=True):
+    """The rule that protected files may not be changed, nor sensitive files read or changed."""
+
     settings: Guardrails
 
-    def judge(self, work: Work) -> Iterator[Breach]:
-        for edit in work.edits:
+    def judge(self, batch: Work) -> Iterator[Breach]:
+        """Yield a violation for each edit to a sensitive or protected file."""
+        for edit in batch.edits:
             if fault := self.to_read(edit.path, "write") or self.to_write(edit.path):
                 yield Breach(fault, [edit.path])
 
     def to_read(self, path: str, action: str = "read") -> Fault | None:
+        """Return a fault if the path is sensitive. `action` says what was tried on it."""
         if not (glob := first_covering(self.settings.sensitive_files, path)):
             return None
         evidence = f"Sensitive file blocked by guardrail: {path} (pattern: {glob})"
         return Fault(catalog.FILE_SENSITIVE, evidence, file=path, pattern=glob, action=action)
 
     def to_write(self, path: str) -> Fault | None:
+        """Return a fault if the path is protected."""
         if not (glob := first_covering(self.settings.protected_files, path)):
             return None
         # Scripts match on either wording.
@@ -146,12 +163,15 @@ class GuardedFiles(Struct, frozen=True):
         return Fault(catalog.FILE_PROTECTED, evidence, file=path, pattern=glob)
 
 
-class AddedLines(Struct, frozen=True):
+class _AddedLinesRule(Struct, frozen=True):
+    """The rule that added lines may not match the pattern of one code rule."""
+
     rule: CodeRule
 
-    def judge(self, work: Work) -> Iterator[Breach]:
+    def judge(self, batch: Work) -> Iterator[Breach]:
+        """Yield a violation, or only a warning, for each edit that adds a matching line."""
         rule = self.rule
-        for edit in work.edits:
+        for edit in batch.edits:
             if edit.counts and any(re.search(rule.pattern, text, re.M) for text in edit.additions):
                 facts = {"file": edit.path, "severity": rule.severity, "pattern": rule.pattern}
                 what = f"{rule.message} (in {edit.path})"
@@ -163,13 +183,16 @@ class AddedLines(Struct, frozen=True):
                     yield Breach(Fault(catalog.CODE_RULE_WARNING, evidence, **facts))
 
 
-class _Limit(Struct, frozen=True):
+class _LimitRule(Struct, frozen=True):
+    """The base of the rules that limit the total size of an attempt's edits."""
+
     limit: int
 
-    def judge(self, work: Work) -> Iterator[Breach]:
-        count = self._measure(work.total)
-        if count > max(self.limit, self._measure(work.earlier.values())):
-            yield Breach(self._fault(count), [edit.path for edit in work.edits if edit.counts])
+    def judge(self, batch: Work) -> Iterator[Breach]:
+        """Yield a violation if the new edits raise the total, and it is above the limit."""
+        count = self._measure(batch.total)
+        if count > max(self.limit, self._measure(batch.earlier.values())):
+            yield Breach(self._fault(count), [edit.path for edit in batch.edits if edit.counts])
 
     def _measure(self, edits: Iterable[Edit]) -> int:
         raise NotImplementedError
@@ -178,7 +201,9 @@ class _Limit(Struct, frozen=True):
         raise NotImplementedError
 
 
-class FilesLimit(_Limit, frozen=True):
+class _FilesLimitRule(_LimitRule, frozen=True):
+    """The rule that limits how many files an attempt changes."""
+
     def _measure(self, edits: Iterable[Edit]) -> int:
         return sum(edit.counts for edit in edits)
 
@@ -190,7 +215,9 @@ class FilesLimit(_Limit, frozen=True):
         return Fault(catalog.FILES_LIMIT, evidence, count=count, limit=self.limit)
 
 
-class LinesLimit(_Limit, frozen=True):
+class _LinesLimitRule(_LimitRule, frozen=True):
+    """The rule that limits how many lines an attempt adds and removes."""
+
     def _measure(self, edits: Iterable[Edit]) -> int:
         return sum(edit.size for edit in edits if edit.counts)
 

@@ -1,1 +1,1 @@
-"""What a model can do, and the checks around each call."""
+"""The tools that a model can call, and the code that validates, confirms and runs each call."""

@@ -1,4 +1,4 @@
-"""The tools that come with pawl."""
+"""The list of pawl's built-in tools, and the `give_up` tool."""
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -23,12 +23,13 @@ class GiveUp(Action, frozen=True):
         raise Fault(catalog.GAVE_UP, self.reason)
 
 
-_READING: tuple[type[Action], ...] = (ReadFile, ListFiles, SearchCode, Grep, FindFiles)
-_CHANGING: tuple[type[Action], ...] = (WriteFile, EditFile, ApplyPatch, DeleteFile, RunCommand)
-_ESSENTIAL: tuple[type[Action], ...] = (ReadOutput, GiveUp)
+_READ_ACTIONS: tuple[type[Action], ...] = (ReadFile, ListFiles, SearchCode, Grep, FindFiles)
+_WRITE_ACTIONS: tuple[type[Action], ...] = (WriteFile, EditFile, ApplyPatch, DeleteFile, RunCommand)
+_ESSENTIAL_ACTIONS: tuple[type[Action], ...] = (ReadOutput, GiveUp)
 
-ACTIONS = {action.name: action for action in (*_READING, *_CHANGING, *_ESSENTIAL)}
-READING = tuple(action.name for action in _READING)
-CHANGING = tuple(action.name for action in _CHANGING)
-ESSENTIAL = tuple(action.name for action in _ESSENTIAL)
-"""Every agent has these, whatever its `allowed_tools`."""
+ACTIONS = {action.name: action for action in (*_READ_ACTIONS, *_WRITE_ACTIONS, *_ESSENTIAL_ACTIONS)}
+"""The class of each built-in tool, by the tool's name."""
+READING = tuple(action.name for action in _READ_ACTIONS)
+CHANGING = tuple(action.name for action in _WRITE_ACTIONS)
+ESSENTIAL = tuple(action.name for action in _ESSENTIAL_ACTIONS)
+"""The tools that every agent has, whatever its `allowed_tools`."""

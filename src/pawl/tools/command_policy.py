@@ -1,12 +1,13 @@
-"""Which commands are refused, which only read, and which are everyday development.
+"""Classifying shell commands as blocked, read-only, or ordinary development tools.
 
-The blocked list stops accidents, not a determined model, so it errs towards letting work through.
-The other two lists err the other way: what they cannot read plainly, they do not vouch for.
+The blocked list stops accidents, not a determined model, so it errs towards allowing a command. The
+other two lists err the other way: a command that they cannot fully parse is not on them.
 """
 
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from pawl.workspace.process.shell_syntax import Part, split
@@ -15,7 +16,7 @@ _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _DOWNLOADERS = ("curl", "wget")
 _DISK = r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|md|dm-|mapper/).*"
 _FORK_BOMB = r"([\w:]+)\(\)\{\1\|\1&;?\};\1"
-_PRECIOUS = (
+_CRITICAL_PATH = (
     r"(~\w*|\$HOME|\$\{HOME\}|/root|/(home|Users)/[^/]+)(/[^/]+)?"
     r"|/+|/[^/]+(/\*)?|/(bin|boot|dev|etc|lib|lib64|sbin|System)/.*|/(usr|var)/[^/]+"
 )
@@ -23,7 +24,7 @@ _WRAPPER = r"if|then|elif|else|while|until|do|[!{]|env|exec|time|nohup|nice|sets
 _WRAPPER += r"|command|stdbuf"
 
 # A program that only reads, and the arguments that would make it do more.
-_READERS = {
+_READ_ONLY_PROGRAMS = {
     **dict.fromkeys(("ls", "cat", "head", "tail", "wc", "grep", "which", "echo", "pwd"), ""),
     **dict.fromkeys(("cd", "true", "cut", "tr", "nl", "diff", "stat", "du"), ""),
     "find": r"-(exec|ok|delete|fprint|fls).*",
@@ -40,63 +41,72 @@ _READERS = {
     "docker ps": "",
     "kubectl get": r"--(kubeconfig|server|profile|cache-dir|log-).*|-s.*",
 }
-_QUERIES = (
+_READ_ONLY_COMMANDS = (
     r"git branch( (-[arv]+|--(all|remotes|verbose|list|show-current|merged|no-merged)))*"
     r"|git remote( -v| --verbose| (show|get-url) [\w.-]+)?"
     r"|(python[\d.]*|pip3?|uv|node|npm|yarn|pnpm|cargo|rustc|javac?|mvn|gradle|ruby|gcc|clang"
     r"|make|git|docker|tsc|dotnet) (--version|-version|-V)|(node|npm|ruby) -v|go version"
 )
-_DEV = (
+_DEV_COMMANDS = (
     r"((python[\d.]* -m )?(pytest|mypy|ruff|coverage|black --check|pip3? install)"
     r"|python[\d.]* -m unittest|make|tsc|eslint|prettier --check|golangci-lint"
     r"|(cargo|go|mvn|gradle) (test|build|check)|cargo clippy|go vet"
     r"|(npm|yarn|pnpm) (test|run|install)|npm (ci|audit))( .*)?"
 )
 
+# Several checks in turn parse the same command. None of them may change the parts.
+_split_cached = lru_cache(maxsize=8)(split)
+
 
 def why_blocked(command: str, patterns: Sequence[str] = ()) -> str | None:
+    """Return why a command is blocked, or None. `patterns` are more regexes that block one."""
     for pattern in patterns:
         if re.search(pattern, command, re.IGNORECASE):
             return f"it matches {pattern} in commands.blocked_patterns"
-    parts = split(command)
+    parts = _split_cached(command)
     previous = ""
     for part in parts:
-        program, *arguments = _unwrapped(part.words if part.after != ")" else []) or [""]
+        program, *arguments = _strip_wrappers(part.words if part.after != ")" else []) or [""]
         program = os.path.basename(program).lower()
         if any(re.fullmatch(_DISK, target) for target in part.writes):
             return "writing to a disk device"
-        if reason := _harm(program, arguments) or _download_run(previous, part, program, arguments):
+        if reason := _find_danger(program, arguments) or _find_piped_download(
+            previous, part, program, arguments
+        ):
             return reason
         previous = program or previous
-    skeleton = "".join(
-        part.after + "".join(w for w in part.words if " " not in w) for part in parts
-    )
-    if "|" in skeleton and re.search(rf"(?<![\w:]){_FORK_BOMB}", skeleton):
+    compact = "".join(part.after + "".join(w for w in part.words if " " not in w) for part in parts)
+    if "|" in compact and re.search(rf"(?<![\w:]){_FORK_BOMB}", compact):
         return "a fork bomb"
     return None
 
 
 def is_safe(command: str, extra: Sequence[str] = ()) -> bool:
-    """Whether it only reads. `extra` holds more prefixes that the user vouches for."""
-    return all(_is_plain(part) and _reads(part, extra) for part in split(command))
+    """Return whether a command only reads. `extra` holds more prefixes that count as safe."""
+    return all(_is_simple(part) and _is_read_only(part, extra) for part in _split_cached(command))
 
 
 def is_allowed(command: str, extra: Sequence[str] = ()) -> bool:
-    """Whether each part is safe or a well-known development tool."""
+    """Return whether each part of a command is safe or a well-known development tool."""
     return all(
-        _is_plain(part) and (_reads(part, extra) or re.fullmatch(_DEV, _line(part)))
-        for part in split(command)
+        _is_simple(part)
+        and (_is_read_only(part, extra) or re.fullmatch(_DEV_COMMANDS, _join_words(part)))
+        for part in _split_cached(command)
     )
 
 
 def cannot_write(command: str, root: Path) -> bool:
-    """Return whether it runs only the system's plain readers, such as `cat` and `grep`.
+    """Return whether a command runs only read-only system programs, such as `cat` and `grep`.
 
     Git and the interpreters do not count, since they can start the project's own code.
     """
-    parts = [part for part in split(command) if part.words or part.writes or not part.is_literal]
+    parts = [
+        part for part in _split_cached(command) if part.words or part.writes or not part.is_literal
+    ]
     programs = {part.words[0] if part.words else "" for part in parts}
-    if not programs <= _READERS.keys() or not all(_is_plain(p) and _reads(p, ()) for p in parts):
+    if not programs <= _READ_ONLY_PROGRAMS.keys() or not all(
+        _is_simple(p) and _is_read_only(p, ()) for p in parts
+    ):
         return False
     folders = os.get_exec_path()
     if not all(map(os.path.isabs, folders)):
@@ -106,23 +116,31 @@ def cannot_write(command: str, root: Path) -> bool:
 
 
 def may_delete(command: str) -> bool:
-    """Return False if it only reads, or redirects what it reads to files outside `.git`."""
+    """Return whether a command might delete files.
+
+    It cannot if it only reads, or redirects what it reads to files outside `.git`.
+    """
     return not all(
-        part.is_literal and _reads(part, ()) and not any(".git" in path for path in part.writes)
-        for part in split(command)
+        part.is_literal
+        and _is_read_only(part, ())
+        and not any(".git" in path for path in part.writes)
+        for part in _split_cached(command)
     )
 
 
 def invocations(command: str, start: Path) -> Iterator[tuple[Path, str, list[str]]]:
-    """Yield the folder, program and arguments of each part whose folder the text shows."""
+    """Yield the working folder, program and arguments of each part of a command.
+
+    A part is left out if its folder cannot be told from the command's text.
+    """
     folders: list[Path | None] = [start]  # One for each open subshell.
-    for part in split(command):
+    for part in _split_cached(command):
         if part.after.endswith(("(", "`")):
             folders.append(folders[-1])
         elif part.after == ")":
             folders = folders[:-1] or folders
             continue
-        program, *arguments = _unwrapped(part.words) or [""]
+        program, *arguments = _strip_wrappers(part.words) or [""]
         program, folder = os.path.basename(program), folders[-1]
         operands = [word for word in arguments if not word.startswith("-")]
         if program in ("cd", "pushd", "popd"):
@@ -139,8 +157,8 @@ def invocations(command: str, start: Path) -> Iterator[tuple[Path, str, list[str
             yield folder, program, arguments
 
 
-def _unwrapped(words: list[str]) -> list[str]:
-    """Without the assignments, keywords and wrappers that come before the real program."""
+def _strip_wrappers(words: list[str]) -> list[str]:
+    """Drop the assignments, keywords and wrappers that come before the real program."""
     if words[:2] in (["command", "-v"], ["command", "-V"]):
         return []
     for index, word in enumerate(words):
@@ -149,15 +167,17 @@ def _unwrapped(words: list[str]) -> list[str]:
     return []
 
 
-def _harm(program: str, arguments: list[str]) -> str | None:
+def _find_danger(program: str, arguments: list[str]) -> str | None:
     def has(pattern: str) -> bool:
         return any(re.fullmatch(pattern, argument) for argument in arguments)
 
     if program in ("sudo", "su", "mkfs") or program.startswith("mkfs."):
         return program
     if program == "rm" and has(r"-[a-zA-Z]*[rR][a-zA-Z]*|--recursive"):
-        precious = (path for path in arguments if re.fullmatch(_PRECIOUS, os.path.normpath(path)))
-        return next((f"recursive removal of {path}" for path in precious), None)
+        critical = (
+            path for path in arguments if re.fullmatch(_CRITICAL_PATH, os.path.normpath(path))
+        )
+        return next((f"recursive removal of {path}" for path in critical), None)
     if program == "chmod" and has("0?777"):
         return "chmod 777; give a narrower mode"
     if program == "dd" and has(r"of=/dev/(?!null$|zero$|stdout$|stderr$|fd/|shm/).*"):
@@ -170,25 +190,28 @@ def _harm(program: str, arguments: list[str]) -> str | None:
     return None
 
 
-def _download_run(previous: str, part: Part, program: str, arguments: list[str]) -> str | None:
+def _find_piped_download(
+    previous: str, part: Part, program: str, arguments: list[str]
+) -> str | None:
     reads_script = "-s" in arguments or all(word.startswith("-") for word in arguments)
     piped = previous in _DOWNLOADERS and part.after in ("|", "|&") and program in _SHELLS
     substituted = previous in _SHELLS and part.after == "<(" and program in _DOWNLOADERS
     return "a download piped to a shell" if (piped and reads_script) or substituted else None
 
 
-def _is_plain(part: Part) -> bool:
+def _is_simple(part: Part) -> bool:
+    """Return whether a part has no expansions, and redirects output only to /dev/null."""
     return part.is_literal and all(target == "/dev/null" for target in part.writes)
 
 
-def _reads(part: Part, extra: Sequence[str]) -> bool:
+def _is_read_only(part: Part, extra: Sequence[str]) -> bool:
     words = part.words
-    if not words or re.fullmatch(_QUERIES, _line(part)):
+    if not words or re.fullmatch(_READ_ONLY_COMMANDS, _join_words(part)):
         return True
     if any(prefix and words[: len(prefix)] == prefix for prefix in map(str.split, extra)):
         return True
     for length in (1, 2):
-        risky = _READERS.get(" ".join(word.replace(" ", "_") for word in words[:length]))
+        risky = _READ_ONLY_PROGRAMS.get(" ".join(word.replace(" ", "_") for word in words[:length]))
         if risky == "":
             return True
         if risky:
@@ -198,6 +221,6 @@ def _reads(part: Part, extra: Sequence[str]) -> bool:
     return False
 
 
-def _line(part: Part) -> str:
-    """The words as one line, in which a space always ends a word."""
+def _join_words(part: Part) -> str:
+    """Join a part's words into one line, in which a space always ends a word."""
     return " ".join(re.sub(r"\s", "_", word) for word in part.words)

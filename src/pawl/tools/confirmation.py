@@ -1,4 +1,4 @@
-"""Asking the person at the terminal before a call runs."""
+"""Asking the user at the terminal to approve a tool call before it runs."""
 
 import os
 import select
@@ -19,11 +19,14 @@ from pawl.workspace.sandbox.shells import is_sandboxed
 
 
 class _Terminal:
-    """A view that fills the screen sets `lend`, to step aside while a question is asked."""
+    """The terminal that all questions share.
+
+    A full-screen view replaces `with_view_suspended`, to free the screen while a question is asked.
+    """
 
     def __init__(self) -> None:
-        self.one_question_at_a_time = threading.Lock()
-        self.lend: Callable[[Callable[[], str]], str] = lambda ask: ask()
+        self.lock = threading.Lock()
+        self.with_view_suspended: Callable[[Callable[[], str]], str] = lambda ask: ask()
 
 
 terminal = _Terminal()
@@ -32,7 +35,10 @@ terminal = _Terminal()
 def mode_in_force(
     chosen: ConfirmMode | None, tools: Iterable[Tool], context: AttemptContext
 ) -> ConfirmMode:
-    """Stops the run, before anything is spent, if a question may come up with nobody to ask."""
+    """Return the confirmation mode to use, which is `chosen` or else the default.
+
+    Raise a `Fault`, before anything is spent, if the mode may ask and there is no terminal.
+    """
     mode = chosen or ("yolo" if is_sandboxed(context.settings) else "confirm-sensitive")
     can_change = not context.settings.run.dry_run and any(
         tool.effect is not Effect.READS for tool in tools
@@ -45,6 +51,7 @@ def mode_in_force(
 
 
 def confirm(mode: ConfirmMode, action: Action, context: AttemptContext) -> None:
+    """Ask the user to approve a call if the mode requires it. Raise a `Fault` if they do not."""
     if mode == "yolo" or (mode == "confirm-sensitive" and not action.is_sensitive(context)):
         return
     # repr() shows control characters, with which a model could disguise what it asks for.
@@ -54,8 +61,8 @@ def confirm(mode: ConfirmMode, action: Action, context: AttemptContext) -> None:
         if value is not None
     )
     question = f"\n{action.name}{arguments}\nAllow? [y]es, [n]o, [a]bort: "
-    with terminal.one_question_at_a_time:
-        answer = terminal.lend(lambda: _ask(question, context.halt))
+    with terminal.lock:
+        answer = terminal.with_view_suspended(lambda: _ask(question, context.halt))
     if answer == "a":
         raise Fault(catalog.INTERRUPTED, "Aborted at the confirmation.")
     if answer == "n":

@@ -1,7 +1,7 @@
-"""Where guardrails and hooks meet the work.
+"""`AttemptContext`, which tools and workers run in, and its interfaces to guardrails and hooks.
 
-These classes do nothing, so that a run with no rule and no hook loads neither. The real ones are
-in `guards` and `hooks`.
+`Guard` and `Hooks` do nothing, so that a run with no rule and no hook loads no code for them. The
+subclasses that do the work are in `pawl.guardrails`.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -25,25 +25,25 @@ _UNLIMITED_RESULT_TOKENS = 100_000
 
 
 class Visit(Struct):
-    """One tool call, on its way through the checks."""
+    """A tool call in progress. Hooks may rewrite its arguments and add notes to it."""
 
     step: int
     tool: str
     arguments: Facts
     notes: list[str] = []
-    """What the model reads after the tool's own output."""
+    """Text that the model reads after the tool's own output."""
 
 
 class Breach(Struct, frozen=True):
-    """A rule that a change breaks."""
+    """A guardrail rule that a change breaks, and the files concerned."""
 
     fault: Fault
     paths: Sequence[str] = ()
-    """The edits to refuse or undo. With none, it is a warning."""
+    """The files whose edits are refused or undone. If empty, the violation is only a warning."""
 
 
 class GateEvidence(Protocol):
-    """What tells a gate's change to a file from one that the user made at the same time."""
+    """The facts that tell a gate's change to a file from one that the user made meanwhile."""
 
     @property
     def passed_by_rewriting(self) -> bool:
@@ -54,70 +54,80 @@ class GateEvidence(Protocol):
 
 
 class Guard:
-    """Holds a worker's calls, and the changes that they make, to the guardrails."""
+    """The interface that enforces guardrails on a worker's calls and changes. It allows all."""
 
     def vet(self, action: ToolArguments) -> None:
-        """Raise a `Fault` if the call can be seen to break a rule."""
+        """Raise a `Fault` if the arguments show that the call would break a rule."""
 
     def hides(self, path: str) -> bool:
-        """Whether searches and listings leave this path out."""
+        """Return whether searches and listings must leave this path out."""
         return False
 
     def count(self, action: ToolArguments) -> None:
-        """Take note of a call that is about to run."""
+        """Count a call that is about to run towards the limit on commands."""
 
     def enforce(
         self, action: ToolArguments | None = None, gates: GateEvidence | None = None
     ) -> None:
-        """Undo what has changed against the rules. `action` is the call that has just ended."""
+        """Undo the changes that break a rule. `action` is the call that has just ended, if any."""
 
     def take_breaches(self) -> Breach | None:
-        """Return, as one, the breaches that the worker has not been told of."""
+        """Return the violations that the worker has not been told of, as one, and clear them."""
         return None
 
     def untested(self) -> Fault | None:
-        """An objection, if tests must follow edits and have not."""
+        """Return a fault if the settings require a test run after edits, and there was none."""
         return None
 
 
 class Hooks:
+    """The interface that runs the user's hooks at each point of an attempt. It runs none."""
+
     def within(self, journal: Journal, conversation: Conversation) -> "Hooks":
-        """The same hooks, for another conversation of the attempt."""
+        """Return the same hooks, bound to another conversation of the attempt."""
         return self
 
-    def before_call(self, visit: Visit) -> bool:
-        """Whether the arguments were rewritten. Raises a `Fault` to deny the call."""
+    def before_call(self, call: Visit) -> bool:
+        """Run the hooks before a tool call, and return whether they rewrote its arguments.
+
+        Raise a `Fault` if a hook denies the call.
+        """
         return False
 
-    def after_call(self, visit: Visit, output: str, succeeded: bool) -> None:
-        pass
+    def after_call(self, call: Visit, output: str, succeeded: bool) -> None:
+        """Run the hooks after a tool has run, whether or not it succeeded."""
 
-    def on_error(self, visit: Visit, fault: Fault) -> None:
-        pass
+    def on_error(self, call: Visit, fault: Fault) -> None:
+        """Run the hooks for a tool call that failed or was refused."""
 
     def before_request(self) -> None:
-        pass
+        """Run the hooks before a request to the model."""
 
     def after_reply(self, has_calls: bool) -> None:
-        pass
+        """Run the hooks after a reply from the model."""
 
     def before_compression(self) -> None:
-        pass
+        """Run the hooks before the conversation is shortened."""
 
     def begin(self, task: str, agent: str) -> None:
-        pass
+        """Run the hooks for the start of an attempt, or for its resumption."""
 
     def before_commit(self, base: Callable[[], str]) -> Fault | None:
-        """Return an objection to what differs from the snapshot that `base` gives."""
+        """Run the pre-commit hooks, and return a fault if one of them rejects the work.
+
+        The work is whatever differs from the snapshot that `base` returns.
+        """
         return None
 
     def end(self, verdict: Verdict) -> None:
-        pass
+        """Run the hooks for the end of an attempt."""
 
 
 class AttemptContext(Struct, frozen=True):
+    """The workspace, settings and services that the worker and tools of one attempt use."""
+
     root: Path
-    """The workspace: absolute, with symlinks resolved."""
+    """The absolute path of the workspace, with symlinks resolved."""
     settings: Settings
     journal: Journal
     halt: Halt
@@ -131,6 +141,6 @@ class AttemptContext(Struct, frozen=True):
 
     @property
     def result_bytes(self) -> int:
-        """The most text that one result may hold."""
+        """The largest size of one tool result, in bytes."""
         tokens = self.settings.context.max_tool_result_tokens or _UNLIMITED_RESULT_TOKENS
         return tokens * BYTES_PER_TOKEN

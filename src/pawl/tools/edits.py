@@ -1,4 +1,4 @@
-"""Replacing a piece of text, and showing the model what happened or why it could not."""
+"""Replacing text in a file, and showing the model the diff or, on a mismatch, the nearest match."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,18 +11,18 @@ from pawl.failures.fault import Fault
 from pawl.tools.paging import clipped
 from pawl.tools.text_file import Document, Splice, plain
 
-_LISTED = 20
-_CANDIDATES = 20
-_WORDS = 10
-_LEAST_LIKENESS = 0.4
+_MAX_LISTED_LINES = 20
+_MAX_CANDIDATES = 20
+_MAX_WORDS = 10
+_MIN_SIMILARITY = 0.4
 
 
 def replacement(document: Document, old: str, new: str) -> Splice:
-    """Put `new` in the one place that holds `old`."""
+    """Return the splice that replaces `old` by `new`. Raise a `Fault` unless `old` occurs once."""
     text, old, new = document.text, plain(old), plain(new)
     if not old:
         raise Fault(catalog.EDIT_MISMATCH, "old_str is empty. To add to a file, use write_file.")
-    places = list(islice(_occurrences(text, old), _LISTED + 1))
+    places = list(islice(_find_occurrences(text, old), _MAX_LISTED_LINES + 1))
     if not places:
         hint = " new_str is there already." if new.strip() and text.count(new) == 1 else ""
         near = nearest(document.lines, old.strip("\n").split("\n"))
@@ -42,16 +42,20 @@ def replacement(document: Document, old: str, new: str) -> Splice:
 
 
 def line_list(indexes: Sequence[int]) -> str:
-    numbers = dict.fromkeys(str(index + 1) for index in indexes[:_LISTED])
-    return ", ".join(numbers) + (" and more" if len(indexes) > _LISTED else "")
+    """Format line indexes as a short list of line numbers, which count from 1."""
+    numbers = dict.fromkeys(str(index + 1) for index in indexes[:_MAX_LISTED_LINES])
+    return ", ".join(numbers) + (" and more" if len(indexes) > _MAX_LISTED_LINES else "")
 
 
 def diff(document: Document, splices: Iterable[Splice]) -> Iterator[str]:
-    """The changes as hunks without context."""
+    """Yield the lines of a unified diff of the changes, without context."""
     shift = 0
     for splice in splices:
         old = document.lines[splice.start : splice.stop]
-        before, after = _span(splice.start, old), _span(splice.start + shift, splice.lines)
+        before, after = (
+            _format_range(splice.start, old),
+            _format_range(splice.start + shift, splice.lines),
+        )
         yield f"@@ -{before} +{after} @@"
         yield from (f"-{clipped(line)}" for line in old)
         yield from (f"+{clipped(line)}" for line in splice.lines)
@@ -59,10 +63,10 @@ def diff(document: Document, splices: Iterable[Splice]) -> Iterator[str]:
 
 
 def nearest(lines: Sequence[str], wanted: Sequence[str]) -> str:
-    """Show the part of `lines` that is most like `wanted`."""
-    start = _by_equal_lines(lines, wanted)
+    """Return a message that shows the part of `lines` that is most like `wanted`."""
+    start = _locate_by_equal_lines(lines, wanted)
     if start is None:
-        start = _by_likeness(lines, wanted)
+        start = _locate_by_similarity(lines, wanted)
     if start is None:
         return "Nothing in the file is like it. Read the file again."
     start = max(start, 0)
@@ -74,44 +78,47 @@ def nearest(lines: Sequence[str], wanted: Sequence[str]) -> str:
     return "\n".join([heading, *(f"{number}:{clipped(line)}" for number, line in shown)])
 
 
-def _span(start: int, lines: Sequence[str]) -> str:
+def _format_range(start: int, lines: Sequence[str]) -> str:
     return f"{start + bool(lines)},{len(lines)}"
 
 
-def _occurrences(text: str, piece: str) -> Iterator[int]:
-    """Overlapping ones too: `aa` is in `aaa` twice."""
+def _find_occurrences(text: str, piece: str) -> Iterator[int]:
+    """Yield the index of each occurrence, overlapping ones too: `aa` is in `aaa` twice."""
     place = -1
     while (place := text.find(piece, place + 1)) >= 0:
         yield place
 
 
-def _by_equal_lines(lines: Sequence[str], wanted: Sequence[str]) -> int | None:
-    """Each line that both have votes for a start; long and rare lines count for most."""
+def _locate_by_equal_lines(lines: Sequence[str], wanted: Sequence[str]) -> int | None:
+    """Return the likeliest start of `wanted`, judged by equal lines. Long, rare ones count most."""
     offsets = {line.strip(): offset for offset, line in enumerate(wanted) if line.strip()}
     counts = Counter(map(str.strip, lines))
-    votes: defaultdict[int, float] = defaultdict(float)
+    scores: defaultdict[int, float] = defaultdict(float)
     for index, line in enumerate(map(str.strip, lines)):
         if line in offsets:
-            votes[index - offsets[line]] += len(line) / counts[line]
-    return max(votes, key=votes.__getitem__, default=None)
+            scores[index - offsets[line]] += len(line) / counts[line]
+    return max(scores, key=scores.__getitem__, default=None)
 
 
-def _by_likeness(lines: Sequence[str], wanted: Sequence[str]) -> int | None:
-    """Match the longest wanted line. Only lines that share its words get the slow comparison."""
+def _locate_by_similarity(lines: Sequence[str], wanted: Sequence[str]) -> int | None:
+    """Return the likeliest start of `wanted`, judged by the line most like its longest line.
+
+    Only the lines that share the most words with that line get the slow comparison.
+    """
     from difflib import SequenceMatcher
 
     longest = max(wanted, key=len)
     probe = clipped(longest.strip())
-    words = nlargest(_WORDS, dict.fromkeys(findall(r"\w+", probe)), key=len)
+    words = nlargest(_MAX_WORDS, dict.fromkeys(findall(r"\w+", probe)), key=len)
     shared = [0] * len(lines)
     for word in words:
         for index in [index for index, line in enumerate(lines) if word in line]:
             shared[index] += len(word)
-    likeness = {
+    similarity = {
         index: SequenceMatcher(None, probe, clipped(lines[index].strip()), False).ratio()
-        for index in nlargest(_CANDIDATES, range(len(lines)), key=shared.__getitem__)
+        for index in nlargest(_MAX_CANDIDATES, range(len(lines)), key=shared.__getitem__)
     }
-    best = max(likeness, key=likeness.__getitem__, default=None)
-    if best is None or likeness[best] < _LEAST_LIKENESS:
+    best = max(similarity, key=similarity.__getitem__, default=None)
+    if best is None or similarity[best] < _MIN_SIMILARITY:
         return None
     return best - wanted.index(longest)

@@ -1,4 +1,4 @@
-"""How the file tools touch the disk, and what the model is told when the disk says no."""
+"""File checks and retries for the file tools, and the advice that the model gets on an OS error."""
 
 import errno
 import os
@@ -13,29 +13,33 @@ from pawl.failures.halt import Halt
 
 _SNIFFED_BYTES = 8000
 _LOCK_WAITS = (0.05, 0.15, 0.4, 1)
-_LOCKED = (errno.EBUSY, errno.ETXTBSY)
+_LOCK_ERRORS = (errno.EBUSY, errno.ETXTBSY)
 _ADVICE = {
     errno.ENOENT: "Look for it with find_files, or create it with write_file.",
     errno.ENOTDIR: "A part of the path is a file.",
     errno.EEXIST: "A part of the path is a file.",
     errno.EACCES: "Check the permissions of the file and its folder.",
-    errno.ELOOP: "Its symlinks lead in a circle.",
+    errno.ELOOP: "Its symlinks form a loop.",
 }
 
 
 def unusable(path: str, reason: str) -> Fault:
+    """Return the fault that says why a tool cannot use a path."""
     return Fault(catalog.FILE_UNUSABLE, f"{path} {reason}", path=path)
 
 
 @contextmanager
 def explained(path: str) -> Iterator[None]:
-    """Turn an `OSError` into advice. A full disk is not the model's to mend, so it passes."""
+    """Turn an `OSError` into a `Fault` with advice for the model.
+
+    The error of a full disk is raised unchanged, since the model cannot fix it.
+    """
     try:
         yield
     except OSError as error:
         if Fault.of(error).row is catalog.DISK_FULL:
             raise
-        if error.errno in _LOCKED:
+        if error.errno in _LOCK_ERRORS:
             evidence = f"Another process holds {path}: {error.strerror}."
             raise Fault(catalog.FILE_LOCKED, evidence, path=path) from error
         reason = f"cannot be used: {error.strerror}. {_ADVICE.get(error.errno or 0, '')}"
@@ -43,18 +47,22 @@ def explained(path: str) -> Iterator[None]:
 
 
 def despite_locks(change: Callable[[], None], halt: Halt) -> None:
+    """Call `change`, and retry a few times while another process has the file locked."""
     for wait in _LOCK_WAITS:
         try:
             return change()
         except OSError as error:
-            if error.errno not in _LOCKED:
+            if error.errno not in _LOCK_ERRORS:
                 raise
         halt.sleep(wait)
     return change()
 
 
 def require_regular(target: Path, path: str) -> None:
-    """Look before opening: a FIFO would block, and a device may never end."""
+    """Raise a `Fault` unless `target` is a regular file.
+
+    Call this before opening it: a FIFO would block, and a device may never end.
+    """
     mode = target.stat().st_mode
     if stat.S_ISDIR(mode):
         raise unusable(path, "is a folder, not a file. See what it holds with list_files.")
@@ -63,11 +71,13 @@ def require_regular(target: Path, path: str) -> None:
 
 
 def is_binary(target: Path) -> bool:
+    """Return whether the start of a file holds a NUL byte."""
     with target.open("rb") as file:
         return b"\0" in file.read(_SNIFFED_BYTES)
 
 
 def require_text(target: Path, path: str) -> None:
+    """Raise a `Fault` unless `target` is a regular file that is not binary."""
     require_regular(target, path)
     if is_binary(target):
         size = target.stat().st_size
@@ -75,6 +85,6 @@ def require_text(target: Path, path: str) -> None:
 
 
 def printable(name: str | Path) -> str:
-    """A file name on one line of valid text, with escapes for whatever else it holds."""
+    """Return a file name as one line of valid text, with line breaks and invalid bytes escaped."""
     text = os.fsencode(name).decode(errors="backslashreplace")
     return text.replace("\n", "\\n").replace("\r", "\\r")

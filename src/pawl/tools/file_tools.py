@@ -1,4 +1,4 @@
-"""The tools that read and change one file."""
+"""The tools that read, write, edit, patch and delete one file."""
 
 import os
 from collections.abc import Callable
@@ -25,9 +25,9 @@ from pawl.tools.text_file import Document, Splice, plain
 from pawl.tools.tool import Action
 from pawl.workspace.files import resolve, write_atomically
 
-_EDITABLE_BYTES = 32 << 20
-_DIFF_LINES = 40
-_MISMATCH_LINES = 80
+_MAX_EDITABLE_BYTES = 32 << 20
+_MAX_DIFF_LINES = 40
+_MAX_MISMATCH_LINES = 80
 
 
 class ReadFile(Action, frozen=True):
@@ -60,7 +60,9 @@ class ReadFile(Action, frozen=True):
         return redactor.redact(text, starts_at_cut=True) if self.start_byte > 0 else text
 
 
-class _Change(Action, frozen=True):
+class _FileChange(Action, frozen=True):
+    """The base of the tools that change the one file at `path`."""
+
     effect = Effect.WRITES
 
     path: str
@@ -72,18 +74,23 @@ class _Change(Action, frozen=True):
         return resolve(root, self.path)
 
     def _target(self, context: AttemptContext) -> Path:
+        """Return the file to change, or raise a `Fault` if file tools may not change it."""
         target = self._locate(context.root)
-        # Case is folded since macOS folds it too.
+        # Letter case is ignored, since macOS ignores it too.
         if ".git" in map(str.lower, target.relative_to(context.root).parts):
             raise unusable(self.path, "is part of .git, which file tools never change.")
         if any(map(target.is_relative_to, context.shells.git_controls)):
-            raise unusable(self.path, "is a git hook or git config, which would later run outside.")
+            raise unusable(
+                self.path, "is a git hook or git config, which runs outside the sandbox."
+            )
         return target
 
     def _load(self, target: Path) -> Document:
         require_text(target, self.path)
-        if target.stat().st_size > _EDITABLE_BYTES:
-            raise unusable(self.path, f"is over {_EDITABLE_BYTES >> 20} MB. Use a command on it.")
+        if target.stat().st_size > _MAX_EDITABLE_BYTES:
+            raise unusable(
+                self.path, f"is over {_MAX_EDITABLE_BYTES >> 20} MB. Use a command on it."
+            )
         return Document(target.read_bytes())
 
     def _save(self, context: AttemptContext, target: Path, data: bytes) -> None:
@@ -97,27 +104,31 @@ class _Change(Action, frozen=True):
             )
         despite_locks(lambda: write_atomically(target, data), context.halt)
 
-    def _revise(self, context: AttemptContext, plan: Callable[[Document], list[Splice]]) -> str:
-        """Make the changes that `plan` finds, and show them."""
+    def _edit(self, context: AttemptContext, plan: Callable[[Document], list[Splice]]) -> str:
+        """Apply the splices that `plan` returns for the file, and return a diff of them."""
         with explained(self.path):
             target = self._target(context)
             document = self._load(target)
             try:
                 planned = [document.narrowed(splice) for splice in plan(document)]
             except Fault as fault:
-                refuse_placeholders(context, repr(self), document.text)  # The likely cause.
+                refuse_placeholders(context, repr(self), document.text)  # A likely cause.
                 lines = f"{self.path}: {fault.evidence}".split("\n")
-                evidence = capped(lines, context.result_bytes, "Read the file.", _MISMATCH_LINES)
+                evidence = capped(
+                    lines, context.result_bytes, "Read the file.", _MAX_MISMATCH_LINES
+                )
                 raise Fault(fault.row, evidence, path=self.path) from fault
             splices = [splice for splice in planned if splice.lines or splice.start < splice.stop]
             if not splices:
                 return f"{self.path} is unchanged: the new text is the same as the old."
             self._save(context, target, document.spliced(splices))
-        changes = capped(diff(document, splices), context.result_bytes, "It applied.", _DIFF_LINES)
+        changes = capped(
+            diff(document, splices), context.result_bytes, "It applied.", _MAX_DIFF_LINES
+        )
         return f"Edited {self.path}\n{changes}"
 
 
-class WriteFile(_Change, frozen=True):
+class WriteFile(_FileChange, frozen=True):
     """Write a whole file, or append to it. Creates folders."""
 
     name = "write_file"
@@ -132,18 +143,18 @@ class WriteFile(_Change, frozen=True):
                 raise unusable(self.path, "names a folder. Give the path of a file in it.")
             if os.path.lexists(target):
                 verb = "Appended to" if self.mode == "append" else "Overwrote"
-                data = self._merged(target)
+                data = self._new_content(target)
             else:
                 verb, data = "Created", self.content.encode()
                 target.parent.mkdir(parents=True, exist_ok=True)
             self._save(context, target, data)
         return f"{verb} {self.path} ({len(data)} bytes)"
 
-    def _merged(self, target: Path) -> bytes:
-        """The new bytes of an existing file, in its own conventions if it has any."""
+    def _new_content(self, target: Path) -> bytes:
+        """Return the new bytes of an existing file, keeping its line endings and encoding."""
         require_regular(target, self.path)
         size = target.stat().st_size
-        is_opaque = size > _EDITABLE_BYTES or is_binary(target)
+        is_opaque = size > _MAX_EDITABLE_BYTES or is_binary(target)
         if not size or (is_opaque and self.mode == "overwrite"):
             return self.content.encode()
         document = self._load(target)
@@ -152,13 +163,13 @@ class WriteFile(_Change, frozen=True):
             start, text = len(document.lines) - 1, document.lines[-1] + text
         splice = Splice(start, len(document.lines), text.split("\n"))
         data = document.spliced([document.narrowed(splice)])
-        # A model that spells out every CRLF of a whole file means them.
+        # If the model wrote CRLF at the end of every line of a whole file, keep them.
         if self.mode == "overwrite" and 0 < self.content.count("\r\n") == text.count("\n"):
             return data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
         return data
 
 
-class EditFile(_Change, frozen=True):
+class EditFile(_FileChange, frozen=True):
     """Replace old_str, which must occur exactly once, with new_str."""
 
     name = "edit_file"
@@ -167,10 +178,10 @@ class EditFile(_Change, frozen=True):
     new_str: str
 
     def run(self, context: AttemptContext) -> str:
-        return self._revise(context, lambda file: [replacement(file, self.old_str, self.new_str)])
+        return self._edit(context, lambda file: [replacement(file, self.old_str, self.new_str)])
 
 
-class ApplyPatch(_Change, frozen=True):
+class ApplyPatch(_FileChange, frozen=True):
     """Apply a unified diff to one existing file: all hunks or none."""
 
     name = "apply_patch"
@@ -178,10 +189,10 @@ class ApplyPatch(_Change, frozen=True):
     patch: str
 
     def run(self, context: AttemptContext) -> str:
-        return self._revise(context, lambda file: patch_splices(file, self.patch))
+        return self._edit(context, lambda file: patch_splices(file, self.patch))
 
 
-class DeleteFile(_Change, frozen=True):
+class DeleteFile(_FileChange, frozen=True):
     """Delete one file."""
 
     name = "delete_file"
@@ -205,7 +216,7 @@ class DeleteFile(_Change, frozen=True):
         return f"Deleted {self.path}"
 
     def _locate(self, root: Path) -> Path:
-        """A symlink is deleted itself, wherever it leads."""
+        """Return the path to delete. For a symlink, that is the link and not its target."""
         if os.path.islink(root / self.path):
             link = Path(self.path)
             return resolve(root, str(link.parent)) / link.name

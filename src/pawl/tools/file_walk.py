@@ -1,4 +1,4 @@
-"""Which files a search or a listing covers: ignore files and the walk."""
+"""Walking the workspace for a search or a listing, leaving out what ignore files exclude."""
 
 import os
 import re
@@ -13,29 +13,40 @@ if TYPE_CHECKING:
 
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
-_Rule = tuple[int, Callable[[str], bool | None]]
-"""The length of a folder's prefix, and what its ignore files say of a path below it."""
+_IgnoreRule = tuple[int, Callable[[str], bool | None]]
+"""The length of a folder's path prefix, and a test of whether its ignore files exclude a path.
+
+The test returns None if no pattern matches.
+"""
 
 
 class Tree:
-    """What lies below `start` and is not ignored. If `start` is ignored, all that lies below it."""
+    """The paths below `start` that are not ignored, or all of them if `start` itself is ignored."""
 
     def __init__(self, root: Path, start: Path) -> None:
         self.root, self.start = root, start
-        repository = next((up for up in (root, *root.parents) if (up / ".git").exists()), None)
+        repository = next(
+            (folder for folder in (root, *root.parents) if (folder / ".git").exists()), None
+        )
         self._top = str(repository or root)
-        self._rules: dict[str, list[_Rule]] = {}
+        self._rules: dict[str, list[_IgnoreRule]] = {}
         self.is_ignored = False
-        self.in_repository = repository is not None and not self._hides(str(root), is_folder=True)
+        self.in_repository = repository is not None and not self._is_excluded(
+            str(root), is_folder=True
+        )
         if not self.in_repository:
             self._top, self._rules = str(root), {}
-        self.is_ignored = self._hides(str(start), start.is_dir())
+        self.is_ignored = self._is_excluded(str(start), start.is_dir())
 
     def hides(self, file: Path) -> bool:
-        return not self.is_ignored and self._hides(str(file), is_folder=False)
+        """Return whether ignore rules leave this file out."""
+        return not self.is_ignored and self._is_excluded(str(file), is_folder=False)
 
     def walk(self, recursive: bool, halt: Halt) -> Iterator[str]:
-        """Paths from the root, in order. Folders end in a slash; symlinks are not followed."""
+        """Yield sorted paths, relative to the root.
+
+        Folders end in a slash, and symlinks are not followed.
+        """
         prefix = len(os.path.join(self.root, ""))
         pending = self._entries(str(self.start))
         while pending:
@@ -49,40 +60,40 @@ class Tree:
             yield path[prefix:]
 
     def _entries(self, folder: str) -> list[str]:
-        """Last first, ready to be popped."""
+        """Return the paths in a folder that are not ignored, in reverse order for popping."""
         with os.scandir(folder) as entries:
             paths = [entry.path + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
         rules = self._rules_in(folder)
         return sorted((path for path in paths if not _is_ignored(path, rules)), reverse=True)
 
-    def _hides(self, path: str, is_folder: bool) -> bool:
+    def _is_excluded(self, path: str, is_folder: bool) -> bool:
         folder = os.path.dirname(path)
         if path in (self._top, folder):
             return False
-        if self._hides(folder, is_folder=True):
+        if self._is_excluded(folder, is_folder=True):
             return True
         return _is_ignored(path + "/" * is_folder, self._rules_in(folder))
 
-    def _rules_in(self, folder: str) -> list[_Rule]:
-        """The nearest ignore files come first, since they have the last word."""
+    def _rules_in(self, folder: str) -> list[_IgnoreRule]:
+        """Return the rules for a folder, nearest first, since the nearest ignore file wins."""
         if self.is_ignored:
             return []
         if folder not in self._rules:
             above = [] if folder == self._top else self._rules_in(os.path.dirname(folder))
-            self._rules[folder] = _own_rules(folder) + above
+            self._rules[folder] = _read_rules(folder) + above
         return self._rules[folder]
 
 
-def _is_ignored(path: str, rules: list[_Rule]) -> bool:
+def _is_ignored(path: str, rules: list[_IgnoreRule]) -> bool:
     if path.endswith(("/.git", "/.git/", "/.architect/")):
         return True
-    for prefix, judge in rules:
-        if (verdict := judge(path[prefix:])) is not None:
-            return verdict
+    for prefix, is_match in rules:
+        if (is_ignored := is_match(path[prefix:])) is not None:
+            return is_ignored
     return False
 
 
-def _own_rules(folder: str) -> list[_Rule]:
+def _read_rules(folder: str) -> list[_IgnoreRule]:
     lines: list[str] = []
     for name in _IGNORE_FILES:
         file = f"{folder}/{name}"
@@ -92,11 +103,11 @@ def _own_rules(folder: str) -> list[_Rule]:
         return []
     from pathspec import GitIgnoreSpec
 
-    spec = GitIgnoreSpec([pattern for line in lines for pattern in _patterns(line)])
+    spec = GitIgnoreSpec([pattern for line in lines for pattern in _parse_pattern(line)])
     return [(len(os.path.join(folder, "")), lambda path: spec.check_file(path).include)]
 
 
-def _patterns(line: str) -> "Sequence[GitIgnoreSpecPattern]":
+def _parse_pattern(line: str) -> "Sequence[GitIgnoreSpecPattern]":
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
     try:

@@ -1,7 +1,7 @@
-"""Refuse a git command that would take away something of the user's.
+"""Refusing git commands that would destroy the user's uncommitted work, stashes or history.
 
-This reads the command's text and the repository as it is now. What it cannot read it lets
-through, since `workspace.backup` and the snapshots cover that.
+The check reads the command's text and the repository as it is now. It allows what it cannot parse,
+since `workspace.backup` and the snapshots cover that.
 """
 
 import codecs
@@ -23,46 +23,46 @@ from pawl.workspace.process.shell_syntax import Arguments
 from pawl.workspace.snapshots.filter import Coverage, lies_in
 from pawl.workspace.snapshots.repository import Repository
 
-_MOST_NAMED = 5
+_MAX_NAMED_PATHS = 5
 _QUERY_SECONDS = 60
 _QUERY_ENV = {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
 _DEPENDENCIES = {".venv", "node_modules"}
-_HISTORY = ("objects", "objects/pack", "refs", "refs/heads", "packed-refs", "HEAD")
+_HISTORY_PATHS = ("objects", "objects/pack", "refs", "refs/heads", "packed-refs", "HEAD")
 
 # Patterns for the two letters that `git status --porcelain` prints for a path.
 _TRACKED, _STAGED, _UNSTAGED, _ONLY_IN_INDEX = r"\w.|.\w", r"\w.", r".\w", r"\w\w"
 
-_TO_UNDO = (
+_UNDO_ADVICE = (
     "To undo your own changes, name only files that you alone changed (git restore -- PATH), "
     "or edit them back."
 )
-_TO_COMPARE = (
+_STASH_ADVICE = (
     "To stash your own changes, name only files that you alone changed (git stash push -- PATH). "
     "To see the committed code, use git show HEAD:PATH, or unpack git archive HEAD in a "
     "temporary folder."
 )
-_TO_CLEAN = "Remove what you made by name (rm PATH, or git clean -fd -- PATH)."
+_CLEAN_ADVICE = "Remove what you made by name (rm PATH, or git clean -fd -- PATH)."
 
 
 def vet(command: str, folder: Path, env: Mapping[str, str], context: AttemptContext) -> None:
     """Raise a `Fault` if `command`, started in `folder`, would harm the user's checkout."""
     if context.baseline.tracker.is_private:
         return  # A worktree of pawl's holds nothing of the user's.
-    with context.baseline.snapshots.opened() as shadow:
-        repository = shadow.user
+    with context.baseline.snapshots.opened() as store:
+        repository = store.user
     if repository:
-        check = _CommandCheck(context, repository, env)
+        check = _UserWorkCheck(context, repository, env)
         for place, program, arguments in invocations(command, folder):
             if program == "git":
                 check.git(place, arguments)
             elif program in ("rm", "mv"):
                 paths = Arguments(arguments).operands
-                check.removal(place, paths if program == "rm" else paths[:-1])
+                check.check_removal(place, paths if program == "rm" else paths[:-1])
 
 
-class _CommandCheck:
-    """Judges the parts of one command line in order, and follows what they do to the stash."""
+class _UserWorkCheck:
+    """Checks the parts of one command line in order, and tracks what they do to the stash."""
 
     def __init__(
         self, context: AttemptContext, repository: Repository, env: Mapping[str, str]
@@ -72,9 +72,10 @@ class _CommandCheck:
         self._stashes: list[bool] | None = None
         self._has_committed = False
 
-    def removal(self, folder: Path, paths: list[str]) -> None:
+    def check_removal(self, folder: Path, paths: list[str]) -> None:
+        """Raise a `Fault` if removing these paths would destroy the repository's history."""
         common = self._repository.common.resolve()
-        vital = [self._repository.top / ".git", common, *(common / name for name in _HISTORY)]
+        vital = [self._repository.top / ".git", common, *(common / name for name in _HISTORY_PATHS)]
         for path in paths:
             target = Path(os.path.normpath(folder / os.path.expanduser(path)))
             # As in the shell, a wildcard does not match a leading dot.
@@ -84,12 +85,13 @@ class _CommandCheck:
                 and each.name.startswith(".") == target.name.startswith(".")
                 for each in vital
             ):
-                raise _refusal(
+                raise _user_work_fault(
                     f"{path} holds the user's history. Leave it in place; if you need a new "
                     "repository, make one in a temporary folder."
                 )
 
     def git(self, folder: Path, words: list[str]) -> None:
+        """Raise a `Fault` if git, run in `folder` with these words, would destroy user work."""
         while words and words[0].startswith("-"):
             option, *words = words
             if option.startswith(("--git-dir", "--work-tree")):
@@ -98,7 +100,7 @@ class _CommandCheck:
                 value, *words = words
                 folder = folder / os.path.expanduser(value) if option == "-C" else folder
         name, *words = words or [""]
-        judge = {
+        check_subcommand = {
             "checkout": self._checkout,
             "clean": self._clean,
             "commit": self._commit,
@@ -106,42 +108,47 @@ class _CommandCheck:
             "restore": self._restore,
             "stash": self._stash,
             "switch": self._switch,
-        }.get(name, self._operation if {"--abort", "--skip"}.intersection(words) else None)
-        if judge and not {"-h", "--help"}.intersection(words):
+        }.get(name, self._abort_or_skip if {"--abort", "--skip"}.intersection(words) else None)
+        if check_subcommand and not {"-h", "--help"}.intersection(words):
             self._folder = folder
-            top = self._ask("rev-parse", "--show-toplevel")
+            top = self._query_git("rev-parse", "--show-toplevel")
             if top == os.fsencode(f"{self._repository.top}\n"):
-                judge(words)
+                check_subcommand(words)
 
     def _commit(self, _: list[str]) -> None:
         self._has_committed = True  # What is uncommitted after that cannot be told beforehand.
 
-    def _operation(self, _: list[str]) -> None:
+    def _abort_or_skip(self, _: list[str]) -> None:
+        """Refuse to abort or skip in a merge, rebase or the like that the user began."""
         self._context.baseline.now(quickly=True)
         history = self._context.baseline.tracker.history
         changes = (entry for entry in history.entries if isinstance(entry, GitChanged))
         is_own = any(change.after.operation and not change.before.operation for change in changes)
         if history.git and history.git.operation and not is_own:
-            raise _refusal(f"the user began this {history.git.operation}. Leave it in progress.")
+            raise _user_work_fault(
+                f"the user began this {history.git.operation}. Leave it in progress."
+            )
 
     def _reset(self, words: list[str]) -> None:
         if Arguments(words).has("--hard"):
-            self._protect("git reset --hard", self._status(_TRACKED), _TO_UNDO)
+            self._refuse_if_users("git reset --hard", self._status(_TRACKED), _UNDO_ADVICE)
 
     def _switch(self, words: list[str]) -> None:
         if Arguments(words, "-c", "-C").has("-f", "--force", "--discard-changes"):
             advice = "Switch without discarding: git carries uncommitted changes along."
-            self._protect("git switch", self._status(_TRACKED), advice)
+            self._refuse_if_users("git switch", self._status(_TRACKED), advice)
 
     def _checkout(self, words: list[str]) -> None:
         given = Arguments(words, "-b", "-B", "--orphan", "--conflict")
         paths, letters = given.operands, _UNSTAGED
-        if paths and self._ask("rev-parse", "-q", "--verify", f"{paths[0]}^{{tree}}"):
+        if paths and self._query_git("rev-parse", "-q", "--verify", f"{paths[0]}^{{tree}}"):
             paths, letters = paths[1:], _TRACKED
         if paths and (changed := self._status(letters, paths)):
-            self._protect("git checkout", changed, _TO_UNDO)
-        elif given.has("-f", "--force") and not (paths and self._ask("ls-files", "--", *paths)):
-            self._protect("git checkout --force", self._status(_TRACKED), _TO_UNDO)
+            self._refuse_if_users("git checkout", changed, _UNDO_ADVICE)
+        elif given.has("-f", "--force") and not (
+            paths and self._query_git("ls-files", "--", *paths)
+        ):
+            self._refuse_if_users("git checkout --force", self._status(_TRACKED), _UNDO_ADVICE)
 
     def _restore(self, words: list[str]) -> None:
         given = Arguments(words, "-s", "--source")
@@ -150,24 +157,26 @@ class _CommandCheck:
         else:
             letters = _TRACKED if given.has("-s", "--source") else _UNSTAGED
         if given.operands:
-            self._protect("git restore", self._status(letters, given.operands), _TO_UNDO)
+            self._refuse_if_users(
+                "git restore", self._status(letters, given.operands), _UNDO_ADVICE
+            )
 
     def _clean(self, words: list[str]) -> None:
         given = Arguments(words, "-e", "--exclude")
         if given.has("-n", "--dry-run", "-i", "--interactive"):
             return
         options = [word for word in given.options if word not in ("-q", "--quiet")]
-        listing = self._ask("clean", "-n", *options, "--", *given.operands)
+        listing = self._query_git("clean", "-n", *options, "--", *given.operands)
         removed = {
             os.path.relpath(self._folder.resolve() / name, self._repository.top)
             + "/" * name.endswith("/")
-            for name in map(_unquoted, re.findall(rb"(?m)^Would remove (.*)", listing))
+            for name in map(_unquote, re.findall(rb"(?m)^Would remove (.*)", listing))
         }
         found = self._status(r"\?\?|!!", ignored=True) if removed else {}
         lost = {path: letters for path, letters in found.items() if lies_in(path, removed)}
         ignored = {path for path, letters in found.items() if letters == "!!"}
         lost |= {path: "!!" for path in removed if lies_in(path, ignored)}
-        self._protect("git clean", lost, _TO_CLEAN)
+        self._refuse_if_users("git clean", lost, _CLEAN_ADVICE)
 
     def _stash(self, words: list[str]) -> None:
         action = words.pop(0) if words and not words[0].startswith("-") else "push"
@@ -183,7 +192,7 @@ class _CommandCheck:
         if everything or given.has("-u", "--include-untracked"):
             letters = ".."
         taken = self._status(letters, paths, ignored=everything)
-        self._protect("git stash", taken, _TO_COMPARE)
+        self._refuse_if_users("git stash", taken, _STASH_ADVICE)
         if taken:
             self._stash_list().insert(0, False)
 
@@ -195,7 +204,7 @@ class _CommandCheck:
         index = int(named[1] or named[2] or 0)
         used = slice(None) if action == "clear" else slice(index, index + 1)
         if any(entries[used]):
-            raise _refusal(
+            raise _user_work_fault(
                 f"git stash {action} would act on a stash entry that the user made. Leave it "
                 "alone, and name your own entries as git stash list shows them. git stash makes "
                 "no entry when nothing has changed, so there is then nothing to pop."
@@ -206,17 +215,20 @@ class _CommandCheck:
     def _stash_list(self) -> list[bool]:
         """Return, for each entry from the newest, whether the user made it."""
         if self._stashes is None:
-            commits = self._ask("stash", "list", "--format=%H").decode().split()
+            commits = self._query_git("stash", "list", "--format=%H").decode().split()
             own = own_stashes(self._context.baseline.tracker) if commits else set()
             self._stashes = [commit not in own for commit in commits]
         return self._stashes
 
-    def _protect(self, command: str, lost: dict[str, str], advice: str) -> None:
-        theirs = sorted(path for path, letters in lost.items() if self._is_users(path, letters))
-        if theirs:
-            names = ", ".join(theirs[:_MOST_NAMED])
-            names += f" and {len(theirs) - _MOST_NAMED} more" * (len(theirs) > _MOST_NAMED)
-            raise _refusal(
+    def _refuse_if_users(self, command: str, lost: dict[str, str], advice: str) -> None:
+        """Raise a `Fault` if any path in `lost` holds the user's work."""
+        user_paths = sorted(path for path, letters in lost.items() if self._is_users(path, letters))
+        if user_paths:
+            names = ", ".join(user_paths[:_MAX_NAMED_PATHS])
+            names += f" and {len(user_paths) - _MAX_NAMED_PATHS} more" * (
+                len(user_paths) > _MAX_NAMED_PATHS
+            )
+            raise _user_work_fault(
                 f"{command} would take away the user's uncommitted work or data: {names}. {advice}"
             )
 
@@ -244,11 +256,14 @@ class _CommandCheck:
         self, letters: str, paths: list[str] | None = None, *, ignored: bool = False
     ) -> dict[str, str]:
         """Return the paths whose status matches `letters`, from the top of the repository."""
-        listing = self._ask(*_STATUS, *["--ignored=matching"] * ignored, "--", *paths or ())
+        listing = self._query_git(*_STATUS, *["--ignored=matching"] * ignored, "--", *paths or ())
         return {each[3:]: each[:2] for each in split_names(listing) if re.match(letters, each[:2])}
 
-    def _ask(self, *arguments: str) -> bytes:
-        """Run git in the sandbox, since it may start filters. Return nothing if it fails."""
+    def _query_git(self, *arguments: str) -> bytes:
+        """Return git's output, or nothing if it fails.
+
+        It runs in the sandbox, since git may start filter programs.
+        """
         output = bytearray()
         ended = self._context.shells.commands.run(
             ["git", "-C", str(self._folder), *arguments],
@@ -271,12 +286,12 @@ def _is_older(path: Path, time: float) -> bool:
     return False
 
 
-def _unquoted(name: bytes) -> str:
+def _unquote(name: bytes) -> str:
     """Decode a path that git may have printed as a C string."""
     if name.startswith(b'"'):
         name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
     return os.fsdecode(name)
 
 
-def _refusal(reason: str) -> Fault:
+def _user_work_fault(reason: str) -> Fault:
     return Fault(catalog.USER_WORK_AT_RISK, f"Nothing in this command was run: {reason}")

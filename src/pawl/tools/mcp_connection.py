@@ -1,4 +1,4 @@
-"""One MCP server, reached through the official SDK, whose event loop has a thread of its own."""
+"""The connection to one MCP server, through the official SDK and its own event loop thread."""
 
 import math
 import os
@@ -25,12 +25,12 @@ from pawl.workspace.process.output import Capture
 
 T = TypeVar("T")
 
-_TETHER = ("-I", "-m", "pawl.workspace.process.stdio_supervisor")
-_COMPLAINT_BYTES, _COMPLAINT_LINES = 1000, 10
+_SUPERVISOR_ARGS = ("-I", "-m", "pawl.workspace.process.stdio_supervisor")
+_STDERR_BYTES, _STDERR_LINES = 1000, 10
 
 
 class Connection:
-    """Starts to connect at once, and stays open until the portal cancels it."""
+    """A connection to an MCP server. It starts at once, and lasts until the portal cancels it."""
 
     _client: Client
 
@@ -42,50 +42,55 @@ class Connection:
         self._root = settings.workspace.root
         self._env = env
         self._portal = portal
-        self._refusal = ""
-        self._listed: Future[list[types.Tool] | Fault] = Future()
-        portal.start_task_soon(self._hold)
+        self._http_error = ""
+        self._tool_list: Future[list[types.Tool] | Fault] = Future()
+        portal.start_task_soon(self._stay_connected)
 
     def tools(self, halt: Halt) -> list[types.Tool] | Fault:
-        return _awaited(self._listed, halt)
+        """Wait for the server to list its tools. Return them, or the fault if it failed."""
+        return _wait_for(self._tool_list, halt)
 
     def call(self, tool: str, arguments: dict[str, Any], halt: Halt) -> types.CallToolResult:
+        """Call one of the server's tools, and wait for the result."""
         halt.check()
         answer: Future[types.CallToolResult]
         answer = self._portal.start_task_soon(self._call, tool, arguments)
-        return _awaited(answer, halt)
+        return _wait_for(answer, halt)
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         try:
             with anyio.fail_after(self._timeout):
                 return await self._client.call_tool(tool, arguments)
         except Exception as error:
-            evidence = f"MCP server {self.server.name}: {self._cause(error)}"
+            evidence = f"MCP server {self.server.name}: {self._describe_error(error)}"
             raise Fault(catalog.MCP_CALL_FAILED, evidence) from error
 
-    async def _hold(self) -> None:
+    async def _stay_connected(self) -> None:
+        """Connect, publish the list of tools, and keep the connection open until cancelled."""
         with tempfile.TemporaryFile("w+") as stderr:
             try:
                 with anyio.fail_after(self._timeout) as limit:
                     async with AsyncExitStack() as stack:
                         self._client = await self._connect(stack, stderr)
-                        tools = await self._list()
+                        tools = await self._fetch_tools()
                         limit.deadline = math.inf
-                        self._listed.set_result(tools)
+                        self._tool_list.set_result(tools)
                         await anyio.sleep_forever()
             except Exception as error:  # noqa: BLE001 - the SDK's errors have no common base
-                if not self._listed.done():  # Otherwise the next call reports it.
-                    self._listed.set_result(self._unreachable(error, stderr))
+                if not self._tool_list.done():  # Otherwise the next call reports it.
+                    self._tool_list.set_result(self._unreachable_fault(error, stderr))
 
     async def _connect(self, stack: AsyncExitStack, stderr: TextIO) -> Client:
         server = self.server
         if server.url:
             http = httpx2.AsyncClient(
-                headers=self._headers(), timeout=None, event_hooks={"response": [self._note]}
+                headers=self._headers(),
+                timeout=None,
+                event_hooks={"response": [self._record_status]},
             )
             await stack.enter_async_context(http)
             transport = streamable_http_client(
-                self._expanded(server.url),
+                self._expand(server.url),
                 http_client=http,
                 max_sse_event_size=None,
                 keep_open_on_network_error=True,
@@ -93,14 +98,14 @@ class Connection:
         else:
             program = StdioServerParameters(
                 command=sys.executable,
-                args=[*_TETHER, *map(self._expanded, (server.command or "", *server.args))],
-                env={**self._env, **self._all_expanded(server.env)},
+                args=[*_SUPERVISOR_ARGS, *map(self._expand, (server.command or "", *server.args))],
+                env={**self._env, **self._expand_values(server.env)},
                 cwd=self._root,
             )
             transport = stdio_client(program, stderr)
         return await stack.enter_async_context(Client(transport))
 
-    async def _list(self) -> list[types.Tool]:
+    async def _fetch_tools(self) -> list[types.Tool]:
         page = await self._client.list_tools()
         tools = list(page.tools)
         while page.next_cursor:
@@ -108,24 +113,24 @@ class Connection:
             tools += page.tools
         return tools
 
-    async def _note(self, response: httpx2.Response) -> None:
-        """The SDK's errors leave out the status, which is what tells of a bad token."""
+    async def _record_status(self, response: httpx2.Response) -> None:
+        """Record an HTTP error status. The SDK's errors omit it, and it reveals a bad token."""
         if response.request.method == "POST":
             status = f" (HTTP {response.status_code} {response.reason_phrase})"
-            self._refusal = status if response.is_error else ""
+            self._http_error = status if response.is_error else ""
 
     def _headers(self) -> dict[str, str]:
         token, variable = self.server.token, self.server.token_env
         if not token and variable:
             token = f"${{{variable}}}"
-        bearer = {"Authorization": f"Bearer {self._expanded(token).strip()}"} if token else {}
-        return self._all_expanded(self.server.headers) | bearer
+        bearer = {"Authorization": f"Bearer {self._expand(token).strip()}"} if token else {}
+        return self._expand_values(self.server.headers) | bearer
 
-    def _all_expanded(self, values: Mapping[str, str]) -> dict[str, str]:
-        return {name: self._expanded(value) for name, value in values.items()}
+    def _expand_values(self, values: Mapping[str, str]) -> dict[str, str]:
+        return {name: self._expand(value) for name, value in values.items()}
 
-    def _expanded(self, text: str) -> str:
-        """With `${NAME}` and `${NAME:-default}` filled in."""
+    def _expand(self, text: str) -> str:
+        """Return `text` with `${NAME}` and `${NAME:-default}` filled in."""
 
         def value_of(reference: re.Match[str]) -> str:
             name, default = reference.groups()
@@ -136,23 +141,23 @@ class Connection:
 
         return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value_of, text)
 
-    def _unreachable(self, error: Exception, stderr: TextIO) -> Fault:
-        complaint = Capture(_COMPLAINT_BYTES, _COMPLAINT_LINES)
+    def _unreachable_fault(self, error: Exception, stderr: TextIO) -> Fault:
+        output = Capture(_STDERR_BYTES, _STDERR_LINES)
         stderr.seek(0)
-        complaint.write(stderr.buffer.read())
-        name, cause = self.server.name, f"{self._cause(error)}\n{complaint.text()}".strip()
+        output.write(stderr.buffer.read())
+        name, cause = self.server.name, f"{self._describe_error(error)}\n{output.text()}".strip()
         evidence = f"Going on without the MCP server {name}: {cause}"
         return Fault(catalog.MCP_UNREACHABLE, evidence, server=name, error=cause)
 
-    def _cause(self, error: BaseException) -> str:
+    def _describe_error(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             return f"no answer within {self._timeout:g}s (mcp.timeout)"
-        return (str(error) or type(error).__name__) + self._refusal
+        return (str(error) or type(error).__name__) + self._http_error
 
 
-def _awaited(future: Future[T], halt: Halt) -> T:
+def _wait_for(future: Future[T], halt: Halt) -> T:
     try:
         with halt.waking(future.cancel):
             return future.result()

@@ -1,4 +1,7 @@
-"""The tools of MCP servers. Importing this loads the SDK, which takes most of a second."""
+"""Offering the tools of MCP servers to an agent.
+
+Importing this module loads the MCP SDK, which takes most of a second.
+"""
 
 import logging
 import re
@@ -26,7 +29,7 @@ from pawl.tools.run_command import spill_file
 from pawl.tools.tool import Action, Tool
 from pawl.workspace.process.output import Capture
 
-_LONGEST_NAME = 64
+_MAX_NAME_LENGTH = 64
 
 # The SDK logs tracebacks for what we report as faults.
 for _logger in ("mcp", "client"):
@@ -37,20 +40,24 @@ for _logger in ("mcp", "client"):
 def open_servers(
     settings: Settings, journal: Journal, halt: Halt, env: Mapping[str, str]
 ) -> Iterator[list[Tool]]:
-    """Connects to all servers at once. One that fails is reported and left out."""
+    """Connect to all MCP servers at once, and yield their tools.
+
+    A server that fails is reported and left out.
+    """
     with connected(settings, env) as connections:
-        yield _discover(connections, journal, halt)
+        yield _collect_tools(connections, journal, halt)
 
 
 @contextmanager
 def connected(settings: Settings, env: Mapping[str, str]) -> Iterator[list[Connection]]:
+    """Start a connection to each MCP server in the settings, and close them all on exit."""
     servers = {server.name: server for server in settings.mcp.servers}.values()
     with start_blocking_portal() as portal:
         yield [Connection(server, settings, env, portal) for server in servers]
-        portal.call(portal.stop, True)  # Leaving by an exception cancels them unasked.
+        portal.call(portal.stop, True)  # After an exception, the portal cancels them itself.
 
 
-def _discover(connections: list[Connection], journal: Journal, halt: Halt) -> list[Tool]:
+def _collect_tools(connections: list[Connection], journal: Journal, halt: Halt) -> list[Tool]:
     tools: dict[str, Tool] = {}
     failed = 0
     for connection in connections:
@@ -61,26 +68,28 @@ def _discover(connections: list[Connection], journal: Journal, halt: Halt) -> li
         # Sorted, so that names and the cached prompt stay the same on a resume.
         for remote in sorted(listed, key=lambda tool: tool.name):
             name = _tool_name(connection.server.name, remote.name, tools)
-            tools[name] = _tool(name, remote, connection)
+            tools[name] = _build_tool(name, remote, connection)
     journal.emit(ServersConnected(len(connections) - failed, failed, len(tools)))
     return list(tools.values())
 
 
 def _tool_name(server: str, tool: str, taken: Container[str]) -> str:
-    """In the characters and the length that every provider takes."""
+    """Return a unique name for a tool, in the characters and length that every provider accepts."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp_{server}_{tool}")
-    if len(name) <= _LONGEST_NAME and name not in taken:
+    if len(name) <= _MAX_NAME_LENGTH and name not in taken:
         return name
-    mark = f"_{crc32(ascii((server, tool)).encode()):08x}"
-    return name[: _LONGEST_NAME - len(mark)] + mark
+    suffix = f"_{crc32(ascii((server, tool)).encode()):08x}"
+    return name[: _MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
-def _tool(offered_as: str, remote: types.Tool, connection: Connection) -> Tool:
-    says_it_reads = bool(remote.annotations and remote.annotations.read_only_hint)
+def _build_tool(offered_as: str, remote: types.Tool, connection: Connection) -> Tool:
+    claims_read_only = bool(remote.annotations and remote.annotations.read_only_hint)
 
     class RemoteCall(Action, frozen=True):
+        """A call to one tool of an MCP server."""
+
         name = offered_as
-        effect = Effect.ANYTHING  # Whatever the server says, the files are watched.
+        effect = Effect.ANYTHING  # File changes are tracked whatever the server claims.
 
         arguments: dict[str, Any]
 
@@ -93,11 +102,11 @@ def _tool(offered_as: str, remote: types.Tool, connection: Connection) -> Tool:
             return capture.text()
 
         def is_sensitive(self, context: AttemptContext) -> bool:
-            return not says_it_reads
+            return not claims_read_only
 
     parameters = {"type": "object", "properties": {}} | remote.input_schema
     spec = ToolSpec(offered_as, remote.description or remote.name, parameters)
-    effect = Effect.READS if says_it_reads else Effect.ANYTHING
+    effect = Effect.READS if claims_read_only else Effect.ANYTHING
     return Tool(spec, effect, RemoteCall, server=connection.server.name)
 
 

@@ -1,4 +1,4 @@
-"""Fitting text into one result, and saying how to get what was left out."""
+"""Cutting text to the size of one tool result, with a footer that says how to get the rest."""
 
 import codecs
 import os
@@ -8,17 +8,18 @@ from typing import BinaryIO
 MAX_LINES = 2000
 _LINE_WIDTH = 300
 _FOOTER_BYTES = 160
-_LEAST_ROOM = 16
-_CHUNK = 1 << 18
-_COUNTABLE_BYTES = 1 << 26
+_MIN_TEXT_BYTES = 16
+_CHUNK_BYTES = 1 << 18
+_MAX_COUNTED_BYTES = 1 << 26
 
 
 def page(
     source: BinaryIO, *, start_line: int, end_line: int | None, start_byte: int, limit_bytes: int
 ) -> str:
-    """Lines `start_line` to `end_line` of a seekable file, less the first `start_byte` bytes.
+    """Return the lines `start_line` to `end_line` of a seekable file, as far as they fit the limit.
 
-    Lines count from 1. Anything short of the whole text ends in a footer in square brackets.
+    Lines count from 1, and the first `start_byte` bytes of the first line are skipped. Anything
+    short of the whole text ends in a footer in square brackets.
     """
     start_line, start_byte = max(start_line, 1), max(start_byte, 0)
     if end_line is not None and end_line < start_line:
@@ -35,8 +36,8 @@ def page(
 
     wanted = MAX_LINES if end_line is None else min(end_line - start_line + 1, MAX_LINES)
     begin = source.tell()
-    data = _take(source, wanted, _room(limit_bytes))
-    text = _readable(data.removeprefix(codecs.BOM_UTF8) if begin == 0 else data)
+    data = _read_lines(source, wanted, _text_bytes(limit_bytes))
+    text = _decode(data.removeprefix(codecs.BOM_UTF8) if begin == 0 else data)
     left = size - begin - len(data)
     if begin == 0 and not left:
         return text
@@ -44,25 +45,28 @@ def page(
     last = start_line + data.count(b"\n", 0, -1)
     if left and not data.endswith(b"\n"):
         reached = start_byte + len(data)
-        onward = _read_on(f"start_line={last}, start_byte={reached}", end_line)
-        return f"{text}\n[Line {last} is cut at byte {reached}; {left} bytes follow.{onward}]"
+        hint = _continuation_hint(f"start_line={last}, start_byte={reached}", end_line)
+        return f"{text}\n[Line {last} is cut at byte {reached}; {left} bytes follow.{hint}]"
     source.seek(size - left)
-    if left <= _COUNTABLE_BYTES:
+    if left <= _MAX_COUNTED_BYTES:
         footer = f"Lines {start_line}-{last} of {last + _skip_lines(source, left)}."
     else:
         footer = f"Lines {start_line}-{last}; {left} bytes follow."
     if left and last != end_line:
-        footer += " The rest is cut." + _read_on(f"start_line={last + 1}", end_line)
+        footer += " The rest is cut." + _continuation_hint(f"start_line={last + 1}", end_line)
     return text.removesuffix("\n") + f"\n[{footer}]"
 
 
-def capped(lines: Iterable[str], limit_bytes: int, advice: str, most: int = MAX_LINES) -> str:
-    """Join as many of `lines` as fit, and draw no more than one beyond them."""
+def capped(lines: Iterable[str], limit_bytes: int, advice: str, max_lines: int = MAX_LINES) -> str:
+    """Join as many of `lines` as fit, and add a notice with `advice` if some are left out.
+
+    At most one line beyond those is taken from the iterable.
+    """
     kept: list[str] = []
-    room = _room(limit_bytes)
+    room = _text_bytes(limit_bytes)
     for line in lines:
         room -= len(line.encode()) + 1
-        if room < 0 or len(kept) == most:
+        if room < 0 or len(kept) == max_lines:
             kept.append(f"[The rest is cut. {advice}]")
             break
         kept.append(line)
@@ -70,28 +74,28 @@ def capped(lines: Iterable[str], limit_bytes: int, advice: str, most: int = MAX_
 
 
 def clipped(line: str, around: int = 0) -> str:
-    """One line at a readable width, with the character at index `around` in sight."""
+    """Shorten a line to a readable width, keeping the character at index `around` in it."""
     start = max(min(around - _LINE_WIDTH // 2, len(line) - _LINE_WIDTH), 0)
     stop = start + _LINE_WIDTH
     return ("…" if start else "") + line[start:stop] + ("…" if stop < len(line) else "")
 
 
-def _room(limit_bytes: int) -> int:
-    return max(limit_bytes - _FOOTER_BYTES, _LEAST_ROOM)
+def _text_bytes(limit_bytes: int) -> int:
+    return max(limit_bytes - _FOOTER_BYTES, _MIN_TEXT_BYTES)
 
 
-def _read_on(position: str, end_line: int | None) -> str:
+def _continuation_hint(position: str, end_line: int | None) -> str:
     return f" Read on with {position}" + (f", end_line={end_line}." if end_line else ".")
 
 
-def _readable(data: bytes) -> str:
+def _decode(data: bytes) -> str:
     return data.decode(errors="replace").replace("\0", "\ufffd")
 
 
 def _skip_lines(source: BinaryIO, count: int) -> int:
     """Move past `count` lines, or to the end. Return how many were passed."""
     passed, unfinished = 0, False
-    while passed < count and (chunk := source.read(_CHUNK)):
+    while passed < count and (chunk := source.read(_CHUNK_BYTES)):
         found = chunk.count(b"\n")
         if passed + found >= count:
             source.seek(-len(chunk.split(b"\n", count - passed)[-1]), os.SEEK_CUR)
@@ -103,18 +107,18 @@ def _skip_lines(source: BinaryIO, count: int) -> int:
 
 def _skip_within_line(source: BinaryIO, count: int) -> bool:
     while count:
-        piece = source.readline(min(count, _CHUNK))
+        piece = source.readline(min(count, _CHUNK_BYTES))
         if not piece or piece.endswith(b"\n"):
             return False
         count -= len(piece)
     return True
 
 
-def _take(source: BinaryIO, count: int, room: int) -> bytes:
-    """The whole lines that fit; or, if not even one does, the start of the first."""
+def _read_lines(source: BinaryIO, count: int, room: int) -> bytes:
+    """Read the whole lines that fit in `room` or, if none does, the start of the first."""
     lines: list[bytes] = []
     while len(lines) < count and (line := source.readline(room + 1)):
-        cost = len(_readable(line).encode())
+        cost = len(_decode(line).encode())
         if cost > room:
             return b"".join(lines) or _start_of(line, room)
         lines.append(line)
@@ -123,9 +127,9 @@ def _take(source: BinaryIO, count: int, room: int) -> bytes:
 
 
 def _start_of(line: bytes, room: int) -> bytes:
-    """As much as fits once it is readable, ending between two characters."""
+    """Return as much of a line as fits in `room` once decoded, ending between two characters."""
     size = room
-    while (excess := len(_readable(line[:size]).encode()) - room) > 0:
+    while (excess := len(_decode(line[:size]).encode()) - room) > 0:
         size -= max(excess // 3, 1)  # A byte that is not text takes up three.
     _, whole = codecs.utf_8_decode(line[:size], "replace", False)
     return line[:whole]

@@ -1,7 +1,7 @@
-"""Reading a patch as models write them, and finding where each hunk belongs.
+"""Parsing a patch as models write them, and finding where each hunk belongs.
 
-A hunk is placed by its text. Line numbers only choose between places that fit equally well, and
-counts are not read at all.
+A hunk is placed by its text. Line numbers only choose between places that match equally well, and
+line counts are ignored.
 """
 
 import re
@@ -16,27 +16,31 @@ from pawl.tools.edits import line_list, nearest
 from pawl.tools.text_file import Document, Splice, plain
 
 _HEADER = r"@@+\s*(?:-(\d{1,12})(?:,\d+)?(?:\s+\+\d+(?:,\d+)?)?\s*)?(?:@@+)?(.*)"
-_WRAPPING = ("*** Begin Patch", "*** End Patch", "```")
+_FENCES = ("*** Begin Patch", "*** End Patch", "```")
 _FILE_STARTS = ("diff --git ", "*** Update File:")
 _OTHER_ACTIONS = ("*** Add File:", "*** Delete File:", "*** Move to:", "+++ /dev/null")
 
 
 class _Hunk(Struct):
+    """One hunk of a patch, with what its header says about its position."""
+
     line: int | None = None
-    """Where its header says that it starts."""
+    """The line number at which its header says that it starts."""
     anchor: str = ""
-    """Text after `@@`, from a line above the hunk."""
+    """The text after `@@`, which comes from a line above the hunk."""
     rows: list[tuple[str, str]] = []
-    """A sign (space, minus or plus) and the text of a line."""
+    """The sign (space, minus or plus) and the text of each line."""
     at_end: bool = False
     final_newline: bool | None = None
     """Whether the file is to end in a newline, if the hunk says."""
 
     @property
     def old(self) -> list[str]:
+        """The lines that the hunk expects to find in the file."""
         return [text for sign, text in self.rows if sign != "+"]
 
     def add(self, line: str) -> None:
+        """Add the next line of the patch to this hunk."""
         if line.startswith("*** End of File"):
             self.at_end = True
         elif line.startswith("\\ ") and self.rows:
@@ -44,37 +48,37 @@ class _Hunk(Struct):
         elif line.startswith((" ", "-", "+")):
             self.rows.append((line[0], line[1:]))
         else:
-            self.rows.append((" ", line))  # Context that lost its space; the file will tell.
+            self.rows.append((" ", line))  # Taken as context that lost its leading space.
 
 
 def patch_splices(document: Document, patch: str) -> list[Splice]:
-    """All the changes that `patch` makes, in order; or a `Fault` if any of them does not fit."""
+    """Return the splices that `patch` makes, in order. Raise a `Fault` if a hunk does not apply."""
     has_newline = document.lines[-1] == ""
     lines = document.lines[:-1] if has_newline else document.lines
     splices: list[Splice] = []
     wants_newline, cursor, drift = has_newline, 0, 0
-    for number, hunk in enumerate(_hunks(patch), 1):
-        start = _place(hunk, number, lines, cursor, drift)
-        splices += _changes(hunk, start)
+    for number, hunk in enumerate(_parse_hunks(patch), 1):
+        start = _locate_hunk(hunk, number, lines, cursor, drift)
+        splices += _splices_of(hunk, start)
         cursor = start + len(hunk.old)
         if hunk.line is not None and hunk.old:
             drift = start - (hunk.line - 1)
         if hunk.final_newline is not None and cursor == len(lines):
             wants_newline = hunk.final_newline
     if not splices:
-        raise _failure("no line starts with + or -.")
+        raise _patch_fault("no line starts with + or -.")
     splices.sort(key=lambda splice: (splice.start, splice.stop))
     for first, second in pairwise(splices):
         if second.start < first.stop:
-            raise _failure(f"two hunks change line {second.start + 1}.")
+            raise _patch_fault(f"two hunks change line {second.start + 1}.")
     if wants_newline != has_newline:
         splices.append(Splice(len(lines), len(document.lines), [""] if wants_newline else []))
     return splices
 
 
-def _hunks(patch: str) -> list[_Hunk]:
+def _parse_hunks(patch: str) -> list[_Hunk]:
     hunks = [_Hunk()]
-    for line in _body(patch):
+    for line in _strip_headers(patch):
         if header := re.match(_HEADER, line):
             hunks.append(_Hunk(int(header[1]) if header[1] else None, header[2].strip()))
         else:
@@ -84,15 +88,15 @@ def _hunks(patch: str) -> list[_Hunk]:
     return [hunk for hunk in hunks if hunk.rows]
 
 
-def _body(patch: str) -> list[str]:
-    """The lines of the hunks, without what wraps them and names their file."""
+def _strip_headers(patch: str) -> list[str]:
+    """Return the lines of the hunks, without the fences and file headers around them."""
     lines = plain(patch).strip("\n").split("\n")
-    while lines and (lines[0].startswith(_WRAPPING) or not lines[0]):
+    while lines and (lines[0].startswith(_FENCES) or not lines[0]):
         del lines[0]
-    while lines and (lines[-1].startswith(_WRAPPING) or not lines[-1]):
+    while lines and (lines[-1].startswith(_FENCES) or not lines[-1]):
         del lines[-1]
     if any(line.startswith(_OTHER_ACTIONS) for line in lines):
-        raise _failure("it can only change a file. Use write_file or delete_file for the rest.")
+        raise _patch_fault("it can only change a file. Use write_file or delete_file for the rest.")
     starts = [index + 1 for index, line in enumerate(lines) if line.startswith(_FILE_STARTS)]
     # A removed `-- a` and an added `++ b` look like file names, but no `@@` follows those.
     names = [
@@ -104,25 +108,27 @@ def _body(patch: str) -> list[str]:
     begin = max([0, *starts, *names])
     is_late = any(line.startswith("@@") for line in lines[:begin])
     if len(starts) > 1 or len(names) > 1 or is_late:
-        raise _failure("it covers several files. Send one call for each.")
+        raise _patch_fault("it covers several files. Send one call for each.")
     return lines[begin:]
 
 
-def _place(hunk: _Hunk, number: int, lines: list[str], cursor: int, drift: int) -> int:
-    """The index of the line at which the hunk starts."""
+def _locate_hunk(hunk: _Hunk, number: int, lines: list[str], cursor: int, drift: int) -> int:
+    """Return the index of the line at which the hunk starts."""
     old = hunk.old
     if not old:
         return _insertion_point(hunk, number, lines, drift)
-    places = _fits(lines, old) or _fits(_trimmed(lines), _trimmed(old))
+    places = _find_matches(lines, old) or _find_matches(
+        _strip_line_ends(lines), _strip_line_ends(old)
+    )
     if not places:
-        raise _failure(f"context mismatch in hunk {number}. {nearest(lines, old)}")
+        raise _patch_fault(f"context mismatch in hunk {number}. {nearest(lines, old)}")
     if hunk.at_end and len(lines) - len(old) in places:
         return len(lines) - len(old)
     stated = None if hunk.line is None else hunk.line - 1 + drift
     if stated in places:
         return stated
     places = [place for place in places if place >= cursor] or places
-    anchors = _anchors(hunk, lines)
+    anchors = _find_anchors(hunk, lines)
     if len(anchors) == 1 and places[-1] >= anchors[0]:
         return next(place for place in places if place >= anchors[0])
     if len(places) == 1:
@@ -131,7 +137,7 @@ def _place(hunk: _Hunk, number: int, lines: list[str], cursor: int, drift: int) 
         best, second = sorted(places, key=lambda place: abs(place - stated))[:2]
         if 3 * abs(best - stated) < abs(second - stated):
             return best
-    raise _failure(f"hunk {number} fits at lines {line_list(places)}. Give it more context.")
+    raise _patch_fault(f"hunk {number} fits at lines {line_list(places)}. Give it more context.")
 
 
 def _insertion_point(hunk: _Hunk, number: int, lines: list[str], drift: int) -> int:
@@ -139,28 +145,28 @@ def _insertion_point(hunk: _Hunk, number: int, lines: list[str], drift: int) -> 
         return len(lines)
     if hunk.line is not None and 0 <= hunk.line + drift <= len(lines):
         return hunk.line + drift
-    if len(anchors := _anchors(hunk, lines)) == 1:
+    if len(anchors := _find_anchors(hunk, lines)) == 1:
         return anchors[0] + 1
-    raise _failure(f"nothing says where hunk {number} goes. Give it some lines of context.")
+    raise _patch_fault(f"nothing says where hunk {number} goes. Give it some lines of context.")
 
 
-def _anchors(hunk: _Hunk, lines: list[str]) -> list[int]:
+def _find_anchors(hunk: _Hunk, lines: list[str]) -> list[int]:
     if not hunk.anchor:
         return []
     return [index for index, line in enumerate(lines) if line.lstrip().startswith(hunk.anchor)]
 
 
-def _fits(lines: list[str], old: list[str]) -> list[int]:
+def _find_matches(lines: list[str], old: list[str]) -> list[int]:
     first, size = old[0], len(old)
     return [at for at, line in enumerate(lines) if line == first and lines[at : at + size] == old]
 
 
-def _trimmed(lines: list[str]) -> list[str]:
+def _strip_line_ends(lines: list[str]) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def _changes(hunk: _Hunk, start: int) -> Iterator[Splice]:
-    """One splice for each run of changed lines, so that context is never rewritten."""
+def _splices_of(hunk: _Hunk, start: int) -> Iterator[Splice]:
+    """Yield one splice for each run of changed lines, so that context is never rewritten."""
     for is_context, group in groupby(hunk.rows, key=lambda row: row[0] == " "):
         rows = list(group)
         stop = start + sum(sign != "+" for sign, _ in rows)
@@ -169,6 +175,6 @@ def _changes(hunk: _Hunk, start: int) -> Iterator[Splice]:
         start = stop
 
 
-def _failure(reason: str) -> Fault:
+def _patch_fault(reason: str) -> Fault:
     evidence = f"Could not apply patch, so nothing was changed; patch failed: {reason}"
     return Fault(catalog.PATCH_MISMATCH, evidence)

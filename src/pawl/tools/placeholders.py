@@ -1,4 +1,4 @@
-"""Keeping the placeholders of secrets out of files."""
+"""The check that keeps the placeholders of redacted secrets out of files and commands."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from pawl.tools.context import AttemptContext
 
 
 def refuse_placeholders(context: AttemptContext, new: str, old: str = "") -> None:
-    """Raise if `new` has a placeholder more often than `old` had it as plain text."""
+    """Raise a `Fault` if `new` holds a secret's placeholder more often than `old` does."""
     find = context.journal.secrets.placeholders_in
     for placeholder in Counter(find(new)) - Counter(find(old)):
         raise Fault(

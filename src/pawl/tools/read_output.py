@@ -1,4 +1,4 @@
-"""Reading back output that was too long to show, or has been hidden since."""
+"""The `read_output` tool, which reads back output that was cut short or has since been hidden."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The `run_command` tool."""
+"""The `run_command` tool, which runs a shell command for the model."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from pawl.tools.tool import Action
 from pawl.workspace.files import resolve
 from pawl.workspace.process.output import Capture
 
-_UNATTENDED = {
+_NON_INTERACTIVE_ENV = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "EDITOR": "false",
@@ -31,9 +31,9 @@ _UNATTENDED = {
 _RISKS_USER_WORK = (
     r"(?s)\.git\b|\bgit\b.*\b(abort|checkout|clean|reset|restore|skip|stash|switch)\b"
 )
-_FRAME_BYTES = 450
-"""Room for the labels and the notices of what was cut."""
-_LEAST_BYTES = 200
+_RESERVED_BYTES = 450
+"""The bytes of a result that are reserved for labels and for notices of what was cut."""
+_MIN_OUTPUT_BYTES = 200
 
 
 class RunCommand(Action, frozen=True):
@@ -74,29 +74,33 @@ class RunCommand(Action, frozen=True):
         if "git" in self.command and re.search(_RISKS_USER_WORK, self.command):
             from pawl.tools import git_policy
 
-            git_policy.vet(self.command, self._folder(context), self._variables(), context)
+            git_policy.vet(
+                self.command, self._working_folder(context), self._environment(), context
+            )
 
     def is_sensitive(self, context: AttemptContext) -> bool:
         extra = context.settings.commands.safe_commands
         return bool(self.env) or not command_policy.is_safe(self.command, extra)
 
     def run(self, context: AttemptContext) -> str:
-        seconds = self._seconds(context)
-        room = max(context.result_bytes - _FRAME_BYTES, _LEAST_BYTES)
+        seconds = self._timeout_seconds(context)
+        room = max(context.result_bytes - _RESERVED_BYTES, _MIN_OUTPUT_BYTES)
         lines = context.settings.commands.max_output_lines
         stdout, stderr = (Capture(room, lines, spill_file(context)) for _ in range(2))
         ended = context.shells.commands.run(
             self.command,
-            cwd=self._folder(context),
+            cwd=self._working_folder(context),
             halt=context.halt,
             timeout=seconds,
             stdout=stdout.write,
             stderr=stderr.write,
-            env=self._variables(),
+            env=self._environment(),
         )
         stdout.leave_room_for(stderr, share=0.25)
         stderr.leave_room_for(stdout, share=1)
-        output = _part("stdout", stdout) + (_part("stderr", stderr) if stderr.size else "")
+        output = _format_stream("stdout", stdout) + (
+            _format_stream("stderr", stderr) if stderr.size else ""
+        )
         if ended.timed_out:
             evidence = f"Command timed out after {seconds}s and was killed.\n{output}"
             raise Fault(catalog.COMMAND_TIMEOUT, evidence.rstrip(), timeout=seconds)
@@ -105,17 +109,17 @@ class RunCommand(Action, frozen=True):
             raise Fault(catalog.COMMAND_FAILED, result, exit_code=ended.status)
         return result
 
-    def _variables(self) -> dict[str, str]:
-        return _UNATTENDED | {name: str(value) for name, value in (self.env or {}).items()}
+    def _environment(self) -> dict[str, str]:
+        return _NON_INTERACTIVE_ENV | {name: str(value) for name, value in (self.env or {}).items()}
 
-    def _seconds(self, context: AttemptContext) -> float:
+    def _timeout_seconds(self, context: AttemptContext) -> float:
         seconds = self.timeout or context.settings.commands.default_timeout
         # 900 and 3600 are long waits; 5000 and 120000 come from tools that count milliseconds.
         if self.timeout and (seconds > 7200 or seconds % 1000 == 0):
             seconds /= 1000
         return int(seconds) if seconds == int(seconds) else seconds
 
-    def _folder(self, context: AttemptContext) -> Path:
+    def _working_folder(self, context: AttemptContext) -> Path:
         if not self.cwd:
             return context.root
         folder = resolve(context.root, self.cwd)
@@ -125,11 +129,12 @@ class RunCommand(Action, frozen=True):
 
 
 def spill_file(context: AttemptContext) -> Path:
+    """Return an unused path for output that is too long to show. Its name is the output's id."""
     while (path := context.outputs / os.urandom(4).hex()).exists():
         continue
     return path
 
 
-def _part(label: str, capture: Capture) -> str:
+def _format_stream(label: str, capture: Capture) -> str:
     text = capture.text().rstrip("\n")
     return f"{label}:\n{text}\n" if text else f"{label}: (empty)\n"

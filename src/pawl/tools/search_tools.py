@@ -1,4 +1,4 @@
-"""The tools that find files, and text in files."""
+"""The tools that list and find files, and those that search for text in files."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -17,12 +17,14 @@ from pawl.tools.tool import Action
 from pawl.workspace.files import resolve
 from pawl.workspace.globs import matches
 
-_MOST_PATHS = 500
-_NARROW = "Narrow the path or the pattern."
-_IGNORED = "Ignored files are left out unless path names them."
+_MAX_PATHS = 500
+_NARROW_ADVICE = "Narrow the path or the pattern."
+_IGNORED_NOTE = "Ignored files are left out unless path names them."
 
 
 class _Lookup(Action, frozen=True, kw_only=True):
+    """The base of the tools that list or search what lies at or below `path`."""
+
     effect = Effect.READS
 
     path: str = "."
@@ -38,8 +40,10 @@ class _Lookup(Action, frozen=True, kw_only=True):
             wanted = _path_filter(pattern, str(start.relative_to(context.root)))
             walk = Tree(context.root, start).walk(recursive, context.halt)
             paths = (path for path in walk if wanted(path) and not context.guard.hides(path))
-            listing = capped(map(printable, paths), context.result_bytes, _NARROW, _MOST_PATHS)
-        return listing or f"No files found in {self.path!r}. {_IGNORED}"
+            listing = capped(
+                map(printable, paths), context.result_bytes, _NARROW_ADVICE, _MAX_PATHS
+            )
+        return listing or f"No files found in {self.path!r}. {_IGNORED_NOTE}"
 
     def _search(self, context: AttemptContext, query: Query, max_results: int) -> str:
         with explained(self.path):
@@ -48,15 +52,15 @@ class _Lookup(Action, frozen=True, kw_only=True):
                 require_text(start, self.path)
             tree = Tree(context.root, start)
             wanted = _path_filter(query.file_pattern, str(start.relative_to(context.root)))
-            # The programs differ on which ignore files count, so the tree has the last word.
+            # rg and git differ on which ignore files count, so the tree filters their results.
             covers = cache(lambda path: wanted(path) and not tree.hides(context.root / path))
             with closing(hits(query, tree, context.halt)) as found:
                 covered = (
                     hit for hit in found if covers(hit.path) and not context.guard.hides(hit.path)
                 )
-                lines = _by_file(covered, max_results, query.context_lines)
-                result = capped(lines, context.result_bytes, _NARROW)
-        return result or f"No matches in {self.path!r}. {_IGNORED}"
+                lines = _format_hits(covered, max_results, query.context_lines)
+                result = capped(lines, context.result_bytes, _NARROW_ADVICE)
+        return result or f"No matches in {self.path!r}. {_IGNORED_NOTE}"
 
 
 class ListFiles(_Lookup, frozen=True):
@@ -68,8 +72,8 @@ class ListFiles(_Lookup, frozen=True):
     recursive: bool = False
 
     def run(self, context: AttemptContext) -> str:
-        reaches_down = "/" in (self.pattern or "").rstrip("/")
-        return self._list(context, self.pattern, self.recursive or reaches_down)
+        names_subfolder = "/" in (self.pattern or "").rstrip("/")
+        return self._list(context, self.pattern, self.recursive or names_subfolder)
 
 
 class FindFiles(_Lookup, frozen=True):
@@ -126,8 +130,8 @@ class Grep(_Lookup, frozen=True):
         return self._search(context, query, self.max_results)
 
 
-def _by_file(found: Iterable[Hit], max_results: int, context_lines: int) -> Iterator[str]:
-    """A file's name, then `12:text` for each match and `13-text` for its context."""
+def _format_hits(found: Iterable[Hit], max_results: int, context_lines: int) -> Iterator[str]:
+    """Yield each file's name, then `12:text` for each match and `13-text` for its context."""
     path, matches, context_ends = None, 0, 0
     for hit in found:
         is_trailing = not hit.is_match and hit.path == path and hit.line <= context_ends
@@ -143,7 +147,7 @@ def _by_file(found: Iterable[Hit], max_results: int, context_lines: int) -> Iter
 
 
 def _path_filter(glob: str | None, start: str) -> Callable[[str], bool]:
-    """Return a test for paths from the root. `glob` may count from there or from `start`."""
+    """Return a test for paths from the root. `glob` may be relative to the root or to `start`."""
     if not glob:
         return lambda path: True
     return lambda path: matches(glob, path) or matches(glob, path.removeprefix(f"{start}/"))

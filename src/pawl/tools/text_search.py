@@ -1,4 +1,4 @@
-"""Finding lines with `rg`, or else with `git grep`. Both give the same `Hit`s."""
+"""Searching files for lines with `rg`, or else with `git grep`. Both give the same results."""
 
 import os
 import re
@@ -18,13 +18,15 @@ from pawl.tools.paging import clipped
 
 _RECORD_BYTES = 4 << 20
 _ERROR_BYTES = 600
-# A path, a line number, a column if the line matches, and the text.
-_FEW_HITS = 1000
+_MAX_SORTED_HITS = 1000
+# A record holds a path, a line number, a column if the line matches, and the text.
 _RG_RECORD = rb"(?s)([^\0]*)\0(\d+)(?::(\d+):|[-:])(.*)"
 _GIT_RECORD = rb"(?s)([^\0]*)\0(\d+)\0(?:(\d+)\0)?(.*)"
 
 
 class Query(Struct, frozen=True):
+    """What a text search looks for, and how many lines of context it returns."""
+
     pattern: str
     is_literal: bool
     case_sensitive: bool
@@ -33,8 +35,10 @@ class Query(Struct, frozen=True):
 
 
 class Hit(Struct, frozen=True):
+    """One line of a search's results: a match, or context around a match."""
+
     path: str
-    """From the workspace root."""
+    """The file's path, relative to the workspace."""
     line: int
     text: str
     is_match: bool
@@ -42,11 +46,11 @@ class Hit(Struct, frozen=True):
 
 
 def hits(query: Query, tree: Tree, halt: Halt) -> Generator[Hit, None, None]:
-    """Matches and their context, file by file. Closing the generator ends the search."""
+    """Yield the matches and their context, file by file. Closing the generator ends the search."""
     # rg keeps its files in order only on one thread, so a few hits are better sorted here.
     with closing(_search(query, tree, halt, in_order=False)) as found:
-        few = list(islice(found, _FEW_HITS))
-    if len(few) < _FEW_HITS:
+        few = list(islice(found, _MAX_SORTED_HITS))
+    if len(few) < _MAX_SORTED_HITS:
         yield from sorted(few, key=lambda hit: hit.path.split("/"))
     else:
         yield from _search(query, tree, halt, in_order=True)
@@ -79,7 +83,7 @@ def _search(query: Query, tree: Tree, halt: Halt, *, in_order: bool) -> Generato
         assert process.stdout
         try:
             with halt.waking(process.kill):
-                yield from _parsed(process.stdout, re.compile(record))
+                yield from _parse_hits(process.stdout, re.compile(record))
                 status = process.wait()
         finally:
             process.kill()
@@ -103,7 +107,7 @@ def _rg_options(query: Query, tree: Tree) -> list[str]:
         options += ["--no-require-git", "--no-ignore-parent"]
     if tree.is_ignored:
         options.append("--no-ignore")
-    # Only a saving: the caller applies the whole glob. `--glob` would override the ignore files.
+    # Only for speed: the caller applies the whole glob. `--glob` would override the ignore files.
     if suffix := re.search(r"\.[A-Za-z0-9]+\Z", query.file_pattern or ""):
         options += [f"--type-add=wanted:*{suffix[0]}", "--type=wanted"]
     return options
@@ -131,14 +135,14 @@ def _shared_options(query: Query, tree: Tree) -> list[str]:
 
 
 def _environment() -> dict[str, str]:
-    """No keys; and no repository, so that git reads none of its settings."""
+    """Return an environment with no API keys, and no repository whose settings git could read."""
     kept = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
     return kept | {"GIT_DIR": os.devnull, "LC_ALL": "C.UTF-8"}
 
 
-def _parsed(stream: IO[bytes], record: re.Pattern[bytes]) -> Iterator[Hit]:
+def _parse_hits(stream: IO[bytes], record: re.Pattern[bytes]) -> Iterator[Hit]:
     name_so_far = b""
-    for line in _lines(stream):
+    for line in _read_lines(stream):
         if found := record.fullmatch(name_so_far + line):
             path, number, column, text = found.groups()
             around = len(text[: int(column or 0)].decode(errors="replace"))
@@ -150,8 +154,8 @@ def _parsed(stream: IO[bytes], record: re.Pattern[bytes]) -> Iterator[Hit]:
             name_so_far += line  # Neither a separator nor a notice: a name with a newline in it.
 
 
-def _lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """Each line, or the start of one that is too long to hold."""
+def _read_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Yield each line, or only the start of one that is too long to hold in memory."""
     while line := stream.readline(_RECORD_BYTES):
         yield line
         while line and not line.endswith(b"\n"):

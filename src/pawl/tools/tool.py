@@ -1,4 +1,4 @@
-"""What a tool is. Built-in tools and added ones come in through the same door."""
+"""The types that define a tool. Built-in tools and added ones use the same types."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,49 +12,61 @@ from pawl.tools.context import AttemptContext
 
 
 class Action(ToolArguments, frozen=True):
-    """One call with its arguments checked. A subclass's docstring is what the model reads."""
+    """A tool call that is validated and ready to run.
+
+    Each tool is a subclass, whose docstring is the description that the model reads.
+    """
 
     def run(self, context: AttemptContext) -> str:
-        """Return the result, or raise a `Fault` whose evidence tells the model what to do."""
+        """Run the call and return its output, or raise a `Fault` with advice for the model."""
         raise NotImplementedError
 
     def vet(self, context: AttemptContext) -> None:
-        """Raise a `Fault` if the settings forbid this call. Nobody is asked to approve one."""
+        """Raise a `Fault` if the settings forbid this call.
+
+        This comes before confirmation, so the user is never asked to approve a forbidden call.
+        """
 
     def is_sensitive(self, context: AttemptContext) -> bool:
-        """Whether `confirm-sensitive` asks first."""
+        """Return whether the mode `confirm-sensitive` asks the user before this call."""
         return self.effect is not Effect.READS
 
 
 class Tool(Struct, frozen=True):
+    """A tool as an agent is offered it: its description, and how to turn a call into an action."""
+
     spec: ToolSpec
     effect: Effect
     bind: Callable[[dict[str, Any]], Action]
-    """Checks the arguments; raises `msgspec.ValidationError` if they do not fit."""
+    """Builds the action from the arguments, or raises `msgspec.ValidationError`."""
     resumes: bool = False
-    """A call that was interrupted carries on from the journal, so it is safe to run again."""
+    """Whether an interrupted call continues from the journal, and so is safe to run again."""
     server: str | None = None
-    """The MCP server that provides it."""
+    """The name of the MCP server that provides the tool, if any."""
 
     @classmethod
     def of(cls, action: type[Action]) -> "Tool":
+        """Build a tool from the name, docstring and fields of an `Action` subclass."""
+
         def bind(arguments: dict[str, Any]) -> Action:
             # Models write null for "not given" and "3" for 3.
             given = {key: value for key, value in arguments.items() if value is not None}
             return msgspec.convert(given, action, strict=False)
 
         description = " ".join((action.__doc__ or "").split())
-        return cls(ToolSpec(action.name, description, _parameters(action)), action.effect, bind)
+        return cls(
+            ToolSpec(action.name, description, _parameter_schema(action)), action.effect, bind
+        )
 
 
-def _parameters(action: type[Action]) -> dict[str, Any]:
-    """The schema in its fewest tokens, and in the subset that every provider takes."""
+def _parameter_schema(action: type[Action]) -> dict[str, Any]:
+    """Return a minimal JSON schema of the arguments, in the subset that every provider accepts."""
     schema = msgspec.json.schema(action)["$defs"][action.__name__]
-    properties = {name: _plain(field) for name, field in schema["properties"].items()}
+    properties = {name: _simplify_field(field) for name, field in schema["properties"].items()}
     return {"type": "object", "properties": properties, "required": schema["required"]}
 
 
-def _plain(field: dict[str, Any]) -> dict[str, Any]:
+def _simplify_field(field: dict[str, Any]) -> dict[str, Any]:
     for option in field.get("anyOf", ()):
         if option.get("type") != "null":
             field = field | option

@@ -1,4 +1,4 @@
-"""An agent's tools, and the path of a call: whatever happens to it, it ends in a result."""
+"""Running an agent's tool calls: validation, guardrails, hooks, confirmation and the result."""
 
 import os
 import time
@@ -24,45 +24,55 @@ from pawl.workspace.files import remove_drafts, resolve
 
 
 class Toolbox:
-    """`remarks` gives what the model reads after the result of a call that worked."""
+    """The tools of one agent. It runs their calls and journals a result for each.
+
+    `extra_notes` returns text that the model reads after the result of a successful call.
+    """
 
     def __init__(
         self,
         tools: Iterable[Tool],
         context: AttemptContext,
         mode: ConfirmMode | None,
-        remarks: Callable[[Visit], Iterable[str]] | None = None,
+        extra_notes: Callable[[Visit], Iterable[str]] | None = None,
     ) -> None:
-        self._remarks = remarks
+        self._extra_notes = extra_notes
         self._tools = {tool.spec.name: tool for tool in tools}
         self._context = context
         self._mode = mode_in_force(mode, self._tools.values(), context)
         self.specs = [tool.spec for tool in self._tools.values()]
 
     def run(self, step: int, call: Call) -> None:
+        """Run one call and journal its result, which is an error message if the call fails.
+
+        A fault is raised only if it halts or ends the run, or if the model gives up.
+        """
         self._context.halt.check()
-        arguments = _parsed(call)
+        arguments = _parse_arguments(call)
         shown = {"unparsed": call.arguments} if isinstance(arguments, Fault) else arguments
         server = self._tools[call.name].server if call.name in self._tools else None
         self._context.journal.emit(ToolStarted(step, call.id, call.name, shown, server))
-        visit, began = Visit(step, call.name, shown), time.monotonic()
+        tool_call, began = Visit(step, call.name, shown), time.monotonic()
         try:
-            outcome: str | Fault = self._perform(self._bind(call.name, arguments), visit)
+            outcome: str | Fault = self._run_action(self._bind(call.name, arguments), tool_call)
         except Exception as error:
             outcome = Fault.of(error)
             if outcome is self._context.halt.fault or _ends_the_run(outcome):
                 raise
-            self._context.hooks.on_error(visit, outcome)
-        self._answer(step, call, outcome, visit.notes, time.monotonic() - began)
+            self._context.hooks.on_error(tool_call, outcome)
+        self._record_result(step, call, outcome, tool_call.notes, time.monotonic() - began)
         if isinstance(outcome, Fault) and outcome.row is catalog.GAVE_UP:
             raise outcome
 
     def refuse(self, step: int, call: Call, fault: Fault) -> None:
-        """Answer a call that is not run."""
-        self._answer(step, call, fault, [], 0)
+        """Journal `fault` as the result of a call, without running the call."""
+        self._record_result(step, call, fault, [], 0)
 
     def report_interrupted(self, started: ToolStarted) -> None:
-        """Answer a call that the run was stopped in. Only the model may decide to run it again."""
+        """Journal an error result for a call that was under way when the run stopped.
+
+        Only the model may decide to run it again. A tool that can resume is left to do so.
+        """
         if started.tool in self._tools and self._tools[started.tool].resumes:
             return
         if isinstance(path := started.arguments.get("path"), str):
@@ -86,53 +96,57 @@ class Toolbox:
         try:
             return tool.bind(arguments)
         except msgspec.ValidationError as error:
-            takes = ", ".join(tool.spec.parameters.get("properties", ()))
-            evidence = f"Invalid arguments: {error}. {name} takes: {takes}."
+            parameters = ", ".join(tool.spec.parameters.get("properties", ()))
+            evidence = f"Invalid arguments: {error}. {name} takes: {parameters}."
             raise Fault(catalog.TOOL_CALL_INVALID, evidence) from error
 
-    def _perform(self, action: Action, visit: Visit) -> str:
+    def _run_action(self, action: Action, tool_call: Visit) -> str:
         context = self._context
-        self._vet(action)
-        if context.hooks.before_call(visit):
-            action = self._bind(visit.tool, visit.arguments)
-            self._vet(action)
+        self._check_allowed(action)
+        if context.hooks.before_call(tool_call):
+            action = self._bind(tool_call.tool, tool_call.arguments)
+            self._check_allowed(action)
         if action.effect is not Effect.READS and context.settings.run.dry_run:
-            return f"[DRY-RUN] {visit.tool} was not carried out. Go on as if it had worked."
+            return f"[DRY-RUN] {tool_call.tool} was not carried out. Go on as if it had worked."
         confirm(self._mode, action, context)
         try:
             output = (
-                action.run(context) if action.effect is Effect.READS else self._watch(action, visit)
+                action.run(context)
+                if action.effect is Effect.READS
+                else self._run_guarded(action, tool_call)
             )
         except Fault as fault:
             if not _ends_the_run(fault):
-                context.hooks.after_call(visit, fault.evidence, succeeded=False)
+                context.hooks.after_call(tool_call, fault.evidence, succeeded=False)
             raise
-        context.hooks.after_call(visit, output, succeeded=True)
-        if self._remarks:
-            visit.notes += self._remarks(visit)
+        context.hooks.after_call(tool_call, output, succeeded=True)
+        if self._extra_notes:
+            tool_call.notes += self._extra_notes(tool_call)
         return output
 
-    def _vet(self, action: Action) -> None:
+    def _check_allowed(self, action: Action) -> None:
         action.vet(self._context)
         self._context.guard.vet(action)
 
-    def _watch(self, action: Action, visit: Visit) -> str:
-        """Run an action that can change files, and hold what it changed to the rules."""
+    def _run_guarded(self, action: Action, tool_call: Visit) -> str:
+        """Run an action that can change files, and enforce the guardrails on what it changed."""
         context = self._context
         context.guard.count(action)
         try:
-            with self._window(action, visit):
+            with self._change_window(action, tool_call):
                 output = action.run(context)
         finally:
             context.guard.enforce(action)
             if breach := context.guard.take_breaches():
-                visit.notes.append(breach.fault.evidence)
+                tool_call.notes.append(breach.fault.evidence)
         if breach and breach.paths:
-            raise Fault(breach.fault.row, f"{visit.notes.pop()}\n\n{output}", **breach.fault.facts)
+            raise Fault(
+                breach.fault.row, f"{tool_call.notes.pop()}\n\n{output}", **breach.fault.facts
+            )
         return output
 
-    def _window(self, action: Action, visit: Visit) -> AbstractContextManager[None]:
-        """Return the window in which changes count as this call's. A mere reader needs none."""
+    def _change_window(self, action: Action, tool_call: Visit) -> AbstractContextManager[None]:
+        """Return a context in which changes count as this call's. A read-only command has none."""
         context, tracker = self._context, self._context.baseline.tracker
         command = action if isinstance(action, RunCommand) else None
         if command and not command.env and cannot_write(command.command, context.root):
@@ -144,9 +158,9 @@ class Toolbox:
             return tracker.window("tool", paths)
         deletes = bool(command and may_delete(command.command))
         is_confined = not deletes or context.shells.confines_to_workspace
-        return tracker.command(visit.notes, may_delete=deletes, is_confined=is_confined)
+        return tracker.command(tool_call.notes, may_delete=deletes, is_confined=is_confined)
 
-    def _answer(
+    def _record_result(
         self, step: int, call: Call, outcome: str | Fault, notes: list[str], seconds: float
     ) -> None:
         text, code, facts = outcome, None, {}
@@ -159,9 +173,10 @@ class Toolbox:
 
 
 def _paths_of(action: Action, root: Path) -> list[str]:
-    """The file that a file tool names, and the one that it leads to. Empty if any may change."""
+    """Return a file tool's path and its symlink target, or nothing if any file may change."""
     path = getattr(action, "path", "") if action.effect is Effect.WRITES else ""
-    if not path or "\0" in path or os.path.basename(path) == ".gitignore":  # It uncovers others.
+    # A change to .gitignore can bring other files into the snapshot.
+    if not path or "\0" in path or os.path.basename(path) == ".gitignore":
         return []
     file = root / os.path.expanduser(path)
     forms = Path(os.path.realpath(file.parent), file.name), os.path.realpath(file)
@@ -169,11 +184,11 @@ def _paths_of(action: Action, root: Path) -> list[str]:
 
 
 def _ends_the_run(fault: Fault) -> bool:
-    """A tool that crashes is only a call that failed."""
+    """Return whether a fault ends the run. A crash in a tool only fails that call."""
     return fault.row.ends_run and fault.row is not catalog.INTERNAL_ERROR
 
 
-def _parsed(call: Call) -> dict[str, Any] | Fault:
+def _parse_arguments(call: Call) -> dict[str, Any] | Fault:
     try:
         return call.parsed()
     except ValueError as error:

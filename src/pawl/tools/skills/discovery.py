@@ -1,4 +1,4 @@
-"""Finding and reading skills."""
+"""Finding a project's skills, and reading their files."""
 
 import os
 import re
@@ -16,10 +16,12 @@ from pawl.tools.skills import FOLDERS
 FILE = "SKILL.md"
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_DESCRIPTION_CHARACTERS = 1024
+_MAX_DESCRIPTION_LENGTH = 1024
 
 
 class Skill(Struct, frozen=True):
+    """One skill: its instructions, and the front matter that says when they apply."""
+
     name: str
     description: str
     globs: tuple[str, ...]
@@ -27,11 +29,11 @@ class Skill(Struct, frozen=True):
     file: Path
     hats: tuple[str, ...] = ()
     backends: tuple[str, ...] = ()
-    """In a hats run, only these hats and workers are told of it. Empty: all are."""
+    """In a hats run, only these `hats` and workers are told of the skill. Empty means all."""
 
 
 class _FrontMatter(Struct, frozen=True):
-    """The format has more keys, and each agent adds its own."""
+    """The front matter keys that pawl reads. The format and other agents define more."""
 
     name: str | None = None
     description: str | None = None
@@ -41,20 +43,24 @@ class _FrontMatter(Struct, frozen=True):
 
 
 def find_skills(
-    root: Path, complain: Callable[[Fault], object], folders: Iterable[str] = FOLDERS
+    root: Path, on_fault: Callable[[Fault], object], folders: Iterable[str] = FOLDERS
 ) -> dict[str, Skill]:
-    """By name; the first folder that has a name wins. One that cannot be used is left out."""
+    """Return the skills in `folders` by name. The first folder that has a name wins.
+
+    A skill that cannot be used is left out, and its fault is passed to `on_fault`.
+    """
     skills: dict[str, Skill] = {}
-    for file in (file for folder in folders for file in _files(root / folder)):
+    for file in (file for folder in folders for file in _find_skill_files(root / folder)):
         try:
             skill = read_skill(file, root)
             skills.setdefault(skill.name, skill)
         except Fault as fault:
-            complain(fault)
+            on_fault(fault)
     return skills
 
 
 def read_skill(file: Path, root: Path) -> Skill:
+    """Read one skill's file. Raise a `Fault` if it is invalid, or is a link out of `root`."""
     # A link in a cloned repository could name any file of the user's.
     target = file.resolve()
     if not target.is_relative_to(root) or target.suffix != ".md":
@@ -64,33 +70,33 @@ def read_skill(file: Path, root: Path) -> Skill:
     except Fault as fault:
         raise Fault(catalog.SKILL_UNUSABLE, fault.evidence) from fault
     fenced = _FRONT_MATTER.match(text)
-    head = _front_matter(fenced[1], file) if fenced else _FrontMatter()
+    head = _parse_front_matter(fenced[1], file) if fenced else _FrontMatter()
     body = text[fenced.end() if fenced else 0 :].strip()
     description = head.description or body.partition("\n")[0].lstrip("# ")
     return Skill(
         head.name or (file.parent.name if file.name == FILE else file.stem),
-        " ".join(description.split())[:_DESCRIPTION_CHARACTERS],
-        _listed(head.globs),
+        " ".join(description.split())[:_MAX_DESCRIPTION_LENGTH],
+        _as_tuple(head.globs),
         body,
         file,
-        _listed(head.hats),
-        _listed(head.backends),
+        _as_tuple(head.hats),
+        _as_tuple(head.backends),
     )
 
 
-def _listed(given: tuple[str, ...] | str | None) -> tuple[str, ...]:
+def _as_tuple(given: tuple[str, ...] | str | None) -> tuple[str, ...]:
     return tuple(map(str.strip, given.split(",") if isinstance(given, str) else given or ()))
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    """Each `NAME/SKILL.md` and `NAME.md`."""
+def _find_skill_files(folder: Path) -> Iterator[Path]:
+    """Yield each `NAME/SKILL.md` and `NAME.md` in a folder."""
     for entry in sorted(folder.glob("[!.]*")):
         file = entry if entry.suffix == ".md" else entry / FILE
         if os.path.isfile(file) and file.name != "README.md":
             yield file
 
 
-def _front_matter(text: str, file: Path) -> _FrontMatter:
+def _parse_front_matter(text: str, file: Path) -> _FrontMatter:
     from pawl.settings import yaml_reader
 
     try:

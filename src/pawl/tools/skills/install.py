@@ -16,7 +16,7 @@ from pawl.workspace.git.command import Git
 from pawl.workspace.own_folder import OwnFolder
 
 _NAME = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
-_ON_GITHUB = re.compile(r"(?P<repository>\w[\w-]*/[\w.-]+)(/(?P<path>.*))?")
+_GITHUB_SHORTHAND = re.compile(r"(?P<repository>\w[\w-]*/[\w.-]+)(/(?P<path>.*))?")
 _TEMPLATE = """\
 ---
 name: {name}
@@ -29,18 +29,22 @@ Write the instructions here.
 
 
 def create(root: Path, name: str) -> Path:
-    with _folder(root, LOCAL) as folder:
-        file = folder / _valid(name) / FILE
+    """Create a local skill from a template, and return its file."""
+    with _open_folder(root, LOCAL) as folder:
+        file = folder / _validate_name(name) / FILE
         file.parent.mkdir()
         file.write_text(_TEMPLATE.format(name=name))
     return file
 
 
 def install(root: Path, source: str) -> Path:
-    """Replaces an installed skill of the same name, once the new one is whole."""
-    url, path = _address(source)
+    """Install a skill from a git repository, and return its folder.
+
+    An installed skill of the same name is replaced, but only once the new one is complete.
+    """
+    url, path = _parse_source(source)
     with (
-        _folder(root, INSTALLED) as folder,
+        _open_folder(root, INSTALLED) as folder,
         tempfile.TemporaryDirectory(prefix=".fetching-", dir=folder) as scratch,
     ):
         clone = Path(scratch, "clone", re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git"))
@@ -48,31 +52,31 @@ def install(root: Path, source: str) -> Path:
             "clone", "--quiet", "--depth=1", "--", url, str(clone)
         )
         shutil.rmtree(clone / ".git")
-        fetched = _skill_folder(clone, path)
-        target = folder / _valid(read_skill(fetched / FILE, fetched).name)
+        fetched = _find_skill_folder(clone, path)
+        target = folder / _validate_name(read_skill(fetched / FILE, fetched).name)
         if os.path.lexists(target):
             target.rename(Path(scratch, "replaced"))
         return fetched.rename(target)
 
 
 def remove(root: Path, name: str) -> bool:
-    """False if no skill of that name is installed."""
-    if not os.path.lexists(root / INSTALLED / _valid(name)):
+    """Remove an installed skill. Return False if none of that name is installed."""
+    if not os.path.lexists(root / INSTALLED / _validate_name(name)):
         return False
-    with _folder(root, INSTALLED) as folder:
+    with _open_folder(root, INSTALLED) as folder:
         (os.unlink if (folder / name).is_symlink() else shutil.rmtree)(folder / name)
     return True
 
 
-def _address(source: str) -> tuple[str, str]:
-    """The repository, and the skill's folder in it."""
-    if short := _ON_GITHUB.fullmatch(source):
+def _parse_source(source: str) -> tuple[str, str]:
+    """Return the URL of the repository that `source` names, and the skill's folder in it."""
+    if short := _GITHUB_SHORTHAND.fullmatch(source):
         return f"https://github.com/{short['repository']}", short["path"] or ""
     url, _, path = source.partition("#")
     return os.path.abspath(url) if url.startswith(".") else url, path
 
 
-def _skill_folder(clone: Path, path: str) -> Path:
+def _find_skill_folder(clone: Path, path: str) -> Path:
     folder = Path(os.path.realpath(clone / path))
     if not (folder.is_relative_to(clone) and (folder / FILE).is_file()):
         others = sorted(str(file.parent.relative_to(clone)) for file in clone.rglob(FILE))
@@ -84,7 +88,7 @@ def _skill_folder(clone: Path, path: str) -> Path:
     return folder
 
 
-def _valid(name: str) -> str:
+def _validate_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         rule = "up to 64 lower-case letters, digits and single hyphens between them"
         raise Fault(catalog.SKILL_UNUSABLE, f"{name!r} is not a skill's name: use {rule}.")
@@ -92,10 +96,10 @@ def _valid(name: str) -> str:
 
 
 @contextmanager
-def _folder(root: Path, way: str) -> Iterator[Path]:
-    """It is made if need be, and refused if a symlink lies on the way."""
+def _open_folder(root: Path, relative_path: str) -> Iterator[Path]:
+    """Yield a skills folder, creating it if needed. Refuse a path that has a symlink in it."""
     try:
-        with OwnFolder(root, way, ignored="").opened(create=True):
-            yield root / way
+        with OwnFolder(root, relative_path, ignored="").opened(create=True):
+            yield root / relative_path
     except OSError as error:
-        raise Fault(catalog.SKILL_UNUSABLE, f"Cannot change {way}: {error}") from error
+        raise Fault(catalog.SKILL_UNUSABLE, f"Cannot change {relative_path}: {error}") from error

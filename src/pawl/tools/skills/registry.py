@@ -1,4 +1,4 @@
-"""An agent's skills. It sees their names, and gets a body when it asks or when a glob fits."""
+"""Offering skills to an agent, which gets a skill's text on request or when a glob matches."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -16,18 +16,22 @@ from pawl.workspace.globs import first_covering
 
 
 class Shelf(Struct, frozen=True):
+    """The skills that one agent can load into its conversation."""
+
     skills: Mapping[str, Skill]
     context: AttemptContext
     conversation: Conversation
 
     def listing(self) -> str:
+        """Return the section of the prompt that names and describes each skill."""
         lines = (f"- {skill.name}: {skill.description}" for skill in self.skills.values())
         return "\n".join(
             ["The project's skills. Call load_skill before work that one fits:", *lines]
         )
 
     def tool(self) -> Tool:
-        shelf = self
+        """Return the `load_skill` tool for these skills."""
+        registry = self
 
         class LoadSkill(Action, frozen=True):
             """Read the instructions of one of the project's skills."""
@@ -38,24 +42,28 @@ class Shelf(Struct, frozen=True):
             skill: str
 
             def run(self, context: AttemptContext) -> str:
-                return shelf.load(self.skill)
+                return registry.load(self.skill)
 
         return Tool.of(LoadSkill)
 
     def load(self, name: str) -> str:
+        """Return a skill's instructions under a heading. Raise a `Fault` if there is none."""
         if name not in self.skills:
             evidence = f"There is no skill '{name}'. You have: {', '.join(self.skills)}."
             raise Fault(catalog.TOOL_CALL_INVALID, evidence)
         skill = self.skills[name]
         return f"{_heading(skill)} Its paths start at {skill.file.parent}.\n\n{skill.body}"
 
-    def called_for(self, visit: Visit) -> Iterator[str]:
-        """The skills whose globs fit the call's file, unless the conversation still holds them."""
-        path, root = visit.arguments.get("path"), self.context.root
+    def called_for(self, call: Visit) -> Iterator[str]:
+        """Yield the text of each skill whose globs match the call's file.
+
+        A skill is left out if the conversation still holds it.
+        """
+        path, root = call.arguments.get("path"), self.context.root
         if isinstance(path, str) and self.context.settings.skills.inject_by_glob:
             for skill in self.skills.values():
-                fits = first_covering(skill.globs, os.path.relpath(root / path, root))
-                if fits and not any(
+                matching_glob = first_covering(skill.globs, os.path.relpath(root / path, root))
+                if matching_glob and not any(
                     _heading(skill) in each.text for each in self.conversation.messages
                 ):
                     yield self.load(skill.name)
