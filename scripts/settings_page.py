@@ -14,6 +14,7 @@ from msgspec.structs import FieldInfo
 from pawl.compat.architect import defaults
 from pawl.markdown import format_table
 from pawl.settings import documents, load, yaml_reader
+from pawl.settings.paths import FILE_NAMES
 from pawl.settings.schema import Settings
 from pawl.settings.validation import described, every_key, shapes
 
@@ -79,7 +80,8 @@ pawl.yaml:2: llm.timout: unknown key; did you mean timeout?
 """
 
 
-def page() -> str:
+def render_page() -> str:
+    """Return the Markdown of the whole page."""
     variables = [
         (", ".join(f"`{prefix}{name}`" for prefix in load.PREFIXES), f"`{key}`")
         for name, key in load.VARIABLES.items()
@@ -92,39 +94,47 @@ def page() -> str:
     ]
     items = {"agents.NAME": defaults.AGENT, "guardrails.quality_gates[]": defaults.GATE}
     return TEXT.format(
-        file_names=", ".join(f"`{name}`" for name in load.FILE_NAMES),
+        file_names=", ".join(f"`{name}`" for name in FILE_NAMES),
         variables=format_table(("Variables", "Key"), variables),
-        architect=format_table(("Key", "Default"), list(flattened({**defaults.DEFAULTS, **items}))),
+        architect=format_table(("Key", "Default"), list(flatten({**defaults.DEFAULTS, **items}))),
         limits=format_table(("Limit on a file", "At most"), limits),
-        keys="\n\n".join(sections()),
+        keys="\n\n".join(render_sections()),
     )
 
 
-def sections() -> Iterator[str]:
+def render_sections() -> Iterator[str]:
+    """Yield a heading and a table of keys for each top-level section."""
     keys = [entry for entry in every_key(Settings) if not is_section(entry[2])]
     for name, entries in groupby(keys, lambda entry: entry[0].split(".")[0]):
         rows = [
-            (f"`{key}`", described(field.type), default(field), meanings(owner).get(field.name, ""))
+            (
+                f"`{key}`",
+                described(field.type),
+                format_default(field),
+                read_field_docs(owner).get(field.name, ""),
+            )
             for key, owner, field in entries
         ]
         yield f"### {name}\n\n" + format_table(("Key", "Type", "Default", "Meaning"), rows)
 
 
 def is_section(field: FieldInfo) -> bool:
-    shape = shapes(field.type)[0]
-    return shape.is_struct or (shape.is_map and shapes(shape.item)[0].is_struct)
+    """Return whether a field only groups other keys, and so gets no row of its own."""
+    alternative = shapes(field.type)[0]
+    return alternative.is_struct or (alternative.is_map and shapes(alternative.item)[0].is_struct)
 
 
-def default(field: FieldInfo) -> str:
+def format_default(field: FieldInfo) -> str:
+    """Format a field's default for its table cell."""
     if field.required:
         return "required"
     value = field.default_factory() if field.default is msgspec.NODEFAULT else field.default
-    return "unset" if value is None else literal(value)
+    return "unset" if value is None else format_value(value)
 
 
 @cache
-def meanings(struct: type) -> dict[str, str]:
-    """The docstring under each field, which only the source keeps."""
+def read_field_docs(struct: type) -> dict[str, str]:
+    """Return the docstring under each field of a struct, which only its source code keeps."""
     found = {}
     for base in reversed(struct.__mro__):
         if base.__module__.startswith("pawl."):
@@ -135,17 +145,19 @@ def meanings(struct: type) -> dict[str, str]:
     return found
 
 
-def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield a table row for each value in nested maps, with its dotted key."""
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from flattened(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
-            yield f"`{prefix}{key}`", literal(value)
+            yield f"`{prefix}{key}`", format_value(value)
 
 
-def literal(value: Any) -> str:
+def format_value(value: Any) -> str:
+    """Format a value as inline code."""
     return f"`{value if isinstance(value, str) else msgspec.json.encode(value).decode()}`"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    PAGE.write_text(render_page(), encoding="utf-8")

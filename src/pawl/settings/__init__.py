@@ -1,1 +1,1 @@
-"""One typed `Settings`, and the translation of files, variables and flags into it."""
+"""The typed `Settings`, and the code that builds it from files, variables and flags."""

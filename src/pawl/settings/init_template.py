@@ -1,4 +1,7 @@
-"""A first pawl.yaml: how this project runs its tests, judged by its files and running none."""
+"""The pawl.yaml that `pawl init` writes: its presets, and the detection of the test command.
+
+The test command is inferred from the project's files, without running anything.
+"""
 
 import json
 import re
@@ -10,28 +13,54 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 
+_PYTHON_MANIFESTS = "pyproject.toml setup.cfg setup.py tox.ini Pipfile requirements*.txt"
+_PYTHON_TESTS = "test_*.py *_test.py tests/**/test_*.py tests/**/*_test.py test/**/test_*.py"
+_TEST_CASE = r"^class .*TestCase\b"
 
-class Clue(Struct, frozen=True):
-    """Files that match one of the globs, and that hold `pattern` if there is one."""
+_HEADER_YAML = """\
+# Settings for pawl. `pawl validate-config` checks them.
+
+# llm:
+#   model: PROVIDER/NAME   # Unset: chosen by the API key that you have set.
+
+"""
+_BUDGET_YAML = """\
+# costs:
+#   budget_usd: 5          # The most that one run may spend.
+"""
+_GATE_YAML = """\
+# pawl runs these itself when the model says that it is done, and exits 0 only if they pass.
+quality_gates:
+  - name: tests
+    command: {}
+"""
+_SENSITIVE_FILES = 'sensitive_files: [.env, .env.local, "*.pem", "*.key"]\n'
+
+
+class _FileMarker(Struct, frozen=True):
+    """A test for a file that matches one of the globs, and that holds `pattern` if there is one."""
 
     globs: str
+    """The globs, separated by spaces."""
     pattern: str | None = None
 
     def find(self, root: Path) -> Path | None:
+        """Return the first file under `root` that passes the test, or None."""
         files = (path for glob in self.globs.split() for path in sorted(root.glob(glob)))
-        return next((path for path in files if path.is_file() and self.holds(path)), None)
+        return next((path for path in files if path.is_file() and self.matches(path)), None)
 
-    def holds(self, path: Path) -> bool:
+    def matches(self, path: Path) -> bool:
+        """Return whether a file's content passes the test."""
         if self.pattern is None:
             return True
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         return bool(re.search(self.pattern, text, re.MULTILINE))
 
 
-class TestScript(Clue, frozen=True):
-    """A manifest with a `scripts.test` other than the placeholder of `npm init`."""
+class _TestScriptMarker(_FileMarker, frozen=True):
+    """A test for a manifest with a `scripts.test` other than the placeholder of `npm init`."""
 
-    def holds(self, path: Path) -> bool:
+    def matches(self, path: Path) -> bool:
         try:
             manifest = json.loads(path.read_bytes())
         except ValueError as error:
@@ -42,119 +71,117 @@ class TestScript(Clue, frozen=True):
         return False
 
 
-class Toolchain(Struct, frozen=True):
-    """The first command whose clue is found, with `{}` filled by the first such launcher."""
+class _Toolchain(Struct, frozen=True):
+    """The ways in which projects of one language or build tool run their tests.
 
-    commands: tuple[tuple[Clue, str], ...]
-    launchers: tuple[tuple[Clue, str], ...] = ()
-    plain: str = ""
+    The first command whose marker is found is used. Its `{}` is filled with the first launcher
+    whose marker is found, or else with `default_launcher`.
+    """
+
+    commands: tuple[tuple[_FileMarker, str], ...]
+    launchers: tuple[tuple[_FileMarker, str], ...] = ()
+    default_launcher: str = ""
 
 
 class Detected(Struct, frozen=True):
+    """A test command that was inferred from a project's files."""
+
     command: str
     evidence: str
-    """The file that gave it away."""
-
-
-_PYTHON_MANIFESTS = "pyproject.toml setup.cfg setup.py tox.ini Pipfile requirements*.txt"
-_PYTHON_TESTS = "test_*.py *_test.py tests/**/test_*.py tests/**/*_test.py test/**/test_*.py"
-_TEST_CASE = r"^class .*TestCase\b"
-
-TOOLCHAINS = (
-    Toolchain(
-        commands=(
-            (Clue("pytest.ini pytest.toml conftest.py test*/conftest.py"), "{} -m pytest -q"),
-            (Clue(_PYTHON_MANIFESTS, r"^[^#\n]*\bpytest\b"), "{} -m pytest -q"),
-            (Clue("manage.py", "django"), "{} manage.py test"),
-            # unittest would pass over plain test functions in silence.
-            (Clue(_PYTHON_TESTS, r"^(async )?def test|^(import|from) pytest"), "{} -m pytest -q"),
-            (Clue("tests/test*.py", _TEST_CASE), "{} -m unittest discover -s tests"),
-            (Clue("test/test*.py", _TEST_CASE), "{} -m unittest discover -s test"),
-            (Clue("test*.py", _TEST_CASE), "{} -m unittest discover"),
-            (Clue(_PYTHON_TESTS), "{} -m pytest -q"),
-        ),
-        launchers=(
-            (Clue("uv.lock"), "uv run python"),
-            (Clue("poetry.lock"), "poetry run python"),
-            (Clue("pdm.lock"), "pdm run python"),
-            (Clue("Pipfile"), "pipenv run python"),
-            (Clue("pyproject.toml", r"^\[tool\.poetry\b"), "poetry run python"),
-            (Clue(".venv/bin/python"), ".venv/bin/python"),
-            (Clue("venv/bin/python"), "venv/bin/python"),
-        ),
-        plain="python3",
-    ),
-    Toolchain(
-        commands=((TestScript("package.json"), "{} test"),),
-        launchers=(
-            (Clue("pnpm-lock.yaml"), "pnpm"),
-            (Clue("yarn.lock"), "yarn"),
-            (Clue("bun.lock bun.lockb"), "bun run"),  # `bun test` would not run the script.
-            (Clue("package.json", r'"packageManager"\s*:\s*"pnpm@'), "pnpm"),
-            (Clue("package.json", r'"packageManager"\s*:\s*"yarn@'), "yarn"),
-        ),
-        plain="npm",
-    ),
-    Toolchain(
-        (
-            (Clue("Cargo.toml", r"^\[workspace\]"), "cargo test --workspace"),
-            (Clue("Cargo.toml"), "cargo test"),
-        )
-    ),
-    Toolchain(((Clue("go.mod"), "go test ./..."),)),
-    Toolchain(((Clue("pom.xml"), "{} -B test"),), ((Clue("mvnw"), "./mvnw"),), "mvn"),
-    Toolchain(
-        commands=((Clue("build.gradle* settings.gradle*"), "{} test"),),
-        launchers=((Clue("gradlew"), "./gradlew"),),
-        plain="gradle",
-    ),
-    Toolchain(((Clue("*.sln *.slnx *.csproj *.fsproj"), "dotnet test"),)),
-    Toolchain(((Clue("mix.exs"), "mix test"),)),
-    Toolchain(((Clue("Package.swift"), "swift test"),)),
-    Toolchain(((Clue(".rspec"), "{}"),), ((Clue("Gemfile"), "bundle exec rspec"),), "rspec"),
-    Toolchain(((TestScript("composer.json"), "composer test"),)),
-    Toolchain(((Clue("GNUmakefile makefile Makefile", r"^test[ \t]*:(?!:?=)"), "make test"),)),
-    Toolchain(((Clue("justfile Justfile .justfile", r"^@?test( .*)?:(?!=)"), "just test"),)),
-)
-
-_HEAD = """\
-# Settings for pawl. `pawl validate-config` checks them.
-
-# llm:
-#   model: PROVIDER/NAME   # Unset: chosen by the API key that you have set.
-
-"""
-_BUDGET = """\
-# costs:
-#   budget_usd: 5          # The most that one run may spend.
-"""
-_GATE = """\
-# pawl runs these itself when the model says that it is done, and exits 0 only if they pass.
-quality_gates:
-  - name: tests
-    command: {}
-"""
+    """The file from which it was inferred."""
 
 
 class Preset(Struct, frozen=True):
+    """A named set of starting settings that `pawl init` can write."""
+
     purpose: str
     sections: str = ""
-    """YAML, for any section but `guardrails`."""
+    """The YAML of all sections but `guardrails`."""
     guardrails: str = ""
-    """YAML, for the keys of that section besides the gate."""
+    """The YAML of the keys in `guardrails`, apart from the gate."""
     tests: str | None = None
-    """The gate, if the project's files suggest none."""
+    """The gate's command, if the project's files suggest none."""
     advice: str = "Follow the conventions of the code around your change."
-    """For the model."""
+    """Instructions for the model."""
 
+
+_TOOLCHAINS = (
+    _Toolchain(
+        commands=(
+            (
+                _FileMarker("pytest.ini pytest.toml conftest.py test*/conftest.py"),
+                "{} -m pytest -q",
+            ),
+            (_FileMarker(_PYTHON_MANIFESTS, r"^[^#\n]*\bpytest\b"), "{} -m pytest -q"),
+            (_FileMarker("manage.py", "django"), "{} manage.py test"),
+            # unittest would silently skip plain test functions.
+            (
+                _FileMarker(_PYTHON_TESTS, r"^(async )?def test|^(import|from) pytest"),
+                "{} -m pytest -q",
+            ),
+            (_FileMarker("tests/test*.py", _TEST_CASE), "{} -m unittest discover -s tests"),
+            (_FileMarker("test/test*.py", _TEST_CASE), "{} -m unittest discover -s test"),
+            (_FileMarker("test*.py", _TEST_CASE), "{} -m unittest discover"),
+            (_FileMarker(_PYTHON_TESTS), "{} -m pytest -q"),
+        ),
+        launchers=(
+            (_FileMarker("uv.lock"), "uv run python"),
+            (_FileMarker("poetry.lock"), "poetry run python"),
+            (_FileMarker("pdm.lock"), "pdm run python"),
+            (_FileMarker("Pipfile"), "pipenv run python"),
+            (_FileMarker("pyproject.toml", r"^\[tool\.poetry\b"), "poetry run python"),
+            (_FileMarker(".venv/bin/python"), ".venv/bin/python"),
+            (_FileMarker("venv/bin/python"), "venv/bin/python"),
+        ),
+        default_launcher="python3",
+    ),
+    _Toolchain(
+        commands=((_TestScriptMarker("package.json"), "{} test"),),
+        launchers=(
+            (_FileMarker("pnpm-lock.yaml"), "pnpm"),
+            (_FileMarker("yarn.lock"), "yarn"),
+            (_FileMarker("bun.lock bun.lockb"), "bun run"),  # `bun test` would not run the script.
+            (_FileMarker("package.json", r'"packageManager"\s*:\s*"pnpm@'), "pnpm"),
+            (_FileMarker("package.json", r'"packageManager"\s*:\s*"yarn@'), "yarn"),
+        ),
+        default_launcher="npm",
+    ),
+    _Toolchain(
+        (
+            (_FileMarker("Cargo.toml", r"^\[workspace\]"), "cargo test --workspace"),
+            (_FileMarker("Cargo.toml"), "cargo test"),
+        )
+    ),
+    _Toolchain(((_FileMarker("go.mod"), "go test ./..."),)),
+    _Toolchain(
+        ((_FileMarker("pom.xml"), "{} -B test"),), ((_FileMarker("mvnw"), "./mvnw"),), "mvn"
+    ),
+    _Toolchain(
+        commands=((_FileMarker("build.gradle* settings.gradle*"), "{} test"),),
+        launchers=((_FileMarker("gradlew"), "./gradlew"),),
+        default_launcher="gradle",
+    ),
+    _Toolchain(((_FileMarker("*.sln *.slnx *.csproj *.fsproj"), "dotnet test"),)),
+    _Toolchain(((_FileMarker("mix.exs"), "mix test"),)),
+    _Toolchain(((_FileMarker("Package.swift"), "swift test"),)),
+    _Toolchain(
+        ((_FileMarker(".rspec"), "{}"),), ((_FileMarker("Gemfile"), "bundle exec rspec"),), "rspec"
+    ),
+    _Toolchain(((_TestScriptMarker("composer.json"), "composer test"),)),
+    _Toolchain(
+        ((_FileMarker("GNUmakefile makefile Makefile", r"^test[ \t]*:(?!:?=)"), "make test"),)
+    ),
+    _Toolchain(
+        ((_FileMarker("justfile Justfile .justfile", r"^@?test( .*)?:(?!=)"), "just test"),)
+    ),
+)
 
 PLAIN = Preset("The project's tests as the gate")
-_KEYS = 'sensitive_files: [.env, .env.local, "*.pem", "*.key"]\n'
 
 PRESETS = {
     "python": Preset(
         "A Python project: tests as the gate, and no debugger left behind",
-        guardrails=_KEYS
+        guardrails=_SENSITIVE_FILES
         + r"""code_rules:
   - pattern: '\bbreakpoint\(\)|\bpdb\.set_trace\('
     message: Remove the debugger call.
@@ -167,7 +194,7 @@ PRESETS = {
     ),
     "node-react": Preset(
         "Node and React: tests as the gate, and no focused test left behind",
-        guardrails=_KEYS
+        guardrails=_SENSITIVE_FILES
         + r"""code_rules:
   - pattern: '\b(describe|it|test)\.only\('
     message: A focused test switches the others off.
@@ -181,7 +208,7 @@ PRESETS = {
     "ci": Preset(
         "A CI job: no questions, a budget and a deadline, nothing published",
         "run:\n  confirm_mode: yolo\n  timeout: 1800\ncosts:\n  budget_usd: 5\n",
-        _KEYS
+        _SENSITIVE_FILES
         + r"""protected_files: [".github/workflows/*", .gitlab-ci.yml]
 blocked_commands: ['\bgit\s+push\b', '\b(npm|cargo|uv)\s+publish\b', '\btwine\s+upload\b']
 """,
@@ -190,7 +217,8 @@ blocked_commands: ['\bgit\s+push\b', '\b(npm|cargo|uv)\s+publish\b', '\btwine\s+
         "You approve every call; small changes only, and no deleting",
         "run:\n  confirm_mode: confirm-all\n  max_steps: 40\ncosts:\n  budget_usd: 2\n"
         "workspace:\n  allow_delete: false\ncommands:\n  allowed_only: true\n",
-        _KEYS + "max_files_modified: 10\nmax_lines_changed: 400\nrequire_test_after_edit: true\n",
+        _SENSITIVE_FILES
+        + "max_files_modified: 10\nmax_lines_changed: 400\nrequire_test_after_edit: true\n",
         advice="Make the smallest change that does the task, and add no dependency.",
     ),
     "yolo": Preset(
@@ -201,28 +229,29 @@ blocked_commands: ['\bgit\s+push\b', '\b(npm|cargo|uv)\s+publish\b', '\btwine\s+
 
 
 def detect(root: Path) -> list[Detected]:
-    """The test command of each toolchain that the project uses, the likeliest first."""
-    return [found for toolchain in TOOLCHAINS if (found := _detect(toolchain, root))]
+    """Return the test command of each toolchain that the project uses, the likeliest first."""
+    return [found for toolchain in _TOOLCHAINS if (found := _detect_command(toolchain, root))]
 
 
 def starter_text(command: str | None, preset: Preset = PLAIN) -> str:
-    gate = _GATE.format(command or "YOUR TEST COMMAND")
+    """Return the text of a new pawl.yaml with `command` as its gate, or the gate commented out."""
+    gate = _GATE_YAML.format(command or "YOUR TEST COMMAND")
     if command or preset.guardrails:
-        rules = preset.guardrails + (gate if command else _commented(gate))
+        rules = preset.guardrails + (gate if command else _comment_out(gate))
         guardrails = f"guardrails:\n{indent(rules, '  ')}"
     else:
-        guardrails = _commented(f"guardrails:\n{indent(gate, '  ')}")
-    return f"{_HEAD}{preset.sections or _BUDGET}\n{guardrails}"
+        guardrails = _comment_out(f"guardrails:\n{indent(gate, '  ')}")
+    return f"{_HEADER_YAML}{preset.sections or _BUDGET_YAML}\n{guardrails}"
 
 
-def _commented(text: str) -> str:
+def _comment_out(text: str) -> str:
     return indent(text, "# ")
 
 
-def _detect(toolchain: Toolchain, root: Path) -> Detected | None:
-    for clue, command in toolchain.commands:
-        if path := clue.find(root):
-            launchers = (launcher for sign, launcher in toolchain.launchers if sign.find(root))
-            launcher = next(launchers, toolchain.plain)
+def _detect_command(toolchain: _Toolchain, root: Path) -> Detected | None:
+    for marker, command in toolchain.commands:
+        if path := marker.find(root):
+            launchers = (launcher for file, launcher in toolchain.launchers if file.find(root))
+            launcher = next(launchers, toolchain.default_launcher)
             return Detected(command.format(launcher), str(path.relative_to(root)))
     return None

@@ -1,4 +1,4 @@
-"""Defaults, files, variables and flags, as layers that merge into one `Settings`."""
+"""Loading defaults, files, variables and flags as layers, and merging them into `Settings`."""
 
 import os
 import sys
@@ -26,26 +26,29 @@ VARIABLES = {
     "LANGUAGE": "language",
 }
 
-_FLAGS = "the command line"
+_COMMAND_LINE = "the command line"
 
 Origin = Literal["default", "user-file", "given-file", "found-file", "variable", "flag"]
 
 
 class Layer(Struct, frozen=True):
+    """The settings that one source gives, such as a file, a variable or the command line."""
+
     source: str
     """A file's path, a variable's name, or words such as "the command line"."""
     values: Mapping[str, Any]
-    """Only what this source sets: nested, checked, and with paths made absolute."""
+    """The values that this source sets: nested, validated, and with paths made absolute."""
     origin: Origin
     complete: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
-    """Is given the merged values of all layers, and returns more, such as defaults for items."""
+    """Takes the merged values of all layers and returns more, such as defaults for list items."""
 
     @property
     def is_file(self) -> bool:
+        """Whether the source is a file."""
         return self.origin.endswith("-file")
 
     def get(self, key: str) -> Any:
-        """What this layer says for a dotted key, or None."""
+        """Return this layer's value for a dotted key, or None."""
         value: Any = self.values
         for part in key.split("."):
             value = value.get(part) if isinstance(value, Mapping) else None
@@ -57,15 +60,15 @@ def amend(
     overrides: Mapping[str, Any],
     config: str | os.PathLike[str] | None = None,
 ) -> Settings:
-    """`settings` with a file and `overrides` on top, checked as `load` checks them."""
+    """Validate the file `config` and `overrides`, and return `settings` with both on top."""
     layers = [Layer("the earlier settings", msgspec.to_builtins(settings), "default")]
     if config is not None:
         layers.append(_file_layer(Path(os.path.expanduser(config)), "given-file"))
-    return combine([*layers, _overriding("the overrides", overrides, layers)])
+    return combine([*layers, _override_layer("the overrides", overrides, layers)])
 
 
 def variables() -> dict[str, Any]:
-    """What the environment says, by dotted key."""
+    """Return the settings that environment variables give, by dotted key."""
     layers = [*_variable_layers()]
     return {key: layer.get(key) for layer in layers for key in VARIABLES.values() if layer.get(key)}
 
@@ -88,37 +91,42 @@ def read_layers(
     if config is not None:
         below.append(_file_layer(Path(os.path.expanduser(config)), "given-file"))
     else:
-        place = dotted_layer(_FLAGS, {"workspace.root": overrides.get("workspace.root")}, "flag")
-        workspace = _workspace([*below, *variables, place])
+        place = dotted_layer(
+            _COMMAND_LINE, {"workspace.root": overrides.get("workspace.root")}, "flag"
+        )
+        workspace = _require_workspace([*below, *variables, place])
         found = _found_layers(workspace)
         below += [*find_more(workspace), *found]
-    return [*below, *variables, _overriding(_FLAGS, overrides, below)]
+    return [*below, *variables, _override_layer(_COMMAND_LINE, overrides, below)]
 
 
 def combine(layers: list[Layer]) -> Settings:
-    _workspace(layers)
-    values = reduce(_merged, (layer.values for layer in layers))
+    """Merge layers into `Settings`. A later layer wins."""
+    _require_workspace(layers)
+    values = reduce(_merge, (layer.values for layer in layers))
     for complete in filter(None, (layer.complete for layer in layers)):
-        values = _merged(values, complete(values))
+        values = _merge(values, complete(values))
     try:
         return msgspec.convert(values, Settings)
-    except msgspec.ValidationError as error:  # What a section's own __post_init__ refuses.
+    except msgspec.ValidationError as error:  # Raised by a section's own __post_init__.
         raise Fault(catalog.CONFIG_INVALID, f"the settings: {error}") from None
 
 
-def blame(layers: list[Layer], key: str, complaint: str) -> Fault:
-    """A fault that points at the file and line, variable or flag that set a dotted key."""
-    layer = _deciding(layers, key)
+def _fault_at_key(layers: list[Layer], key: str, message: str) -> Fault:
+    """Return a fault that points at the file and line, variable or flag that set a dotted key."""
+    layer = _winning_layer_for(layers, key)
     source = Path(layer.source) if layer.is_file else layer.source
-    return refusal(source, [Problem(tuple(key.split(".")), complaint)])
+    return refusal(source, [Problem(tuple(key.split(".")), message)])
 
 
 def user_file() -> Path:
+    """Return the path of the user's own settings file, which may not exist."""
     return config_home() / "pawl" / "pawl.yaml"
 
 
 def project_files(workspace: Path) -> list[Path]:
-    # A broken link counts: to pass over it would be to run without the gates that it held.
+    """Return the settings files that exist in a workspace, in order of preference."""
+    # A broken link counts: skipping it would run without the gates that its file held.
     return [workspace / name for name in FILE_NAMES if os.path.lexists(workspace / name)]
 
 
@@ -130,12 +138,12 @@ def _found_layers(workspace: Path) -> list[Layer]:
     return [_file_layer(path, "found-file", base=workspace) for path in found[:1]]
 
 
-def _overriding(source: str, overrides: Mapping[str, Any], below: list[Layer]) -> Layer:
-    """A key that ends in `+` adds to the list below it."""
+def _override_layer(source: str, overrides: Mapping[str, Any], below: list[Layer]) -> Layer:
+    """Build the layer of the overrides. A key that ends in `+` adds to the list below it."""
     dotted = dict(overrides)
     for adding in [key for key in dotted if key.endswith("+")]:
         key = adding.removesuffix("+")
-        dotted[key] = [*(_deciding(below, key).get(key) or ()), *dotted.pop(adding)]
+        dotted[key] = [*(_winning_layer_for(below, key).get(key) or ()), *dotted.pop(adding)]
     return dotted_layer(source, dotted, "flag")
 
 
@@ -154,29 +162,32 @@ def _variable_layers() -> Iterable[Layer]:
 
 
 def dotted_layer(source: str, dotted: Mapping[str, Any], origin: Origin) -> Layer:
+    """Build a validated layer from values by dotted key, leaving out those that are None."""
     nested: Mapping[str, Any] = {}
     for key, value in dotted.items():
         if value is not None:
             for part in reversed(key.split(".")):
                 value = {part: value}
-            nested = _merged(nested, value)
+            nested = _merge(nested, value)
     return Layer(source, fitted(nested, Settings, source), origin)
 
 
-def _workspace(layers: list[Layer]) -> Path:
-    root = _deciding(layers, "workspace.root").get("workspace.root")
+def _require_workspace(layers: list[Layer]) -> Path:
+    """Return the workspace that the layers name, or raise a `Fault` if it is not a folder."""
+    root = _winning_layer_for(layers, "workspace.root").get("workspace.root")
     if not os.path.isdir(root):
-        raise blame(layers, "workspace.root", f"there is no folder {root}")
+        raise _fault_at_key(layers, "workspace.root", f"there is no folder {root}")
     return Path(root)
 
 
-def _deciding(layers: list[Layer], key: str) -> Layer:
+def _winning_layer_for(layers: list[Layer], key: str) -> Layer:
+    """Return the last layer that sets a key, or the first layer if none does."""
     return next((layer for layer in reversed(layers) if layer.get(key) is not None), layers[0])
 
 
-def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> Mapping[str, Any]:
+def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> Mapping[str, Any]:
     result = dict(below)
     for key, value in above.items():
         both_maps = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = _merged(result[key], value) if both_maps else value
+        result[key] = _merge(result[key], value) if both_maps else value
     return result

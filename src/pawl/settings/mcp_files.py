@@ -1,4 +1,4 @@
-"""MCP servers as files define them, in our format or in the one that other clients share."""
+"""Reading MCP servers from files, in pawl's format or the `mcpServers` format of other clients."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +10,9 @@ from pawl.settings.sections.base import Section
 from pawl.settings.sections.workers import Mcp, McpServer
 
 
-class _Entry(Section, frozen=True):
+class _McpServerEntry(Section, frozen=True):
+    """One server in an `mcpServers` file."""
+
     type: Literal["stdio", "http", "streamable-http"] | None = None
     disabled: bool = False
     url: str | None = None
@@ -20,23 +22,25 @@ class _Entry(Section, frozen=True):
     env: dict[str, str] = msgspec.field(default_factory=dict)
 
 
-class _SharedFormat(Section, frozen=True, rename={"servers": "mcpServers"}):
-    servers: dict[str, _Entry]
+class _McpServersFile(Section, frozen=True, rename={"servers": "mcpServers"}):
+    """The content of an `mcpServers` file."""
+
+    servers: dict[str, _McpServerEntry]
 
 
 def shared_servers(path: Path) -> list[dict[str, Any]]:
-    """The servers of a `{"mcpServers": ...}` file, as values for `mcp.servers`."""
+    """Return the enabled servers of a `{"mcpServers": ...}` file, as values for `mcp.servers`."""
     servers = []
-    for name, entry in checked(read_document(path), _SharedFormat, path).servers.items():
+    for name, entry in checked(read_document(path), _McpServersFile, path).servers.items():
         values = msgspec.json.decode(msgspec.json.encode(entry))
-        del values["type"]  # The other keys tell.
+        del values["type"]  # It follows from whether `url` or `command` is set.
         if not values.pop("disabled"):
             servers.append(values | {"name": name, "source": str(path.absolute())})
     return servers
 
 
 def as_defined_now(server: McpServer) -> McpServer:
-    """What the server's file says of it today, if it still says anything."""
+    """Return the server as its source file now defines it, or unchanged if it no longer does."""
     if not server.source or not (path := Path(server.source)).is_file():
         return server
     document = read_document(path) or {}

@@ -1,4 +1,4 @@
-"""One typed `Settings`. Nothing inside pawl knows where a value came from."""
+"""The `Settings` type, which joins all the sections."""
 
 from typing import Literal
 
@@ -18,13 +18,26 @@ from pawl.settings.sections.core import (
     Workspace,
 )
 from pawl.settings.sections.hats import Hats
-from pawl.settings.sections.reporting import Health, Indexer, LlmCache, Report, Telemetry
+from pawl.settings.sections.reporting import Health, LlmCache, Report, Telemetry
 from pawl.settings.sections.safety import Guardrails, Hooks, Sandbox, Secrets
-from pawl.settings.sections.workers import AutoReview, Evaluation, Mcp, Memory, Skills, Worker
+from pawl.settings.sections.workers import (
+    AutoReview,
+    Evaluation,
+    Indexer,
+    Mcp,
+    Memory,
+    Skills,
+    Worker,
+)
 from pawl.settings.sections.workflows import Parallel, Plans, Quorum, Ralph, Worktrees
 
 
 class Settings(Section, frozen=True):
+    """All the settings of a run, with one field for each top-level key of a settings file.
+
+    It does not record whether a value came from a file, a variable or a flag.
+    """
+
     llm: Llm = Llm()
     agents: dict[str, Agent] = field(default_factory=dict)
     run: RunOptions = RunOptions()

@@ -1,4 +1,4 @@
-"""Settings that came with a cloned project may not reach outside it until the user says so."""
+"""Requiring the user's trust before a project's own settings may reach outside the project."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -76,28 +76,37 @@ def require_trust(
     is_sandboxed: Callable[[Settings], bool],
     ask: Callable[[str], bool] | None = None,
 ) -> None:
-    """Raise unless each file that was merely found is harmless, or trusted as it now is."""
+    """Raise a `Fault` unless each file found in the workspace is harmless or trusted as it is.
+
+    `ask`, if given, asks the user whether to trust a file, and a yes is remembered.
+    """
     if os.environ.get("PAWL_TRUST") == "1":
         return
     for layer in (layer for layer in layers if layer.origin == "found-file"):
-        risky = _risks(layer)
-        unconfined = _outside_workers(layer) | ({} if _mode_is_chosen(layers) else _unasked(layer))
+        risky = _find_risky_values(layer)
+        unconfined = _find_external_workers(layer) | (
+            {} if _is_mode_chosen(layers) else _find_unconfirmed(layer)
+        )
         if unconfined and not is_sandboxed(combine(layers)):
             risky |= unconfined
-        if not risky or _is_remembered(layer):
+        if not risky or _is_trusted(layer):
             continue
-        evidence = f"{layer.source} is not trusted, and sets:\n{_listed(risky)}"
+        evidence = f"{layer.source} is not trusted, and sets:\n{_format_values(risky)}"
         if not (ask and ask(f"{evidence}\nTrust these settings?")):
             raise Fault(catalog.CONFIG_UNTRUSTED, evidence)
         remember(layer, trusted=True)
 
 
 def listing(layer: Layer) -> str:
-    return _listed(_risks(layer) | _outside_workers(layer) | _unasked(layer))
+    """Return the settings of a layer that may need trust, one on each line."""
+    return _format_values(
+        _find_risky_values(layer) | _find_external_workers(layer) | _find_unconfirmed(layer)
+    )
 
 
 def remember(layer: Layer, *, trusted: bool) -> None:
-    record = _record_of(layer)
+    """Record that the user trusts the layer's risky settings as they now are, or revoke that."""
+    record = _trust_file_of(layer)
     if trusted:
         record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         record.write_text(_digest(listing(layer)))
@@ -105,31 +114,36 @@ def remember(layer: Layer, *, trusted: bool) -> None:
         record.unlink(missing_ok=True)
 
 
-def _risks(layer: Layer) -> dict[str, Any]:
+def _find_risky_values(layer: Layer) -> dict[str, Any]:
     project = Path(layer.source).parent.resolve()
     return {
         prefix + key: value
-        for prefix, part in _parts(layer).items()
+        for prefix, part in _split_by_hat(layer).items()
         for key, is_risky in (_HAT_RISKS if prefix else _RISKS).items()
         if (value := part.get(key)) and is_risky(value, project)
     }
 
 
-def _outside_workers(layer: Layer) -> dict[str, Any]:
-    """Other agents ask no questions, so they too take trust where there is no sandbox."""
-    names = {f"{at}worker.name": part.get("worker.name") for at, part in _parts(layer).items()}
+def _find_external_workers(layer: Layer) -> dict[str, Any]:
+    """Return the keys that name an external worker.
+
+    Those agents ask for no confirmation, so they need trust where there is no sandbox.
+    """
+    names = {
+        f"{at}worker.name": part.get("worker.name") for at, part in _split_by_hat(layer).items()
+    }
     return {key: name for key, name in names.items() if name in WELL_KNOWN}
 
 
-def _parts(layer: Layer) -> dict[str, Layer]:
-    """The layer and each hat in it, by the prefix of their keys. A hat's id may hold a dot."""
+def _split_by_hat(layer: Layer) -> dict[str, Layer]:
+    """Return the layer and each hat in it, by key prefix. A hat's id may hold a dot."""
     roles = (layer.get("hats.roles") or {}).items()
     hats = {f"hats.roles.{key}.": Layer(layer.source, hat, layer.origin) for key, hat in roles}
     return {"": layer, **hats}
 
 
-def _unasked(layer: Layer) -> dict[str, Any]:
-    """What lets commands run with no question. That takes trust only where there is no sandbox."""
+def _find_unconfirmed(layer: Layer) -> dict[str, Any]:
+    """Return the keys that let commands run unconfirmed. They need trust if there is no sandbox."""
     modes = {key: "yolo" for key in _mode_keys(layer) if layer.get(key) == "yolo"}
     commands = ("commands.safe_commands", "worktrees.setup")
     return modes | {key: layer.get(key) for key in commands if layer.get(key)}
@@ -140,20 +154,20 @@ def _mode_keys(layer: Layer) -> Iterator[str]:
     yield from (f"agents.{name}.confirm_mode" for name in layer.get("agents") or ())
 
 
-def _mode_is_chosen(layers: list[Layer]) -> bool:
+def _is_mode_chosen(layers: list[Layer]) -> bool:
     return layers[-1].get("run.confirm_mode") in ("yolo", "confirm-all")
 
 
-def _listed(values: dict[str, Any]) -> str:
+def _format_values(values: dict[str, Any]) -> str:
     return "\n".join(f"  {key}: {msgspec.json.encode(v).decode()}" for key, v in values.items())
 
 
-def _is_remembered(layer: Layer) -> bool:
-    record = _record_of(layer)
+def _is_trusted(layer: Layer) -> bool:
+    record = _trust_file_of(layer)
     return record.is_file() and record.read_text() == _digest(listing(layer))
 
 
-def _record_of(layer: Layer) -> Path:
+def _trust_file_of(layer: Layer) -> Path:
     return state_dir() / "trusted" / _digest(layer.source)
 
 

@@ -1,4 +1,4 @@
-"""Keys that other tools' files may hold, and that do nothing here. None is ignored in silence."""
+"""Warnings about keys that pawl accepts for compatibility with other tools, but does not use."""
 
 from collections.abc import Iterator
 from operator import attrgetter
@@ -19,7 +19,7 @@ _REASONS = {
 
 
 def idle_settings(settings: Settings) -> Iterator[Fault]:
-    """A notice for each such key that has been moved from its default."""
+    """Yield a notice for each key that has no effect and has been changed from its default."""
     if keys := ", ".join(settings.plans.idle_keys):
         yield Fault(catalog.SETTING_IDLE, f"In .forge.json, this does nothing: {keys}.", key=keys)
     for keys, notice in settings.hats.idle_keys.items():

@@ -1,4 +1,4 @@
-"""YAML as plain values, within limits, and without the guesses for which YAML is known.
+"""Parsing YAML into plain values, with size limits and without YAML's implicit type guesses.
 
 A bare word becomes a number or a boolean only if that loses nothing, so `no`, `1.10`, `010` and
 `12:30` stay text until a type says what they are.
@@ -18,7 +18,7 @@ MAX_EXPANDED_CHARACTERS = 4_000_000
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"more than {MAX_VALUES:,} values, counting those that aliases repeat"
 _TOO_LONG = f"more than {MAX_EXPANDED_CHARACTERS:,} characters once aliases are expanded"
-_WORDS = {"true": True, "false": False} | dict.fromkeys(("", "~", "null", "Null", "NULL"))
+_KEYWORDS = {"true": True, "false": False} | dict.fromkeys(("", "~", "null", "Null", "NULL"))
 _NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?")
 _HINTS = {
     r"'\t'": "a tab stands where YAML wants spaces",
@@ -32,18 +32,21 @@ _HINTS = {
 
 
 class Unreadable(Exception):
+    """The error for YAML that is invalid or over a limit, with its line number if that is known."""
+
     def __init__(self, reason: str, line: int | None = None) -> None:
         super().__init__(reason)
         self.line = line
 
 
 def parse(data: bytes) -> Any:
+    """Return the plain values of a YAML document, or None if it is empty."""
     root = _compose(data)
-    return None if root is None else _Expansion().value(root, 0)
+    return None if root is None else _NodeConverter().value(root, 0)
 
 
 def lines(data: bytes, wanted: list[tuple[str | int, ...]]) -> list[int | None]:
-    """For each path of keys, the line of as much of it as the document has."""
+    """Return the line of each path of keys, or of as much of the path as the document has."""
     root = _compose(data)
     return [_line_of(root, keys) if root else None for keys in wanted]
 
@@ -72,17 +75,17 @@ def _line(node: Node) -> int:
 def _compose(data: bytes) -> Node | None:
     # PyYAML's own messages quote the line, which may hold a secret.
     try:
-        return _Loader(data).get_single_node()
+        return _YamlLoader(data).get_single_node()
     except yaml.reader.ReaderError as error:
         reason = f"not UTF-8 or UTF-16 text ({error.reason}, at position {error.position})"
         raise Unreadable(reason) from None
     except yaml.MarkedYAMLError as error:
-        raise _explained(error) from None
+        raise _explain_error(error) from None
     except (ValueError, OverflowError):
         raise Unreadable("not valid YAML: an escape names no character") from None
 
 
-def _explained(error: yaml.MarkedYAMLError) -> Unreadable:
+def _explain_error(error: yaml.MarkedYAMLError) -> Unreadable:
     start, end = error.context_mark, error.problem_mark
     reason = ", ".join(filter(None, (error.context, error.problem)))
     reason = re.sub(r"(?<=alias) '.*", "", reason)
@@ -95,7 +98,9 @@ def _explained(error: yaml.MarkedYAMLError) -> Unreadable:
     return Unreadable(f"not valid YAML: {reason}{hint}", end.line + 1 if end else None)
 
 
-class _Loader(yaml.BaseLoader):
+class _YamlLoader(yaml.BaseLoader):
+    """A YAML loader that limits depth and size, refuses tags, and allows harmless tabs."""
+
     depth = 0
     count = 0
 
@@ -107,9 +112,10 @@ class _Loader(yaml.BaseLoader):
             super().scan_to_next_token()
 
     def compose_node(self, parent: Node | None, index: Any) -> Node:
+        """Compose the next node, unless it has a tag or exceeds a limit."""
         event = self.peek_event()  # type: ignore[no-untyped-call]
         line = event.start_mark.line + 1
-        if getattr(event, "tag", None):  # Or the command `! grep x` would lose its `!` unseen.
+        if getattr(event, "tag", None):  # Or `! grep x` would silently lose its `!`.
             raise Unreadable("YAML tags are not read; text that starts with ! needs quotes", line)
         self.count += 1
         if self.depth > MAX_DEPTH or self.count > MAX_VALUES:
@@ -120,19 +126,20 @@ class _Loader(yaml.BaseLoader):
         return node
 
 
-class _Expansion:
-    """Turns nodes into values, counting a node anew each time that an alias repeats it."""
+class _NodeConverter:
+    """Converts nodes to values, counting a node again each time that an alias repeats it."""
 
     def __init__(self) -> None:
         self.count = 0
         self.characters = 0
 
     def value(self, node: Node, depth: int) -> Any:
+        """Return the plain value of a node, or raise `YamlError` if it exceeds a limit."""
         self.count += 1
         if depth > MAX_DEPTH or self.count > MAX_VALUES:
             raise Unreadable(_TOO_MANY if self.count > MAX_VALUES else _TOO_DEEP, _line(node))
         if isinstance(node, ScalarNode):
-            return self._text(node) if node.style else _bare(self._text(node))
+            return self._text(node) if node.style else _parse_unquoted(self._text(node))
         if isinstance(node, SequenceNode):
             return [self.value(item, depth + 1) for item in node.value]
         return self._map(node, depth + 1)
@@ -173,9 +180,9 @@ class _Expansion:
         return {key: value for parent in maps for key, value in parent.items()}
 
 
-def _bare(text: str) -> Any:
-    if text in _WORDS:
-        return _WORDS[text]
+def _parse_unquoted(text: str) -> Any:
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if _NUMBER.fullmatch(text):
         number = float(text) if "." in text else int(text)
         if str(number) == text:

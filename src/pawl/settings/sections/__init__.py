@@ -1,1 +1,1 @@
-"""The sections of `Settings`. The docstring under each key goes into the reference page."""
+"""The sections of `Settings`. The docstring under each field goes into docs/settings.md."""

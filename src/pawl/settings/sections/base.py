@@ -1,4 +1,4 @@
-"""What settings are made of."""
+"""The base class of all settings sections, and the constrained types of their values."""
 
 from typing import Annotated, Literal
 
@@ -16,4 +16,4 @@ FilePath = Annotated[str, Meta(extra={"kind": "path"})]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """The base of each group of settings. It is immutable, and refuses unknown keys."""

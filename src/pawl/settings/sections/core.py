@@ -1,4 +1,4 @@
-"""The settings of every run."""
+"""The sections that every run uses, such as the model, the workspace and the limits."""
 
 from typing import Annotated, Literal
 
@@ -19,34 +19,36 @@ from pawl.settings.sections.base import (
 
 
 class Llm(Section, frozen=True):
+    """The `llm` section: which model to use, how to reach it and how to retry."""
+
     model: Line | None = None
-    """`PROVIDER/NAME`, a well-known bare name, or `script:FILE`. Unset: chosen by your key."""
+    """The model: `PROVIDER/NAME`, a well-known name or `script:FILE`. Unset: chosen by your key."""
     provider: Line = "litellm"
-    """Models are named as in LiteLLM. Any other value does nothing."""
+    """Has no effect. Models are named as in LiteLLM, with the provider first."""
     api_base: Line | None = None
-    """Another endpoint for the model: a proxy or a local server."""
+    """The URL of another endpoint for the model, such as a proxy or a local server."""
     api_key_env: Variable | None = None
-    """The variable that holds the key. Unset: the provider's usual one."""
+    """The variable that holds the API key. Unset: the provider's usual one."""
     mode: Literal["direct", "proxy"] = "direct"
     """`proxy` sends the model's name unchanged to `api_base`, over Chat Completions."""
     wire: Literal["auto", "chat", "responses", "messages"] = "auto"
-    """The protocol, where the model's name and `api_base` suggest the wrong one."""
+    """The API protocol. Set it if the model's name and `api_base` suggest the wrong one."""
     fallback: tuple[Line, ...] = ()
     """Models that take over, in order, while `model` cannot be used."""
     ca_bundle: FilePath | None = None
     """A PEM file of certificates to trust besides the system's."""
     timeout: Seconds = 300
-    """Seconds of silence after which a request is given up and retried."""
+    """Seconds without data after which a request is abandoned and retried."""
     retries: CountOrZero | None = None
-    """Retries of one request. Unset: as many as fit in `retry_window`."""
+    """How many times one request is retried. Unset: as many as fit in `retry_window`."""
     backoff_first: Seconds = 1
     """The longest wait, in seconds, before the first retry. A provider's `Retry-After` wins."""
     backoff_factor: Annotated[float, Meta(ge=1, le=100)] = 2
-    """By how much each wait is longer than the last."""
+    """The factor by which each wait is longer than the last."""
     backoff_max: Seconds = 60
-    """Seconds at which the waits stop growing."""
+    """The wait, in seconds, at which the waits stop growing."""
     retry_window: Seconds = 900
-    """Seconds for which an outage is ridden out."""
+    """Seconds for which requests are retried during an outage."""
     usage_limit_wait: Seconds = 86_400
     """The longest wait, in seconds, for a usage limit to reset."""
     stream: bool = True
@@ -56,73 +58,85 @@ class Llm(Section, frozen=True):
     reasoning_effort: Literal["low", "medium", "high"] | None = None
     """How hard a reasoning model thinks. Unset: the provider's default."""
     max_output_tokens: Count | None = None
-    """The longest reply. Unset: sized for the model."""
+    """The most tokens in one reply. Unset: chosen for the model."""
     context_window: Count | None = None
-    """The model's window in tokens. Unset: looked up, and learnt from the server's errors."""
+    """The context window in tokens. Unset: looked up, and learnt from the server's errors."""
 
 
 class Agent(Section, frozen=True):
+    """One entry of the `agents` section, which defines an agent or changes a built-in one."""
+
     system_prompt: str | None = None
     """The agent's instructions. Unset: those of the built-in agent of this name, or of `build`."""
     allowed_tools: tuple[str, ...] | None = None
-    """The tools that it may call. Empty: all of them."""
+    """The tools that the agent may call. Empty: all of them."""
     max_steps: Count | None = None
-    """Model turns in one attempt."""
+    """The most model turns in one attempt."""
     confirm_mode: ConfirmMode | None = None
     """Which calls a person must approve. Unset: none in a sandbox, else the sensitive ones."""
 
 
 class RunOptions(Section, frozen=True):
+    """The `run` section: limits and modes for the whole run."""
+
     max_steps: Count | None = None
     """Overrides `max_steps` of every agent."""
     confirm_mode: ConfirmMode | None = None
     """Overrides `confirm_mode` of every agent."""
     timeout: Seconds | None = None
-    """Seconds for the whole run."""
+    """The time limit of the whole run, in seconds."""
     gate_rounds: CountOrZero = 3
-    """How often a failed gate goes back to the model."""
+    """How many times a failed gate is sent back to the model to fix."""
     dry_run: bool = False
     """Ask the model and let it read, but simulate writes and commands, and run no gates."""
 
 
 class Workspace(Section, frozen=True):
+    """The `workspace` section: where the work is done."""
+
     root: FilePath = "."
     """The folder to work in."""
     allow_delete: bool = True
-    """Let `delete_file` delete."""
+    """Allow the `delete_file` tool to delete files."""
 
 
 class Logging(Section, frozen=True):
+    """The `logging` section: what goes to the console and to a log file."""
+
     level: Literal["debug", "info", "human", "warn", "error"] = "human"
-    """The least that the console shows."""
+    """The lowest level of message that the console shows."""
     file: FilePath | None = None
     """Append every event to this file, as JSON Lines."""
     verbose: CountOrZero = 0
-    """As that many `-v` flags."""
+    """The verbosity, as a number of `-v` flags."""
 
 
 class Context(Section, frozen=True):
+    """The `context` section: how a conversation is kept within the model's context window."""
+
     max_tool_result_tokens: CountOrZero = 8000
-    """The most of one result that the model sees at a time, at 4 bytes a token. 0: 100,000."""
+    """The most tokens of one tool result shown at a time, at 4 bytes a token. 0: 100,000."""
     max_context_tokens: CountOrZero = 150_000
-    """Keep requests under this, even if the model's window is larger. 0: the window alone."""
+    """The most tokens in a request, even if the model's window is larger. 0: the whole window."""
     keep_recent_steps: Count = 10
-    """Steps whose results stay whole, unless the window forces it."""
+    """How many recent steps keep their results in full, as long as they fit in the window."""
     summarize_after_steps: CountOrZero = 1
-    """The fewest steps that are worth a summary, when hiding results is not enough. 0: never."""
+    """The fewest steps to summarise, when hiding old results is not enough. 0: never summarise."""
     parallel_tools: bool = False
-    """`true` does nothing: the calls in a reply run in order."""
+    """Has no effect. The calls in a reply always run in order."""
 
 
 class Commands(Section, frozen=True):
+    """The `commands` section: what the `run_command` tool may run, and its limits."""
+
     enabled: bool = True
-    """Offer `run_command`."""
+    """Offer the `run_command` tool to the model."""
     default_timeout: Seconds = 600
-    """Seconds for a command, unless the model asks for another limit."""
+    """The time limit of a command in seconds, unless the model asks for another."""
     max_output_lines: Annotated[int, Meta(ge=10, le=5000)] = 400
-    """Lines of a command's output that the model sees at once."""
+    """The most lines of a command's output that the model sees at once."""
     blocked_patterns: tuple[Regex, ...] = ()
-    """Commands to refuse, besides the built-in list."""
+    """Patterns of commands to refuse, besides the built-in list."""
     safe_commands: tuple[Line, ...] = ()
     """Command prefixes that need no confirmation, besides the built-in list."""
     allowed_only: bool = False
@@ -130,8 +144,10 @@ class Commands(Section, frozen=True):
 
 
 class Costs(Section, frozen=True):
+    """The `costs` section: budgets and prices."""
+
     enabled: bool = True
-    """`false` does nothing: spend is always counted, so that a budget holds."""
+    """Has no effect. Spend is always counted, so that budgets are enforced."""
     budget_usd: Dollars | None = None
     """The most that the run may spend. It is checked before each request."""
     attempt_budget_usd: Annotated[float, Meta(ge=0)] = 10
@@ -139,10 +155,12 @@ class Costs(Section, frozen=True):
     warn_at_usd: Dollars | None = None
     """Warn once when the spend passes this."""
     prices_file: FilePath | None = None
-    """Your own prices, as JSON."""
+    """A JSON file with your own prices for models."""
 
 
 class Sessions(Section, frozen=True):
+    """The `sessions` section: session files, and how long old runs are kept."""
+
     auto_save: bool = True
     """Write `.architect/sessions/RUN.json`. The journal is written in any case."""
     cleanup_after_days: Annotated[int, Meta(ge=1, le=3650)] = 30
@@ -150,7 +168,9 @@ class Sessions(Section, frozen=True):
 
 
 class Checkpoints(Section, frozen=True):
+    """The `checkpoints` section: how often snapshots are taken during an attempt."""
+
     enabled: bool = False
     """Take a snapshot every few steps, for `pawl rollback --to-step`. Off: about one a minute."""
     every_n_steps: Count = 5
-    """How many."""
+    """The number of steps between those snapshots."""

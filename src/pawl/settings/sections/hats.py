@@ -1,4 +1,7 @@
-"""Hats: roles that hand work to each other by events. Paths here count from the workspace."""
+"""The `hats` section and its parts. Hats are roles that pass work to each other by events.
+
+Paths in this section are relative to the workspace.
+"""
 
 from typing import Annotated, Literal
 
@@ -25,53 +28,61 @@ SuspendMode = Literal["wait_for_resume", "retry_backoff", "wait_then_retry"]
 
 
 class Scratchpad(Section, frozen=True):
+    """The settings of a file in which hats keep notes between iterations."""
+
     enabled: bool = True
-    """Show it in each prompt. Always on when there are no hats."""
+    """Show the scratchpad in each prompt. It is always on when there are no hats."""
     path: Line = ".ralph/agent/scratchpad.md"
-    """Notes that outlast an iteration. A fresh run starts without them."""
+    """The file of notes that are kept between iterations. A new run starts without them."""
 
 
 class Aggregate(Section, frozen=True):
+    """How a hat gathers the results of a wave."""
+
     mode: Literal["wait_for_all"] = "wait_for_all"
-    """The hat gets a wave's results together."""
+    """The hat gets all the results of a wave together."""
     timeout: Seconds | None = None
-    """Seconds to wait for each of them, if less than the `timeout` of the hat that works."""
+    """Seconds to wait for each result, if less than the `timeout` of the hat that produces it."""
 
 
 class Hat(Section, frozen=True):
+    """One role: the topics that it reacts to and publishes, its instructions and its limits."""
+
     name: str = ""
-    """What people call it. A run needs one."""
+    """The hat's display name. It is required for a run."""
     description: str = ""
-    """What it is for. A run needs one."""
+    """What the hat is for. It is required for a run."""
     triggers: tuple[Line, ...] = ()
-    """The topics that activate it. `*` stands for one segment or, alone, for any topic."""
+    """The topics that activate the hat. `*` stands for one segment or, alone, for any topic."""
     publishes: tuple[Line, ...] = ()
-    """The topics that it may emit."""
+    """The topics that the hat may emit."""
     instructions: str = ""
-    """Its part of the prompt."""
+    """The hat's own part of the prompt."""
     default_publishes: Line | None = None
-    """Published for it when it emits nothing."""
+    """The topic that is published for the hat when it emits none."""
     max_activations: CountOrZero | None = None
-    """After this many turns its events are dropped, and `ID.exhausted` is published."""
+    """After this many turns the hat's events are dropped, and `ID.exhausted` is published."""
     worker: Worker | None = None
-    """Who wears it. Unset: the run's worker, from which one that is set inherits nothing."""
+    """The hat's own worker, which inherits nothing from the run's. Unset: the run's worker."""
     scratchpad: Scratchpad | None = None
-    """Its own notes. Unset: the shared ones."""
+    """The hat's own scratchpad. Unset: the shared one."""
     disallowed_tools: tuple[Line, ...] = ()
-    """Tools that it may not use."""
+    """The tools that the hat may not use."""
     concurrency: Count = 1
-    """How many payloads of a wave it works on at once."""
+    """How many payloads of a wave the hat works on at once."""
     timeout: Seconds | None = None
-    """Seconds for one payload of a wave. Unset: 300."""
+    """The time limit for one payload of a wave, in seconds. Unset: 300."""
     aggregate: Aggregate | None = None
     """Marks the hat that gathers a wave's results."""
 
 
 class EventLoop(Section, frozen=True):
+    """How a hats run starts, how it ends, and its limits."""
+
     prompt: str | None = None
-    """The objective."""
+    """The objective of the run."""
     prompt_file: str = "PROMPT.md"
-    """Holds the objective, if no prompt is given."""
+    """The file that holds the objective, if no prompt is given."""
     completion_promise: Line = "LOOP_COMPLETE"
     """The topic, or last line of an answer, that asks to complete the run."""
     cancellation_promise: str = ""
@@ -81,130 +92,154 @@ class EventLoop(Section, frozen=True):
     required_events: tuple[Line, ...] = ()
     """Topics that must have been accepted before the run can complete."""
     max_iterations: Count = 100
-    """Turns of all hats together."""
+    """The most turns of all hats together."""
     max_runtime_seconds: Annotated[float, Meta(gt=0)] = 14_400
-    """A deadline for the run."""
+    """The time limit of the run, in seconds."""
     max_cost_usd: Dollars | None = None
-    """The most to spend."""
+    """The most that the run may spend."""
     max_consecutive_failures: Count = 5
-    """Failed turns in a row that end the run."""
+    """The number of failed turns in a row that ends the run."""
     cooldown_delay_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 0
-    """A pause between turns."""
+    """Seconds to pause between turns."""
     persistent: bool = False
-    """Refuse every request to complete."""
+    """Keep running: refuse every request to complete the run."""
     enforce_hat_scope: bool = False
     """Replace an event that its hat may not publish by `ID.scope_violation`."""
 
 
 class HatGate(Section, frozen=True):
+    """A gate that must pass before a hat's claim to be done is accepted."""
+
     name: Line
-    """What results call it."""
+    """The gate's name in results."""
     command: Line
     """A bash command that must pass before a done event is routed or the run completes."""
     on_fail: str = ""
-    """What the model is told, along with the output."""
+    """The message that the model gets with the output when the gate fails."""
 
 
 class Memories(Section, frozen=True):
+    """The settings of the lessons that hats keep from one run to the next."""
+
     enabled: bool = True
     """Keep lessons across runs, in `.ralph/agent/memories.md`."""
     inject: Literal["auto", "manual", "none"] = "auto"
-    """`auto` puts them in each prompt."""
+    """`auto` puts the memories in each prompt."""
     budget: CountOrZero = 0
-    """Tokens of them in a prompt. 0: no limit."""
+    """The most tokens of memories in a prompt. 0: no limit."""
 
 
 class Tasks(Section, frozen=True):
+    """The settings of the task list that hats share."""
+
     enabled: bool = True
-    """Keep a task list. Open tasks hold up completion."""
+    """Keep a task list. The run cannot complete while a task is open."""
 
 
 class SkillOverride(Section, frozen=True):
+    """The changes that a hats run makes to how one skill is offered."""
+
     enabled: bool | None = None
     """False hides the skill."""
     hats: tuple[Line, ...] = ()
-    """Only these hats see it."""
+    """Only these hats see the skill."""
     backends: tuple[Line, ...] = ()
-    """Only these workers see it."""
+    """Only these workers see the skill."""
     auto_inject: bool | None = None
-    """Put its whole text in each prompt."""
+    """Put the skill's whole text in each prompt."""
 
 
 class HatSkills(Section, frozen=True):
+    """Where a hats run finds skills, and how it offers them."""
+
     enabled: bool = True
-    """Offer skills."""
+    """Offer skills to the hats."""
     dirs: tuple[Line, ...] = ()
     """Folders that hold `NAME.md` or `NAME/SKILL.md`."""
     overrides: dict[str, SkillOverride] = field(default_factory=dict)
 
 
 class Preflight(Section, frozen=True):
+    """The settings of the preflight checks before a hats run."""
+
     enabled: bool = False
     """Run the preflight checks before each run."""
     strict: bool = False
-    """A warning fails them too."""
+    """Treat a warning as a failure."""
     skip: tuple[Line, ...] = ()
-    """Checks to leave out."""
+    """The names of the preflight checks to leave out."""
 
 
 class Features(Section, frozen=True):
+    """The optional features of a hats run."""
+
     parallel: bool = True
-    """A second loop in one workspace moves to a worktree. False: it is refused."""
+    """Move a second loop in the same workspace to a worktree. If false, it is refused."""
     preflight: Preflight = Preflight()
 
 
 class Mutation(Section, frozen=True):
+    """Whether a lifecycle hook's output is passed on to later hooks."""
+
     enabled: bool = False
     """Pass the `metadata` object that the hook prints to later hooks."""
     format: Literal["json"] = "json"
-    """The form of what it prints."""
+    """The format of what the hook prints."""
 
 
 class LifecycleHook(Section, frozen=True):
+    """A program that runs at one point of a hats run."""
+
     name: Line
-    """What logs call it."""
+    """The hook's name in logs."""
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
-    """A program and its arguments. No shell reads them."""
+    """A program and its arguments, which are run without a shell."""
     on_error: Literal["warn", "block", "suspend"]
-    """What its failure does to the run."""
+    """What happens to the run when the hook fails."""
     cwd: Line | None = None
-    """Where it runs. Unset: in the workspace."""
+    """The folder that the hook runs in. Unset: the workspace."""
     env: dict[str, str] = field(default_factory=dict)
-    """More variables."""
+    """More environment variables for the hook."""
     timeout_seconds: Seconds | None = None
-    """Unset: as in `defaults`."""
+    """Seconds before the hook is killed. Unset: as in `defaults`."""
     max_output_bytes: Count | None = None
-    """Unset: as in `defaults`."""
+    """The most bytes kept of each output stream. Unset: as in `defaults`."""
     suspend_mode: SuspendMode | None = None
-    """Only with `on_error: suspend`. Unset: as in `defaults`."""
+    """How the run continues after `on_error: suspend`, and only then. Unset: as in `defaults`."""
     mutate: Mutation = Mutation()
 
 
 class HookDefaults(Section, frozen=True):
+    """The values for a lifecycle hook that does not set its own."""
+
     timeout_seconds: Seconds = 30
     """Seconds before a hook is killed."""
     max_output_bytes: Count = 8192
-    """What is kept of each of its streams."""
+    """The most bytes kept of each of a hook's output streams."""
     suspend_mode: SuspendMode = "wait_for_resume"
-    """How a suspended run goes on."""
+    """How a suspended run continues."""
 
 
 class LifecycleHooks(Section, frozen=True):
+    """The lifecycle hooks of a hats run, and their defaults."""
+
     enabled: bool = False
-    """Run them."""
+    """Run the lifecycle hooks."""
     defaults: HookDefaults = HookDefaults()
     events: dict[str, tuple[LifecycleHook, ...]] = field(default_factory=dict)
     """The hooks for each point, such as `pre.loop.start`."""
 
 
 class Hats(Section, frozen=True):
+    """The `hats` section: the roles of a hats run, and all that they share."""
+
     roles: dict[str, Hat] = field(default_factory=dict)
     event_loop: EventLoop = EventLoop()
     gates: tuple[HatGate, ...] = ()
-    """The backpressure on a hat's claim to be done."""
+    """The gates that must pass before a hat's claim to be done is accepted."""
     scratchpad: Scratchpad = Scratchpad()
     specs_dir: Line = ".ralph/specs/"
-    """Where the specifications are."""
+    """The folder that holds the specifications."""
     guardrails: tuple[Line, ...] = (
         "You remember nothing of earlier turns: write down what the next one needs.",
         "Search the code before you decide that something is missing.",
@@ -220,9 +255,10 @@ class Hats(Section, frozen=True):
     features: Features = Features()
     hooks: LifecycleHooks = LifecycleHooks()
     idle_keys: dict[str, str] = field(default_factory=dict)
-    """Filled in by pawl: the keys of `ralph.yml` that do nothing, each with its notice."""
+    """Filled in by pawl: the keys of `ralph.yml` that have no effect, each with its notice."""
 
     @property
     def scratchpads(self) -> set[str]:
+        """The paths of the shared scratchpad and of each hat's own."""
         own = (role.scratchpad for role in self.roles.values())
         return {pad.path for pad in (self.scratchpad, *own) if pad}

@@ -1,62 +1,58 @@
-"""Reports, and architect's extras."""
+"""The sections for reports and telemetry, and two of architect's that have no effect."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from pawl.settings.sections.base import Count, FilePath, Line, Section
+from pawl.settings.sections.base import FilePath, Line, Section
 
 
 class Report(Section, frozen=True):
+    """The `report` section: the report that is written when a run ends."""
+
     format: Literal["json", "markdown", "github", "html"] | None = None
-    """Report on the run when it ends. Unset: chosen by the extension of `file`."""
+    """The format of a report to write when the run ends. Unset: by the extension of `file`."""
     file: FilePath | None = None
-    """Where the report goes. Unset: it is printed."""
+    """The file to write the report to. Unset: it is printed."""
 
     @property
     def is_wanted(self) -> bool:
+        """Whether the settings ask for a report."""
         return bool(self.format or self.file)
 
 
-class Indexer(Section, frozen=True):
-    enabled: bool = False
-    """List the 200 files and folders nearest the root in the system prompt."""
-    max_file_size: Count = 1_000_000
-    """Files of more bytes than this are not listed."""
-    exclude_dirs: tuple[Line, ...] = ()
-    """Folders to leave out, besides ignored ones."""
-    exclude_patterns: tuple[Line, ...] = ()
-    """Globs of files to leave out."""
-    use_cache: bool = False
-    """Does nothing: the listing is always fresh."""
-
-
 class LlmCache(Section, frozen=True):
+    """The `llm_cache` section, which is accepted only so that architect's files load."""
+
     enabled: bool = False
-    """Does nothing: pawl stores no replies for reuse."""
+    """Has no effect. pawl stores no replies for reuse."""
     clear: bool = False
-    """The same."""
+    """Has no effect."""
     dir: str | None = None
-    """The same."""
+    """Has no effect."""
     ttl_hours: Annotated[int, Meta(ge=1, le=8760)] = 24
-    """The same."""
+    """Has no effect."""
 
 
 class Telemetry(Section, frozen=True):
+    """The `telemetry` section: the export of OpenTelemetry spans."""
+
     enabled: bool = False
-    """Export OpenTelemetry spans as the run works. It takes the extra `otel`."""
+    """Export OpenTelemetry spans during the run. This needs the extra `otel`."""
     exporter: Literal["otlp", "console", "json-file"] = "console"
-    """Where they go: to a collector, to standard error or to a file."""
+    """Where the spans go: to a collector, to standard error or to a file."""
     endpoint: Line = "http://localhost:4317"
-    """For `otlp`: gRPC, or HTTP if it ends in /v1/traces."""
+    """The collector for `otlp`. It is reached by gRPC, or by HTTP if it ends in /v1/traces."""
     trace_file: FilePath | None = None
-    """For `json-file`. Unset: traces.jsonl in the state folder."""
+    """The file for `json-file`. Unset: traces.jsonl in the state folder."""
 
 
 class Health(Section, frozen=True):
+    """The `health` section, which is accepted only so that architect's files load."""
+
     enabled: bool = False
-    """Does nothing: pawl measures no code metrics."""
+    """Has no effect. pawl measures no code metrics."""
     include_patterns: tuple[Line, ...] = ("**/*.py",)
-    """The same."""
+    """Has no effect."""
     exclude_dirs: tuple[Line, ...] = ()
-    """The same."""
+    """Has no effect."""

@@ -1,4 +1,4 @@
-"""Gates, guardrails and hooks."""
+"""The sections for guardrails and gates, hooks, the sandbox and secrets."""
 
 import re
 from typing import Literal
@@ -17,30 +17,36 @@ from pawl.settings.sections.base import (
 
 
 class Gate(Section, frozen=True):
+    """A shell command that must exit with 0 for the work to count as done."""
+
     name: Line
-    """What results call it."""
+    """The gate's name in results."""
     command: Line
-    """A bash command. Exit status 0 passes."""
+    """A bash command. The gate passes if it exits with 0."""
     required: bool = True
     """If false, a failure is reported but does not fail the run."""
     timeout: Seconds = 1800
-    """Seconds before it is killed."""
+    """Seconds before the command is killed."""
 
 
 class CodeRule(Section, frozen=True):
+    """A pattern that the lines which a change adds must not match."""
+
     pattern: Regex
-    """Searched for in the lines that a change adds."""
+    """The pattern to search for in the lines that a change adds."""
     message: Line
-    """What the model is told."""
+    """The message that the model gets when the pattern is found."""
     severity: Literal["warn", "block"] = "warn"
-    """`block` also refuses or undoes the change."""
+    """`warn` only tells the model. `block` also refuses or undoes the change."""
 
 
 class Guardrails(Section, frozen=True):
+    """The `guardrails` section: the gates, and the rules on what a worker may do."""
+
     enabled: bool = False
-    """Has no say: any rule or gate that is set applies."""
+    """Has no effect. Every rule or gate that is set applies."""
     quality_gates: tuple[Gate, ...] = ()
-    """Checks that pawl runs when the model says that it is done."""
+    """The gates, which pawl runs when the model says that it is done."""
     allow_test_edits: tuple[Line, ...] = ()
     """Globs of tests and their config that the run may change in any way."""
     protected_files: tuple[Line, ...] = ()
@@ -48,44 +54,47 @@ class Guardrails(Section, frozen=True):
     sensitive_files: tuple[Line, ...] = ()
     """Globs of files that no tool may change or read."""
     blocked_commands: tuple[Regex, ...] = ()
-    """Commands to refuse. Letter case does not count."""
+    """Patterns of commands to refuse. Letter case is ignored."""
     code_rules: tuple[CodeRule, ...] = ()
-    """Rules on added lines."""
+    """Patterns that added lines must not match."""
     max_files_modified: CountOrZero | None = None
-    """Files that may differ at the end of an attempt."""
+    """The most files that may differ at the end of an attempt."""
     max_lines_changed: CountOrZero | None = None
-    """Lines that an attempt may add and remove, net."""
+    """The most lines that an attempt may add and remove, counted from the original files."""
     max_commands_executed: CountOrZero | None = None
-    """Commands in one attempt."""
+    """The most commands that one attempt may run."""
     require_test_after_edit: bool = False
     """The model must run tests between its last edit and its answer."""
 
     @property
     def has_rules(self) -> bool:
+        """Whether any rule on files, lines, commands or test runs is set. Gates do not count."""
         lists = (self.protected_files, self.sensitive_files, self.blocked_commands, self.code_rules)
         limits = (self.max_files_modified, self.max_lines_changed, self.max_commands_executed)
         return any(lists) or limits != (None, None, None) or self.require_test_after_edit
 
 
 class Hook(Section, frozen=True):
+    """A shell command that pawl runs at one point of an attempt."""
+
     command: Line
     """A bash command. Status 0 allows, 2 blocks, and any other is an error that blocks nothing."""
     name: str = ""
-    """What logs and the model call it."""
+    """The hook's name in logs and in messages to the model."""
     timeout: Seconds = 10
-    """Seconds before it is killed."""
+    """Seconds before the command is killed."""
     enabled: bool = True
-    """Turns it off."""
+    """Set it to false to turn the hook off."""
     matcher: str = "*"
     """A regular expression for the start of a tool's name, or `*` for all."""
     file_patterns: tuple[Line, ...] = ()
-    """Globs for the call's path. A call with no path passes."""
+    """Run only if the call's path matches one of these globs, or the call has no path."""
     is_async: bool = field(default=False, name="async")
-    """Do not wait for it."""
+    """Run the hook in the background, without waiting for it."""
     async_: bool = False
-    """The same."""
+    """Another spelling of `async`."""
     dialect: Literal["architect", "plan-forge"] = "architect"
-    """Whose JSON it reads and answers in."""
+    """The tool whose JSON format the hook reads and answers in."""
 
     def __post_init__(self) -> None:
         try:
@@ -95,51 +104,57 @@ class Hook(Section, frozen=True):
 
 
 class Hooks(Section, frozen=True):
+    """The `hooks` section: the hooks for each point of an attempt."""
+
     pre_tool_use: tuple[Hook, ...] = ()
-    """Before a call. It can block the call or rewrite its arguments."""
+    """Run before a tool call. They can block the call or rewrite its arguments."""
     post_tool_use: tuple[Hook, ...] = ()
-    """After a call. The model reads what it prints."""
+    """Run after a tool call. The model reads what they print."""
     post_edit: tuple[Hook, ...] = ()
-    """As `post_tool_use`, for the tools that edit files."""
+    """Run like `post_tool_use`, but only after the tools that edit files."""
     pre_llm_call: tuple[Hook, ...] = ()
-    """Before each turn of the model."""
+    """Run before each turn of the model."""
     post_llm_call: tuple[Hook, ...] = ()
-    """After each turn of the model."""
+    """Run after each turn of the model."""
     session_start: tuple[Hook, ...] = ()
-    """When an attempt starts or is resumed."""
+    """Run when an attempt starts or is resumed."""
     pre_commit: tuple[Hook, ...] = ()
-    """After the gates, with the work staged in a private index. Any status but 0 rejects it."""
+    """Run after the gates, with the work staged in a private index. Any status but 0 rejects it."""
     agent_complete: tuple[Hook, ...] = ()
-    """When an attempt has succeeded."""
+    """Run when an attempt has succeeded."""
     session_end: tuple[Hook, ...] = ()
-    """When an attempt ends, however it does."""
+    """Run when an attempt ends, whatever its verdict."""
     on_error: tuple[Hook, ...] = ()
-    """When a call has failed."""
+    """Run when a tool call has failed."""
     budget_warning: tuple[Hook, ...] = ()
-    """When the spend passes `costs.warn_at_usd`."""
+    """Run when the spend passes `costs.warn_at_usd`."""
     context_compress: tuple[Hook, ...] = ()
-    """Before the history is cut."""
+    """Run before the conversation is shortened."""
 
 
 class Sandbox(Section, frozen=True):
+    """The `sandbox` section: how commands are confined, and what they may reach."""
+
     mode: Literal["auto", "namespaces", "landlock", "sandbox-exec", "none"] = "auto"
-    """`auto` takes the strongest that works here. A named one that does not work is an error."""
+    """`auto` uses the strongest sandbox that works here. Naming one that does not is an error."""
     writable: tuple[FilePath, ...] = ()
-    """More places that commands may write to."""
+    """More paths that commands may write to."""
     readable: tuple[FilePath, ...] = ()
-    """Credentials, or other hidden places, that commands may read after all."""
+    """Paths that the sandbox would hide, such as credentials, but that commands may read."""
     allow_hosts: tuple[Line, ...] = ()
     """More hosts that commands may reach."""
     network: bool = False
-    """Give commands the whole network."""
+    """Give commands unrestricted access to the network."""
 
 
 class Secrets(Section, frozen=True):
+    """The `secrets` section: exceptions to redaction, and the scan of the work for secrets."""
+
     pass_through: tuple[Variable, ...] = ()
     """Variables whose values the model may see. A provider's key named here reaches commands."""
     scan: Literal["fail", "warn", "none"] = "fail"
-    """What a secret on a line that the work adds leads to."""
+    """What happens when the work adds a line that holds a secret."""
     ignore_values: tuple[Regex, ...] = ()
-    """The scan passes over a value in which one of these patterns is found."""
+    """The scan skips a value in which one of these patterns is found."""
     ignore_paths: tuple[Line, ...] = ()
-    """The scan passes over these files, written as in `.gitignore`."""
+    """The scan skips these files, written as in `.gitignore`."""

@@ -1,10 +1,10 @@
-"""MCP servers."""
+"""The sections for the worker, its MCP servers, its reviews, and what goes into its prompt."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from pawl.settings.sections.base import Line, Seconds, Section, Variable
+from pawl.settings.sections.base import Count, Line, Seconds, Section, Variable
 
 PromptMode = Literal["stdin", "arg", "file"]
 Output = Literal["text", "claude", "codex", "opencode", "gemini", "pi", "acp"]
@@ -22,30 +22,35 @@ WELL_KNOWN = (
     "roo",
     "auto",
 )
+"""The names of the external workers that pawl can start without a `command`."""
 
 
 class Worker(Section, frozen=True):
+    """The `worker` section: which agent does the work, and how an external one is started."""
+
     name: Line = "builtin"
-    """Who does the work: pawl's own agent, or another agent's command line."""
+    """The agent that does the work: pawl's built-in one, or an external one."""
     command: Line | None = None
-    """The program, with no arguments. `custom` needs one; for the others it replaces the usual."""
+    """The program, without arguments. `custom` needs it; for others it replaces the usual one."""
     args: tuple[str, ...] = ()
     """More arguments, which go before the prompt."""
     prompt_mode: PromptMode | None = None
-    """How it takes its prompt. Unset: as that agent does, and on stdin for `custom`."""
+    """How the program gets its prompt. Unset: that agent's usual way, and stdin for `custom`."""
     prompt_flag: Line | None = None
-    """The flag before a prompt, or its file, on the command line."""
+    """The flag that goes before the prompt, or before its file, on the command line."""
     output: Output | None = None
-    """The form of what it prints. Unset: as that agent does, and `text` for `custom`."""
+    """The format of the program's output. Unset: that agent's usual one, or `text` for `custom`."""
     timeout: Seconds = 1800
-    """Seconds of silence after which it is stopped."""
+    """Seconds without output after which the program is stopped."""
 
 
 class McpServer(Section, frozen=True):
+    """How to reach one MCP server: at a URL, or by starting a program."""
+
     name: Line
-    """Its tools are called `mcp_NAME_TOOL`."""
+    """The server's name. Its tools are called `mcp_NAME_TOOL`."""
     url: Line | None = None
-    """Its address, for streamable HTTP."""
+    """The server's address, for streamable HTTP."""
     token: str | None = None
     """A bearer token. It wins over `token_env`."""
     token_env: Variable | None = None
@@ -57,7 +62,7 @@ class McpServer(Section, frozen=True):
     args: tuple[str, ...] = ()
     """The program's arguments."""
     env: dict[str, str] = field(default_factory=dict)
-    """More variables for the program."""
+    """More environment variables for the program."""
     source: str | None = None
     """Filled in by pawl: the file from which a resume reads this server's secrets again."""
 
@@ -71,41 +76,66 @@ class McpServer(Section, frozen=True):
 
 
 class Mcp(Section, frozen=True):
+    """The `mcp` section: the MCP servers whose tools the agents get."""
+
     enabled: bool = True
     """Whether to connect to the servers."""
     timeout: Seconds = 30
     """Seconds for a server to start and list its tools, and for each call."""
     servers: tuple[McpServer, ...] = ()
-    """Servers whose tools the agents get. Of two with one name, the later counts."""
+    """The servers whose tools the agents get. Of two with one name, the later is used."""
 
 
 class AutoReview(Section, frozen=True):
+    """The `auto_review` section: a review of the diff by a second agent."""
+
     enabled: bool = False
     """Have a fresh agent review the diff once the gates pass."""
     review_model: Line | None = None
-    """The reviewer's model. Unset: whoever did the work."""
+    """The reviewer's model. Unset: the one that did the work."""
     max_fix_passes: Annotated[int, Meta(ge=0, le=3)] = 1
-    """How often findings go back to the worker. 0 only reports them."""
+    """How many times findings are sent back to the worker to fix. 0 only reports them."""
 
 
 class Evaluation(Section, frozen=True):
+    """The `evaluation` section: a second agent's judgement of whether the task is done."""
+
     mode: Literal["off", "basic", "full"] = "off"
     """`basic` has a fresh agent judge whether the task is done; `full` also sends the work back."""
     max_retries: Annotated[int, Meta(ge=1, le=5)] = 2
-    """How often `full` sends it back."""
+    """How many times `full` sends the work back."""
     confidence_threshold: Annotated[float, Meta(ge=0, le=1)] = 0.8
-    """A judge that is less sure than this makes the result partial."""
+    """If the judge's confidence is below this, the result is partial."""
 
 
 class Skills(Section, frozen=True):
+    """The `skills` section: how the project's skills and instruction files are used."""
+
     auto_discover: bool = True
     """Use the project's skills, and its `.architect.md`, `AGENTS.md` or `CLAUDE.md`."""
     inject_by_glob: bool = True
-    """Hand over a skill when a file that fits its `globs` is read or changed."""
+    """Give the model a skill when a file that matches its `globs` is read or changed."""
 
 
 class Memory(Section, frozen=True):
+    """The `memory` section: notes that are kept from one run to the next."""
+
     enabled: bool = False
     """Put the entries of `.architect/memory.md` in the prompt."""
     auto_detect_corrections: bool = True
     """With memory on, add an entry when a gate failed and was then fixed."""
+
+
+class Indexer(Section, frozen=True):
+    """The `indexer` section: the listing of the workspace in the system prompt."""
+
+    enabled: bool = False
+    """List the 200 files and folders nearest the root in the system prompt."""
+    max_file_size: Count = 1_000_000
+    """Files of more bytes than this are not listed."""
+    exclude_dirs: tuple[Line, ...] = ()
+    """Folders to leave out, besides ignored ones."""
+    exclude_patterns: tuple[Line, ...] = ()
+    """Globs of files to leave out."""
+    use_cache: bool = False
+    """Has no effect. The listing is always made anew."""
