@@ -10,10 +10,11 @@ from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.journal.conversation import Conversation
 from pawl.settings.schema import Settings
+from pawl.tools.arguments import Effect
 from pawl.tools.built_in import ACTIONS, ESSENTIAL
 from pawl.tools.context import AttemptContext
 from pawl.tools.skills import FOLDERS
-from pawl.tools.tool import Effect, Tool
+from pawl.tools.tool import Tool
 from pawl.tools.toolbox import Toolbox
 from pawl.workers import Worker
 from pawl.workers.agent import Agent

@@ -14,9 +14,10 @@ from pawl.failures.fault import Fault
 from pawl.journal.conversation import Conversation
 from pawl.journal.events import AsideFinished, Told
 from pawl.journal.writer import Journal
+from pawl.tools.arguments import Effect
 from pawl.tools.built_in import READING
 from pawl.tools.context import AttemptContext
-from pawl.tools.tool import Action, Effect, Tool
+from pawl.tools.tool import Action, Tool
 from pawl.workers import prompts
 from pawl.workers.profiles import DISPATCH, Profile
 

@@ -37,7 +37,7 @@ quality_gates:
 _SENSITIVE_FILES = 'sensitive_files: [.env, .env.local, "*.pem", "*.key"]\n'
 
 
-class _FileMarker(Struct, frozen=True):
+class _Marker(Struct, frozen=True):
     """A test for a file that matches one of the globs, and that holds `pattern` if there is one."""
 
     globs: str
@@ -57,7 +57,7 @@ class _FileMarker(Struct, frozen=True):
         return bool(re.search(self.pattern, text, re.MULTILINE))
 
 
-class _TestScriptMarker(_FileMarker, frozen=True):
+class _TestScriptMarker(_Marker, frozen=True):
     """A test for a manifest with a `scripts.test` other than the placeholder of `npm init`."""
 
     def matches(self, path: Path) -> bool:
@@ -78,8 +78,8 @@ class _Toolchain(Struct, frozen=True):
     whose marker is found, or else with `default_launcher`.
     """
 
-    commands: tuple[tuple[_FileMarker, str], ...]
-    launchers: tuple[tuple[_FileMarker, str], ...] = ()
+    commands: tuple[tuple[_Marker, str], ...]
+    launchers: tuple[tuple[_Marker, str], ...] = ()
     default_launcher: str = ""
 
 
@@ -108,72 +108,61 @@ class Preset(Struct, frozen=True):
 _TOOLCHAINS = (
     _Toolchain(
         commands=(
-            (
-                _FileMarker("pytest.ini pytest.toml conftest.py test*/conftest.py"),
-                "{} -m pytest -q",
-            ),
-            (_FileMarker(_PYTHON_MANIFESTS, r"^[^#\n]*\bpytest\b"), "{} -m pytest -q"),
-            (_FileMarker("manage.py", "django"), "{} manage.py test"),
+            (_Marker("pytest.ini pytest.toml conftest.py test*/conftest.py"), "{} -m pytest -q"),
+            (_Marker(_PYTHON_MANIFESTS, r"^[^#\n]*\bpytest\b"), "{} -m pytest -q"),
+            (_Marker("manage.py", "django"), "{} manage.py test"),
             # unittest would silently skip plain test functions.
             (
-                _FileMarker(_PYTHON_TESTS, r"^(async )?def test|^(import|from) pytest"),
+                _Marker(_PYTHON_TESTS, r"^(async )?def test|^(import|from) pytest"),
                 "{} -m pytest -q",
             ),
-            (_FileMarker("tests/test*.py", _TEST_CASE), "{} -m unittest discover -s tests"),
-            (_FileMarker("test/test*.py", _TEST_CASE), "{} -m unittest discover -s test"),
-            (_FileMarker("test*.py", _TEST_CASE), "{} -m unittest discover"),
-            (_FileMarker(_PYTHON_TESTS), "{} -m pytest -q"),
+            (_Marker("tests/test*.py", _TEST_CASE), "{} -m unittest discover -s tests"),
+            (_Marker("test/test*.py", _TEST_CASE), "{} -m unittest discover -s test"),
+            (_Marker("test*.py", _TEST_CASE), "{} -m unittest discover"),
+            (_Marker(_PYTHON_TESTS), "{} -m pytest -q"),
         ),
         launchers=(
-            (_FileMarker("uv.lock"), "uv run python"),
-            (_FileMarker("poetry.lock"), "poetry run python"),
-            (_FileMarker("pdm.lock"), "pdm run python"),
-            (_FileMarker("Pipfile"), "pipenv run python"),
-            (_FileMarker("pyproject.toml", r"^\[tool\.poetry\b"), "poetry run python"),
-            (_FileMarker(".venv/bin/python"), ".venv/bin/python"),
-            (_FileMarker("venv/bin/python"), "venv/bin/python"),
+            (_Marker("uv.lock"), "uv run python"),
+            (_Marker("poetry.lock"), "poetry run python"),
+            (_Marker("pdm.lock"), "pdm run python"),
+            (_Marker("Pipfile"), "pipenv run python"),
+            (_Marker("pyproject.toml", r"^\[tool\.poetry\b"), "poetry run python"),
+            (_Marker(".venv/bin/python"), ".venv/bin/python"),
+            (_Marker("venv/bin/python"), "venv/bin/python"),
         ),
         default_launcher="python3",
     ),
     _Toolchain(
         commands=((_TestScriptMarker("package.json"), "{} test"),),
         launchers=(
-            (_FileMarker("pnpm-lock.yaml"), "pnpm"),
-            (_FileMarker("yarn.lock"), "yarn"),
-            (_FileMarker("bun.lock bun.lockb"), "bun run"),  # `bun test` would not run the script.
-            (_FileMarker("package.json", r'"packageManager"\s*:\s*"pnpm@'), "pnpm"),
-            (_FileMarker("package.json", r'"packageManager"\s*:\s*"yarn@'), "yarn"),
+            (_Marker("pnpm-lock.yaml"), "pnpm"),
+            (_Marker("yarn.lock"), "yarn"),
+            (_Marker("bun.lock bun.lockb"), "bun run"),  # `bun test` would not run the script.
+            (_Marker("package.json", r'"packageManager"\s*:\s*"pnpm@'), "pnpm"),
+            (_Marker("package.json", r'"packageManager"\s*:\s*"yarn@'), "yarn"),
         ),
         default_launcher="npm",
     ),
     _Toolchain(
         (
-            (_FileMarker("Cargo.toml", r"^\[workspace\]"), "cargo test --workspace"),
-            (_FileMarker("Cargo.toml"), "cargo test"),
+            (_Marker("Cargo.toml", r"^\[workspace\]"), "cargo test --workspace"),
+            (_Marker("Cargo.toml"), "cargo test"),
         )
     ),
-    _Toolchain(((_FileMarker("go.mod"), "go test ./..."),)),
+    _Toolchain(((_Marker("go.mod"), "go test ./..."),)),
+    _Toolchain(((_Marker("pom.xml"), "{} -B test"),), ((_Marker("mvnw"), "./mvnw"),), "mvn"),
     _Toolchain(
-        ((_FileMarker("pom.xml"), "{} -B test"),), ((_FileMarker("mvnw"), "./mvnw"),), "mvn"
-    ),
-    _Toolchain(
-        commands=((_FileMarker("build.gradle* settings.gradle*"), "{} test"),),
-        launchers=((_FileMarker("gradlew"), "./gradlew"),),
+        commands=((_Marker("build.gradle* settings.gradle*"), "{} test"),),
+        launchers=((_Marker("gradlew"), "./gradlew"),),
         default_launcher="gradle",
     ),
-    _Toolchain(((_FileMarker("*.sln *.slnx *.csproj *.fsproj"), "dotnet test"),)),
-    _Toolchain(((_FileMarker("mix.exs"), "mix test"),)),
-    _Toolchain(((_FileMarker("Package.swift"), "swift test"),)),
-    _Toolchain(
-        ((_FileMarker(".rspec"), "{}"),), ((_FileMarker("Gemfile"), "bundle exec rspec"),), "rspec"
-    ),
+    _Toolchain(((_Marker("*.sln *.slnx *.csproj *.fsproj"), "dotnet test"),)),
+    _Toolchain(((_Marker("mix.exs"), "mix test"),)),
+    _Toolchain(((_Marker("Package.swift"), "swift test"),)),
+    _Toolchain(((_Marker(".rspec"), "{}"),), ((_Marker("Gemfile"), "bundle exec rspec"),), "rspec"),
     _Toolchain(((_TestScriptMarker("composer.json"), "composer test"),)),
-    _Toolchain(
-        ((_FileMarker("GNUmakefile makefile Makefile", r"^test[ \t]*:(?!:?=)"), "make test"),)
-    ),
-    _Toolchain(
-        ((_FileMarker("justfile Justfile .justfile", r"^@?test( .*)?:(?!=)"), "just test"),)
-    ),
+    _Toolchain(((_Marker("GNUmakefile makefile Makefile", r"^test[ \t]*:(?!:?=)"), "make test"),)),
+    _Toolchain(((_Marker("justfile Justfile .justfile", r"^@?test( .*)?:(?!=)"), "just test"),)),
 )
 
 PLAIN = Preset("The project's tests as the gate")

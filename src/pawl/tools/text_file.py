@@ -135,9 +135,7 @@ def _encode_with_originals(line: str, originals: dict[bytes, set[bytes]]) -> byt
         if _REPLACEMENT.encode() not in word:
             return word
         if len(originals.get(word, ())) != 1:
-            raise _encoding_fault(
-                f"there is no telling which bytes {word.decode()[:80]!r} stands for"
-            )
+            raise _encoding_fault(f"it is unclear which bytes {word.decode()[:80]!r} stands for")
         return next(iter(originals[word]))
 
     return re.sub(_WORD, original, line.encode())
@@ -146,6 +144,7 @@ def _encode_with_originals(line: str, originals: dict[bytes, set[bytes]]) -> byt
 def _encoding_fault(reason: str) -> Fault:
     return Fault(
         catalog.FILE_UNUSABLE,
-        f"Nothing was changed: the file is not UTF-8, and {reason}. Leave words with {_REPLACEMENT} as "
-        "they are and add only ASCII, or use a command that knows the file's encoding.",
+        f"Nothing was changed: the file is not UTF-8, and {reason}. Leave words with "
+        f"{_REPLACEMENT} as they are and add only ASCII, or use a command that knows the file's "
+        "encoding.",
     )

@@ -101,7 +101,7 @@ def _validate_value(key: str, setting: str, value: Any) -> list[Problem]:
     section, name = setting.split(".")
     validator = Fitting(Settings, None)
     validator.fit({section: {name: value}}, Settings, ())
-    return [Problem(tuple(key.split(".")), problem.complaint) for problem in validator.problems]
+    return [Problem(tuple(key.split(".")), problem.message) for problem in validator.problems]
 
 
 def _choose_quorum_mode(given: dict[str, Any]) -> Any:

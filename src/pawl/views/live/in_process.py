@@ -61,7 +61,7 @@ def watched(start: Callable[[Halt, list[Observer]], Result], halt: Halt) -> Resu
     buffer = EventBuffer()
     stop = partial(halt.trip, Fault(catalog.INTERRUPTED, "Stopped from the live view."))
     view = LiveView(buffer, stop, halt)
-    terminal.lend = view.suspend_for_prompt
+    terminal.with_view_suspended = view.suspend_for_prompt
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(start, halt, [buffer])
         run.add_done_callback(lambda _: buffer.close())

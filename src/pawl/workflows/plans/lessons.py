@@ -6,8 +6,9 @@ from pawl.engine.lessons import changed_files, symptom, write_lesson
 from pawl.engine.run import Run
 from pawl.journal.state import AttemptState
 from pawl.memory.store import relevant, rendered
+from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
-from pawl.tools.tool import Action, Effect, Tool
+from pawl.tools.tool import Action, Tool
 from pawl.workflows.plans.plan import Slice
 
 _PROMPT_CHARACTERS = 2000
