@@ -15,6 +15,7 @@ from pawl.journal.reader import Reader
 from pawl.views.run_list import Entry, entries
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import Git, head
+from pawl.workspace.own_paths import WORKTREE_PREFIX
 
 
 class Loop(Struct, frozen=True):
@@ -45,7 +46,11 @@ class Loop(Struct, frozen=True):
 
 def loops_of(here: Path) -> list[Loop]:
     """Return the loops of a project and of its worktrees, newest first."""
-    trees = Worktrees(here).listed() if any(here.glob(f"{WORKTREE_PREFIX}*/")) and head(Git(here)) else []
+    trees = (
+        Worktrees(here).listed()
+        if any(here.glob(f"{WORKTREE_PREFIX}*/")) and head(Git(here))
+        else []
+    )
     places = {str(here): None} | {str(tree.root): tree for tree in trees}
     return [
         Loop(run, Path(run.workspace), places[run.workspace])
