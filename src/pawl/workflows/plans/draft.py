@@ -14,7 +14,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.settings.schema import Settings
-from pawl.workflows.plans.plan import parse_plan
+from pawl.workflows.plans.parser import parse_plan
 from pawl.workspace.files import write_atomically
 
 _ROUNDS = 4

@@ -1,13 +1,8 @@
 """A plan, as the journal stores it."""
 
 import re
-from pathlib import Path
 
 from msgspec import Struct
-
-from pawl.failures import catalog
-from pawl.failures.fault import Fault
-from pawl.settings.documents import read_text
 
 
 class Note(Struct, frozen=True, order=True):
@@ -60,18 +55,3 @@ class Plan(Struct, frozen=True):
 def id_key(slice_id: str) -> str:
     """The same for all spellings of one id: `03.1B` and `3.1b`."""
     return re.sub(r"\b0+(?=\d)", "", slice_id.lower())
-
-
-def read_plan(path: Path) -> Plan:
-    try:
-        text = read_text(path)
-    except Fault as fault:
-        raise Fault(catalog.PLAN_PARSE, fault.evidence, plan=str(path)) from None
-    return parse_plan(text, str(path))
-
-
-def parse_plan(text: str, name: str) -> Plan:
-    """The plan, or a fault that lists its errors as `name:line`."""
-    from pawl.workflows.plans.parser.document import read_document
-
-    return read_document(text, name)
