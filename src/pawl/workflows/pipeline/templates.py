@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Collection, Mapping
 
+from pawl.workspace.process.shell_syntax import find_open_quote
+
 _NAME = r"[^\W\d][\w-]*"
 _VARIABLE = re.compile(rf"(?P<escape>[\\$]?)\{{\{{\s*(?P<name>{_NAME})\s*\}}\}}")
 _OPERAND = rf"""\{{\{{\s*{_NAME}\s*\}}\}}|'[^']*'|"[^"]*"|[\w.-]+"""
@@ -32,17 +34,13 @@ def fill_command(command: str, values: Mapping[str, str], answers: Collection[st
         if found["escape"] or found["name"] not in answers:
             return fill(found[0], values)
         variable = held.setdefault(found["name"], f"pawl_answer_{len(held)}")
-        around = {"": '"{}"', '"': "{}", "'": "'\"{}\"'"}[_open_quote(command[: found.start()])]
+        quote = find_open_quote(command[: found.start()])
+        around = {"": '"{}"', '"': "{}", "'": "'\"{}\"'"}[quote]
         return around.format(f"${{{variable}}}")
 
     filled = _VARIABLE.sub(value, command)
     texts = {variable: values[name].replace("\0", "") for name, variable in held.items()}
     return "".join(f"{variable}={shlex.quote(text)}; " for variable, text in texts.items()) + filled
-
-
-def _open_quote(start: str) -> str:
-    unclosed = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(['"].*)""", r"\1", start, flags=re.DOTALL)
-    return next((character for character in unclosed if character in "'\""), "")
 
 
 def names_in_condition(condition: str) -> list[str] | None:

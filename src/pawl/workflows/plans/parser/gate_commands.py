@@ -1,89 +1,64 @@
-"""A gate's text as commands, and its commands as one script."""
+"""Splits a gate's text into commands, and joins its commands into one script."""
 
 import re
 
-_TOKEN = re.compile(
-    r"""(?P<comment>(?<![^\s;])\#[^\n]*)
-    |(?P<quoted>\\.|\$'(?:\\.|[^'\\])*'|'[^']*'|"(?:\\.|\$\((?:[^()"]|"[^"]*")*\)|[^"\\])*+"
-        |\$\(\([^\n]*?\)\)|\$\{[^{}\n]*\})
-    |<<<|<<-?[ \t]*['"\\]?(?P<here>[A-Za-z_]\w*)['"]?
-    |&&|\|\||[^\s;&|()<'"\\$]+|[^ \t]""",
-    re.VERBOSE | re.DOTALL,
-)
+from pawl.workspace.process.shell_syntax import mask_quotes, tokenize
+
 _CLOSERS = {"if": "fi", "case": "esac", "{": "}"} | dict.fromkeys(("for", "while", "until"), "done")
 _JOINS = ("&&", "||", "|")
 _BEFORE_A_COMMAND = (*_JOINS, "\n", ";", "&", "(", ")", "{", "!", "if", "then", "else", "do")
-_TO_OWN_LINE = re.compile(r"^cd\b.*(?:&&|;)|\bexit\b", re.DOTALL)
+_NEEDS_SUBSHELL = re.compile(r"^cd\b.*(?:&&|;)|\bexit\b", re.DOTALL)
 
 
-class Unfinished(Exception):
+class IncompleteCommand(Exception):
     """A quote, a loop or a here-document is still open where the text ends."""
 
 
-def commands_in(text: str) -> list[str]:
-    """Each as it was written, over however many lines, less the comments around it."""
-    commands, position = [], 0
-    while position < len(text):
-        command, position = _next_command(text, position)
-        commands.append(command)
-    return list(filter(None, commands))
+def split_commands(text: str) -> list[str]:
+    """Return each command as it was written, over however many lines, without comments around it.
+
+    Raise `IncompleteCommand` if the text ends in the middle of one.
+    """
+    commands: list[str] = []
+    closers: list[str] = []
+    previous, start, end = "\n", 0, 0
+    for token in tokenize(text, outline=True):
+        if token.kind == "missing_delimiter" or token.text in ("'", '"'):
+            raise IncompleteCommand
+        if token.kind == "here_document":
+            end = token.end
+        elif token.text != "\n" or (closers and previous not in _JOINS):
+            _track_nesting(token.text, previous, closers)
+            previous, end = token.text, token.end
+        elif previous not in _JOINS:
+            commands.append(text[start:end].strip())
+            previous, start, end = "\n", token.end, token.end
+    if closers or previous in _JOINS:
+        raise IncompleteCommand
+    return list(filter(None, [*commands, text[start:end].strip()]))
 
 
-def _next_command(text: str, start: int) -> tuple[str, int]:
-    awaited: list[str] = []
-    here_marks: list[str] = []
-    previous, position, end = "\n", start, start
-    while token := _TOKEN.search(text, position):
-        word, position = token[0], token.end()
-        if word in ("'", '"'):
-            raise Unfinished
-        if token["here"]:
-            here_marks.append(token["here"])
-        while word == "\n" and here_marks:
-            position = end = _past(here_marks.pop(0), text, position)
-        if word == "\n" and not awaited and previous not in _JOINS:
-            return text[start:end].strip(), position
-        if token["comment"] or word == "\\\n" or (word == "\n" and previous in _JOINS):
-            continue
-        _nest(word, previous, awaited)
-        previous, end = word, position
-    if awaited or here_marks or previous in _JOINS:
-        raise Unfinished
-    return text[start:end].strip(), len(text)
-
-
-def _nest(word: str, previous: str, awaited: list[str]) -> None:
+def _track_nesting(word: str, previous: str, closers: list[str]) -> None:
+    """Update `closers`, the stack of words that will close the open blocks."""
     if word == "(":
-        awaited.append(")")
+        closers.append(")")
     elif word == ")" or previous in (*_BEFORE_A_COMMAND, "fi", "done", "}"):
-        if awaited[-1:] == [word]:
-            awaited.pop()
+        if closers[-1:] == [word]:
+            closers.pop()
         elif word in _CLOSERS:
-            awaited.append(_CLOSERS[word])
-
-
-def _past(mark: str, text: str, position: int) -> int:
-    found = re.compile(rf"^\t*{mark}$", re.MULTILINE).search(text, position)
-    if not found:
-        raise Unfinished
-    return found.end()
-
-
-def skeleton(command: str) -> str:
-    """The command with each quoted part reduced to `_`, so that its operators can be seen."""
-    return _TOKEN.sub(lambda token: "_" if token["quoted"] else token[0], command)
+            closers.append(_CLOSERS[word])
 
 
 def script_of(commands: list[str]) -> str:
     """Stops at the first failure. A lone `cd` persists; `cd dir && ...` affects its own line."""
-    if len(commands) == 1 and not re.search(r"[;\n]", skeleton(commands[0])):
+    if len(commands) == 1 and not re.search(r"[;\n]", mask_quotes(commands[0])):
         return commands[0]
     return "\n".join(["set -e", *map(_step, commands)]) if commands else ""
 
 
 def _step(command: str) -> str:
-    bare = skeleton(command)
-    if _TO_OWN_LINE.search(bare):
+    bare = mask_quotes(command)
+    if _NEEDS_SUBSHELL.search(bare):
         command = f"(\n{command}\n)"
     if "$?" in command:  # It looks at a status itself, so it must outlive that failure.
         return f"{{\n{command}\n}} || exit"

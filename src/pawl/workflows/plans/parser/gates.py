@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from pawl.proof.gates import portability_problems
-from pawl.workflows.plans.parser.gate_commands import Unfinished, commands_in, skeleton
+from pawl.workflows.plans.parser.gate_commands import IncompleteCommand, split_commands
 from pawl.workflows.plans.parser.markdown import UNCLOSED, Fence, Field, Notes, Prose, pieces
+from pawl.workspace.process.shell_syntax import mask_quotes
 
 _GATE_LABEL = re.compile(r"(?:\w+ )?gates?|validation(?: commands?)?|verify|verification")
 _CHECK_LABEL = re.compile(r"(?:build|test) commands?")
@@ -58,8 +59,8 @@ def _commands(field: Field, known: list[str], notes: Notes) -> list[str]:
     found: list[str] = []
     for line, text in _sources(field, notes):
         try:
-            commands = commands_in(text)
-        except Unfinished:
+            commands = split_commands(text)
+        except IncompleteCommand:
             if not portability_problems(text):
                 notes.error(line, "this gate leaves a quote, a loop or a here-document open")
             commands = [row for row in text.split("\n") if row.strip()[:1] not in "#"]
@@ -140,10 +141,10 @@ def can_fail(command: str) -> bool:
     """In a gate's script, which stops at the first failure unless the command reads `$?`."""
     if re.fullmatch(r"(?:cd|export) [^;&|\n]*", command):
         return False
-    has_steps = bool(re.search(r"[;\n]", skeleton(command))) and "$?" not in command
+    has_steps = bool(re.search(r"[;\n]", mask_quotes(command))) and "$?" not in command
     return has_steps or not never_fails(command)
 
 
 def never_fails(command: str) -> bool:
-    bare = skeleton(command)
+    bare = mask_quotes(command)
     return bool(_NEVER_FAILS.search(bare)) and not re.search(r"exit [^0]|[^2]>", bare)
