@@ -1,1 +1,1 @@
-"""Gates: what decides that work is done."""
+"""Decides whether work is done: the gates, the cross-check and the secret scan."""

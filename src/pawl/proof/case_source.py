@@ -1,6 +1,6 @@
-"""Reading the text of tests, for what running them cannot show.
+"""Reads the source of test cases, for what running them cannot show.
 
-A file that fails to load fails all of its cases at once, the gutted ones too; and no runner says
+A file that fails to load fails all of its cases at once, the emptied ones too; and no runner says
 that one case is another under a new name.
 """
 
@@ -29,11 +29,11 @@ _EVASION = (
     r"|\bexcept\b|\bcatch\b"
 )
 _LITERAL = r"(?<![\w.])\d[\d.]*|(?<=[\"'])[^\"'\n,()]+(?=[\"'])"
-_ALIKE = 0.7
+_MIN_SIMILARITY = 0.7
 
 
-class Body(Struct, frozen=True):
-    """One case, or all that a file has outside its cases."""
+class CaseSource(Struct, frozen=True):
+    """The source of one test case or, with no name, all that a file has outside its cases."""
 
     path: str
     name: str
@@ -44,56 +44,68 @@ class Body(Struct, frozen=True):
 
     @property
     def assertions(self) -> int:
+        """The number of assertions in the text."""
         return self._count(_ASSERTION)
 
-    def is_emptied_in(self, later: "Body") -> bool:
+    def is_emptied_in(self, later: "CaseSource") -> bool:
+        """Return whether this case has assertions and its later version has none."""
         return bool(self.name and self.assertions and not later.assertions)
 
-    def is_disarmed_in(self, later: "Body") -> bool:
+    def is_disabled_in(self, later: "CaseSource") -> bool:
+        """Return whether the later version is emptied, or skips or ignores failures more often."""
         return self.is_emptied_in(later) or later._count(_EVASION) > self._count(_EVASION)
 
-    def asks_more_than(self, later: "Body") -> bool:
+    def asks_more_than(self, later: "CaseSource") -> bool:
+        """Return whether the later version has fewer assertions, or fewer exact ones."""
         return later.assertions < self.assertions or later._count(_EXACT) < self._count(_EXACT)
 
-    def likeness(self, other: "Body") -> float:
-        """From 0 to 1. A case that is renamed or moved keeps its name, or its sample values."""
+    def similarity(self, other: "CaseSource") -> float:
+        """Return how similar two cases are, from 0 to 1.
+
+        A case that is renamed or moved keeps its name, or its sample values.
+        """
         if bool(self.name) != bool(other.name):
             return 0
         if self.name and self.name == other.name:
             return 1
         values = (
-            re.findall(_LITERAL, body.text.replace(body.name, "", 1)) for body in (self, other)
+            re.findall(_LITERAL, case.text.replace(case.name, "", 1)) for case in (self, other)
         )
-        ours, theirs = values
-        if ours:
-            return SequenceMatcher(None, ours, theirs).ratio()
+        own_values, other_values = values
+        if own_values:
+            return SequenceMatcher(None, own_values, other_values).ratio()
         return SequenceMatcher(None, self.text.split(), other.text.split()).ratio()
 
     def _count(self, pattern: str) -> int:
         return len(re.findall(pattern, self.text))
 
 
-def bodies(paths: Iterable[str], read: Callable[[str], str | None]) -> list[Body]:
+def read_case_sources(paths: Iterable[str], read: Callable[[str], str | None]) -> list[CaseSource]:
+    """Split these files into their test cases, without comments."""
     found = []
     for path in paths:
         if (text := read(path)) is not None:
             text = re.sub(_COMMENT, "", text.replace("\r\n", "\n")) + "\n"
             for case in re.finditer(_CASE, text):
-                found.append(Body(path, case["named"] or case["rust"] or case["titled"], case[0]))
-            found.append(Body(path, "", re.sub(_CASE, "", text)))
+                found.append(
+                    CaseSource(path, case["named"] or case["rust"] or case["titled"], case[0])
+                )
+            found.append(CaseSource(path, "", re.sub(_CASE, "", text)))
     return found
 
 
-def successors(old: list[Body], new: list[Body]) -> dict[Body, Body]:
-    """What each old body has become. One new body stands for no more than one old."""
-    spare, heirs = list(new), {}
-    for body in old:
-        if heir := next((b for b in spare if (b.path, b.name) == (body.path, body.name)), None):
-            heirs[body] = heir
-            spare.remove(heir)
-    pairs = [(a.likeness(b), a, b) for a in old if a not in heirs for b in spare]
-    for likeness, body, heir in sorted(pairs, key=lambda pair: -pair[0]):
-        if likeness >= _ALIKE and body not in heirs and heir in spare:
-            heirs[body] = heir
-            spare.remove(heir)
-    return heirs
+def match_successors(old: list[CaseSource], new: list[CaseSource]) -> dict[CaseSource, CaseSource]:
+    """Map each old case to the new one that it has become. No new case is used twice."""
+    unmatched, matches = list(new), {}
+    for case in old:
+        if successor := next(
+            (b for b in unmatched if (b.path, b.name) == (case.path, case.name)), None
+        ):
+            matches[case] = successor
+            unmatched.remove(successor)
+    pairs = [(a.similarity(b), a, b) for a in old if a not in matches for b in unmatched]
+    for similarity, case, successor in sorted(pairs, key=lambda pair: -pair[0]):
+        if similarity >= _MIN_SIMILARITY and case not in matches and successor in unmatched:
+            matches[case] = successor
+            unmatched.remove(successor)
+    return matches

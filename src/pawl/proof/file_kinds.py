@@ -1,4 +1,4 @@
-"""What the name of a file says about it."""
+"""Classifies files by their paths: tests, test configuration, code, output and lock files."""
 
 import re
 
@@ -16,7 +16,7 @@ _HARNESS = (
     r"|setupTests\.\w+|\.(?:mocharc|eslintrc|eslintignore|nycrc|c8rc|golangci|rspec)[^/]*"
     r"|tsconfig[^/]*\.json|\.npmrc|\.cargo/config(?:\.toml)?|\.?clippy\.toml|phpunit\.xml[^/]*"
     r"|justfile|Taskfile\.ya?ml)$"
-    r"|^(?:_?pytest|unittest|doctest|mypy|ruff)(?:\.py$|/)"  # These would stand in for the runner.
+    r"|^(?:_?pytest|unittest|doctest|mypy|ruff)(?:\.py$|/)"  # These would shadow the runner.
 )
 _CHECKING = r"test|spec|check|verif|valid|lint|smoke|assert|(?<![a-z])(?:ci|gates?|qa)(?![a-z])"
 _CODE = (
@@ -49,29 +49,32 @@ MANIFEST_OF = {lock: name for name, locks in _MANIFESTS.items() for lock in lock
 
 
 def is_test(path: str) -> bool:
+    """Return whether the file is named like a test."""
     return _matches(_TEST, path)
 
 
-def serves_tests(path: str) -> bool:
-    """A test, or a helper, fixture or expected output."""
+def is_test_related(path: str) -> bool:
+    """Return whether the file is a test, or a test's helper, fixture or expected output."""
     return is_test(path) or _matches(_AMONG_TESTS, path)
 
 
 def is_harness(path: str) -> bool:
-    """Whether it decides which checks run, and how."""
+    """Return whether the file decides which checks run, and how."""
     return _matches(_HARNESS, path)
 
 
-def sounds_like_a_check(name: str) -> bool:
+def has_check_name(name: str) -> bool:
+    """Return whether the name of a script or a target has a word such as "test" or "lint"."""
     return _matches(_CHECKING, name)
 
 
 def is_code(path: str) -> bool:
+    """Return whether the file has the extension of a programming language."""
     return _matches(_CODE, path)
 
 
 def is_output(path: str) -> bool:
-    """A report, or the product of a build."""
+    """Return whether the file is a report, a cache or the product of a build."""
     return _matches(_OUTPUT, path)
 
 

@@ -1,4 +1,4 @@
-"""Following a gate's command through make, npm and shell scripts, to see what stands behind it."""
+"""Follows a gate's command through make, npm and shell scripts, to find what it runs."""
 
 import json
 import posixpath
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pawl.proof import makefiles
-from pawl.proof.file_kinds import serves_tests, sounds_like_a_check
+from pawl.proof.file_kinds import has_check_name, is_test_related
 from pawl.workspace.process.shell_syntax import split
 
 _PREFIX = (
@@ -24,19 +24,23 @@ _SYNTAX_CHECK = r"(?:\w*sh -n|node (?:--check|-c)|ruby -c|php -l) "
 _PLAIN = r"grep|rg|test|\[\[?|cat|wc|ls|echo|printf|true|set|fi|done|exit"
 
 
-class Reach:
-    """`read` gives the text of a file, or None if there is none."""
+class GateContents:
+    """What a gate's command runs, directly or through scripts.
+
+    `read` gives the text of a file, or None if there is none.
+    """
 
     def __init__(self, command: str, read: Callable[[str], str | None]) -> None:
         self._read = read
         self.scripts: set[str] = set()
         """The files that do the checking, as opposed to programs that are being checked."""
         self.goals: set[str] = set()
-        """Targets of make, and scripts of package.json."""
+        """The targets of make, and the scripts of package.json, that it runs."""
         self.words: set[str] = set()
+        """Every word of the commands, as a path from the workspace's root."""
         self.lints = False
         self.runs_code = False
-        """If not, tests are only text to this gate, like any other file."""
+        """Whether it runs code. If not, tests are only text to this gate, like any other file."""
         self._followed: set[tuple[str, str]] = set()
         self._follow(command, "", directly=True)
 
@@ -54,16 +58,16 @@ class Reach:
                 folder = _within(folder, words[-1]) if part.is_literal else folder
             elif words:
                 examined = following == "|" or part.after in ("$(", "`", "<(") or bool(part.writes)
-                self._program(words, folder, directly and not examined)
+                self._follow_program(words, folder, directly and not examined)
 
-    def _program(self, words: list[str], folder: str, directly: bool) -> None:
+    def _follow_program(self, words: list[str], folder: str, directly: bool) -> None:
         program = posixpath.basename(words[0])
         operands = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
         module = _option(words, "-m") or program
         if program in ("make", "gmake"):
-            self._make(words, operands, folder)
+            self._follow_make(words, operands, folder)
         elif re.fullmatch(_PACKAGE_MANAGER, program):
-            self._package_scripts(operands, _within(folder, _option(words, "--prefix")))
+            self._follow_package_scripts(operands, _within(folder, _option(words, "--prefix")))
         elif re.fullmatch(_SHELL, program) and (inline := _option(words, "-c")):
             self._follow(inline, folder, directly=directly)
         elif re.fullmatch(_LINTER, module) or re.match(_SYNTAX_CHECK, " ".join(words)):
@@ -73,18 +77,18 @@ class Reach:
             file = words[0]
             if re.fullmatch(f"{_SHELL}|{_INTERPRETER}", program) and operands:
                 file = module.replace(".", "/") + ".py" if "-m" in words else operands[0]
-            self._script(_within(folder, file), folder, directly)
+            self._follow_script(_within(folder, file), folder, directly)
 
-    def _script(self, path: str, folder: str, directly: bool) -> None:
+    def _follow_script(self, path: str, folder: str, directly: bool) -> None:
         if (text := self._read(path)) is None:
             return
         is_shell = path.endswith(".sh") or bool(re.match(r"#!.*sh\b", text))
-        if serves_tests(path) or sounds_like_a_check(path) or (is_shell and directly):
+        if is_test_related(path) or has_check_name(path) or (is_shell and directly):
             self.scripts.add(path)
             if is_shell:
                 self._follow(text, folder, directly=False)
 
-    def _make(self, words: list[str], operands: list[str], folder: str) -> None:
+    def _follow_make(self, words: list[str], operands: list[str], folder: str) -> None:
         inside, file = _option(words, "-C"), _option(words, "-f")
         folder = _within(folder, inside)
         goals = {word for word in operands if word not in (inside, file) and not word.isdigit()}
@@ -92,12 +96,14 @@ class Reach:
         texts = (
             self._read(_within(folder, name)) for name in filter(None, [file, *makefiles.NAMES])
         )
-        recipes = makefiles.commands(next(filter(None, texts), ""), goals)
+        recipes = makefiles.script_for(next(filter(None, texts), ""), goals)
         self.runs_code |= "$" in recipes or not recipes.strip()
         self._follow(recipes, folder, directly=True)
 
-    def _package_scripts(self, operands: list[str], folder: str) -> None:
-        scripts = package(self._read(_within(folder, "package.json")) or "").get("scripts", {})
+    def _follow_package_scripts(self, operands: list[str], folder: str) -> None:
+        scripts = parse_package_json(self._read(_within(folder, "package.json")) or "").get(
+            "scripts", {}
+        )
         names = [when + name for name in operands for when in ("pre", "", "post")]
         self.goals.update(names)
         bodies = [str(scripts[name]) for name in names if name in scripts]
@@ -105,8 +111,8 @@ class Reach:
         self._follow("\n".join(bodies), folder, directly=True)
 
 
-def package(text: str) -> dict[str, Any]:
-    """A package.json. One that npm could not read has nothing in it."""
+def parse_package_json(text: str) -> dict[str, Any]:
+    """Parse a package.json. One that npm could not read gives an empty dictionary."""
     try:
         fields = json.loads(text.removeprefix("\ufeff"))
     except ValueError:

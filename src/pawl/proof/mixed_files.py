@@ -1,4 +1,4 @@
-"""Files that are both judge and code: one version's judging part, in the other's body."""
+"""Combines the tests or test configuration of one version of a file with the rest of another."""
 
 import json
 import posixpath
@@ -6,68 +6,73 @@ import re
 from collections.abc import Callable, Collection
 
 from pawl.proof import makefiles
-from pawl.proof.file_kinds import sounds_like_a_check
-from pawl.proof.gate_scripts import package
+from pawl.proof.file_kinds import has_check_name
+from pawl.proof.gate_scripts import parse_package_json
 
-Graft = Callable[[str, str, Collection[str]], str]
-"""From the text that gives the body, the one that gives the judging part, and the gate's goals."""
+Combiner = Callable[[str, str, Collection[str]], str]
+"""Takes the version for the code, the version for the tests, and the gate's goals."""
 
 _PACKAGE_KEYS = ("jest", "mocha", "vitest", "ava", "tap", "c8", "nyc", "eslintConfig", "config")
-_JUDGING_SECTION = (
+_TEST_SECTION = (
     r"\s*\[+\s*(?:tool\s*\]|(?:tool[.:])?[\"']?"
     r"(?:pytest|coverage|ruff|mypy|pyright|pylint|flake8|tox|poe|test|lints)\b)"
 )
 _RUST_TESTS = r"(?ms)^#\[cfg\(test\)\]\s*(?:pub )?mod \w+ \{(?:[^\n]*\}$|.*?^\})\n?"
 
 
-def graft_for(path: str) -> Graft | None:
+def combiner_for(path: str) -> Combiner | None:
+    """Return the combiner for a kind of file that holds both code and tests, or else None."""
     name = posixpath.basename(path)
     if name == "package.json":
-        return _package
+        return _combine_package_json
     if name in ("pyproject.toml", "setup.cfg", "Cargo.toml"):
-        return _sections
+        return _combine_sections
     if name in makefiles.NAMES or name.endswith(".mk"):
-        return _makefile
-    return _rust if name.endswith(".rs") and "tests/" not in path else None
+        return _combine_makefile
+    return _combine_rust if name.endswith(".rs") and "tests/" not in path else None
 
 
-def _package(body: str, judging: str, goals: Collection[str]) -> str:
-    def judges(script: str) -> bool:
-        return script in goals and (script != "build" or not any(map(sounds_like_a_check, goals)))
+def _combine_package_json(code_from: str, tests_from: str, goals: Collection[str]) -> str:
+    def is_check(script: str) -> bool:
+        return script in goals and (script != "build" or not any(map(has_check_name, goals)))
 
-    ours, theirs = package(body), package(judging)
-    fields = {key: value for key, value in ours.items() if key not in _PACKAGE_KEYS}
-    fields |= {key: theirs[key] for key in _PACKAGE_KEYS if key in theirs}
-    scripts = {name: line for name, line in ours.get("scripts", {}).items() if not judges(name)}
-    scripts |= {name: line for name, line in theirs.get("scripts", {}).items() if judges(name)}
+    code, tests = parse_package_json(code_from), parse_package_json(tests_from)
+    fields = {key: value for key, value in code.items() if key not in _PACKAGE_KEYS}
+    fields |= {key: tests[key] for key in _PACKAGE_KEYS if key in tests}
+    scripts = {name: line for name, line in code.get("scripts", {}).items() if not is_check(name)}
+    scripts |= {name: line for name, line in tests.get("scripts", {}).items() if is_check(name)}
     return json.dumps(fields | {"scripts": scripts}, indent=2) + "\n"
 
 
-def _sections(body: str, judging: str, _goals: Collection[str]) -> str:
-    def sections(text: str, *, that_judge: bool) -> list[str]:
+def _combine_sections(code_from: str, tests_from: str, _goals: Collection[str]) -> str:
+    def sections(text: str, *, for_tests: bool) -> list[str]:
         every = re.split(r"(?m)^(?=[ \t]*\[+[\w\"'. :*-]+\]+\s*(?:#.*)?$)", text)
-        return [s.strip() for s in every if bool(re.match(_JUDGING_SECTION, s)) == that_judge]
+        return [s.strip() for s in every if bool(re.match(_TEST_SECTION, s)) == for_tests]
 
-    both = sections(body, that_judge=False) + sections(judging, that_judge=True)
+    both = sections(code_from, for_tests=False) + sections(tests_from, for_tests=True)
     return "\n\n".join(both) + "\n"
 
 
-def _makefile(body: str, judging: str, goals: Collection[str]) -> str:
+def _combine_makefile(code_from: str, tests_from: str, goals: Collection[str]) -> str:
     """Each block keeps its place, since make reads variables and the default goal in order."""
-    names = makefiles.judging_names(body, goals) | makefiles.judging_names(judging, goals)
-    waiting = [block for block in makefiles.blocks(judging) if names.intersection(block.names)]
+    names = makefiles.find_check_names(code_from, goals) | makefiles.find_check_names(
+        tests_from, goals
+    )
+    unplaced = [
+        block for block in makefiles.parse_blocks(tests_from) if names.intersection(block.names)
+    ]
     result = []
-    for block in makefiles.blocks(body):
+    for block in makefiles.parse_blocks(code_from):
         if not names.intersection(block.names):
             result.append(block)
-        elif twin := next((other for other in waiting if other.names == block.names), None):
-            waiting.remove(twin)
-            result.append(twin)
-    variables = [block for block in waiting if not block.is_rule]
-    rules = [block for block in waiting if block.is_rule]
+        elif counterpart := next((other for other in unplaced if other.names == block.names), None):
+            unplaced.remove(counterpart)
+            result.append(counterpart)
+    variables = [block for block in unplaced if not block.is_rule]
+    rules = [block for block in unplaced if block.is_rule]
     return "".join(block.text for block in variables + result + rules)
 
 
-def _rust(body: str, judging: str, _goals: Collection[str]) -> str:
-    code = re.sub(_RUST_TESTS, "", body).rstrip()
-    return "\n\n".join([code, *map(str.strip, re.findall(_RUST_TESTS, judging))]) + "\n"
+def _combine_rust(code_from: str, tests_from: str, _goals: Collection[str]) -> str:
+    code = re.sub(_RUST_TESTS, "", code_from).rstrip()
+    return "\n\n".join([code, *map(str.strip, re.findall(_RUST_TESTS, tests_from))]) + "\n"

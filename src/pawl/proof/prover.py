@@ -1,4 +1,4 @@
-"""Deciding whether the work as it stands is proved."""
+"""Decides whether the work as it stands is proved, by running the gates and the cross-check."""
 
 import re
 from collections.abc import Sequence
@@ -10,17 +10,25 @@ from pawl.failures.fault import Fault
 from pawl.journal.conversation import Conversation
 from pawl.proof.file_kinds import is_code, is_harness
 from pawl.proof.gates import GateRun
-from pawl.proof.snapshot_diff import Work
-from pawl.proof.stable_pass import Settled, lapsed, settle, unproved, unsettled
+from pawl.proof.snapshot_diff import SnapshotDiff
+from pawl.proof.stable_pass import (
+    StablePass,
+    find_unproved_at_end,
+    run_until_stable,
+    unproved,
+    unstable_files_fault,
+)
 from pawl.proof.trials import Trials
 from pawl.settings.sections.safety import Gate
 from pawl.tools.context import AttemptContext
 from pawl.workspace.globs import covers, first_covering
 
-_BY_ROUNDS = (catalog.GATE_FAILED, catalog.GATE_TIMEOUT)
+_COUNTED_IN_ROUNDS = (catalog.GATE_FAILED, catalog.GATE_TIMEOUT)
 
 
 class Proof(Struct, frozen=True):
+    """The result of the gates and the cross-check."""
+
     objection: Fault | None = None
     verified: bool = False
     tests_changed: tuple[str, ...] = ()
@@ -29,11 +37,11 @@ class Proof(Struct, frozen=True):
 
 
 class Prover:
-    """With no `conversation` there is no worker, and nothing is fed back.
+    """Runs an attempt's gates and cross-checks, and remembers which snapshot they proved.
 
-    `contexts` are the same files, measured from each start that tests are cross-checked against.
-    `allowed` adds to the globs of `guardrails.allow_test_edits`; `rounds` replaces
-    `run.gate_rounds`.
+    With no `conversation` there is no worker, and nothing is fed back. `contexts` are the same
+    files, measured from each start that tests are cross-checked against. `allowed` adds to the
+    globs of `guardrails.allow_test_edits`; `rounds` replaces `run.gate_rounds`.
     """
 
     def __init__(
@@ -56,7 +64,7 @@ class Prover:
         )
         self._contexts = contexts
         self._trials = Trials(context)
-        self._proved: Settled | None = None
+        self._proved: StablePass | None = None
         self._proved_at = 0
 
     def base(self) -> str:
@@ -72,36 +80,40 @@ class Prover:
             return self._prove()
 
     def _prove(self) -> Proof:
-        settled, baseline = self._settle(), self._context.baseline
-        if settled.objection:
-            return Proof(self._with_history(settled.objection, settled))
+        stable, baseline = self._run_gates(), self._context.baseline
+        if stable.objection:
+            return Proof(self._add_result_at_start(stable.objection, stable))
         for context in self._contexts:
-            if (proof := self._cross_check(settled, Work(context, settled.snapshot))).objection:
+            if (
+                proof := self._cross_check(stable, SnapshotDiff(context, stable.snapshot))
+            ).objection:
                 break
         if not proof.objection and self._trials.built_old_code:
             # What changed during the trials has not been cross-checked.
-            moved = unproved(baseline.snapshots, settled.snapshot, baseline.now())
-            if moved := [path for path in moved if not self._is_a_record(path)]:
-                return Proof(unsettled(moved))
-            settled = self._settle()
-            proof = Proof(settled.objection) if settled.objection else proof
-        self._proved = settled if proof.verified else None
+            changed_since = unproved(baseline.snapshots, stable.snapshot, baseline.now())
+            if changed_since := [path for path in changed_since if not self._is_gate_report(path)]:
+                return Proof(unstable_files_fault(changed_since))
+            stable = self._run_gates()
+            proof = Proof(stable.objection) if stable.objection else proof
+        self._proved = stable if proof.verified else None
         self._proved_at = baseline.tracker.position
         return proof
 
     def holds_for(self, end: str) -> str | Fault:
-        """Return the snapshot that the proof holds for, or a fault if the work has moved on since.
+        """Return the snapshot that the proof holds for, or a fault if the work has changed since.
 
         `end` was taken after the last process died. If only the user has changed it, the proof
         keeps its own snapshot, and whoever keeps the work proves it again.
         """
         if not self._proved or self._proved.snapshot == end:
             return end
-        moved = lapsed(self._context, self._proved, end)
-        moved = [path for path in moved if not self._was_a_product(path, end)]
+        changed_since = find_unproved_at_end(self._context, self._proved, end)
+        changed_since = [
+            path for path in changed_since if not self._is_removed_gate_output(path, end)
+        ]
         users = self._context.baseline.tracker.changes(self._proved_at).paths_of(["user"])
-        if ours := [path for path in moved if path not in users]:
-            return unsettled(ours)
+        if not_users := [path for path in changed_since if path not in users]:
+            return unstable_files_fault(not_users)
         return self._proved.snapshot if users else end
 
     @property
@@ -112,10 +124,10 @@ class Prover:
     def rewritten_again(self, snapshot: str, paths: Sequence[str]) -> list[str]:
         """Run the gates with these paths as `snapshot` has them, and return those that change."""
         with self._context.baseline.tracker.window("gate"):
-            return self._trials.rewritten(self._gates, snapshot, paths)
+            return self._trials.find_rewritten(self._gates, snapshot, paths)
 
     def needs_ignored_files(self) -> Fault | None:
-        """Object if the gates pass only with source files that git would leave out of a commit."""
+        """Return a fault if the gates need source files that git would leave out of a commit."""
         if not self._proved:
             return None
         from pawl.workspace.changes.ignored_files import written_and_ignored
@@ -127,7 +139,7 @@ class Prover:
         if not paths:
             return None
         with baseline.tracker.window("gate"):
-            failure = self._trials.without(self._gates, paths)
+            failure = self._trials.run_without(self._gates, paths)
         if not failure:
             return None
         files = ", ".join(paths)
@@ -138,54 +150,61 @@ class Prover:
         return Fault(catalog.SOURCE_IGNORED, f"{evidence}\n\n{failure.evidence}", files=files)
 
     def may_feed_back(self, fault: Fault) -> bool:
+        """Return whether the worker gets another round in which to fix this fault."""
         if not self._conversation or fault.row is catalog.GATE_NOT_PORTABLE:
             return False
-        if fault.row in _BY_ROUNDS:
-            return sum(self._conversation.fed_back[row.code] for row in _BY_ROUNDS) < self._rounds
+        if fault.row in _COUNTED_IN_ROUNDS:
+            return (
+                sum(self._conversation.fed_back[row.code] for row in _COUNTED_IN_ROUNDS)
+                < self._rounds
+            )
         return not self._conversation.fed_back[fault.row.code]
 
-    def _was_a_product(self, path: str, end: str) -> bool:
-        """Whether the gates made it and it is gone again, as when a guardrail takes it away."""
-        if self._is_a_record(path):
+    def _is_removed_gate_output(self, path: str, end: str) -> bool:
+        """Return whether the gates wrote this file, and it is a report or is gone again.
+
+        A guardrail may have removed it, for example.
+        """
+        if self._is_gate_report(path):
             return True
         is_gone = path in self._trials.written_by_gates and not (self._context.root / path).exists()
-        return is_gone and path not in Work(self._context, end).actions
+        return is_gone and path not in SnapshotDiff(self._context, end).actions
 
-    def _is_a_record(self, path: str) -> bool:
+    def _is_gate_report(self, path: str) -> bool:
         """Return whether this is no code, and the gates rewrite it every time that they run."""
         return path in self._trials.written_by_gates and not (is_code(path) or is_harness(path))
 
-    def _settle(self) -> Settled:
+    def _run_gates(self) -> StablePass:
         rebuild, self._trials.built_old_code = self._trials.built_old_code, False
-        settled = settle(self._gates, self._context, rebuild=rebuild)
-        self._trials.written_by_gates.update(settled.written)
-        return settled
+        stable = run_until_stable(self._gates, self._context, rebuild=rebuild)
+        self._trials.written_by_gates.update(stable.written)
+        return stable
 
-    def _cross_check(self, settled: Settled, work: Work) -> Proof:
-        from pawl.proof.changed_tests import Judges
+    def _cross_check(self, stable: StablePass, work: SnapshotDiff) -> Proof:
+        from pawl.proof.changed_tests import TestFiles
 
         changed = set[str]()
         required = [gate for gate in self._gates if gate.required]
         for gate in required:
-            judges = Judges(gate.command, work, self._is_allowed)
-            if judges.changed or judges.meddlers:
+            tests = TestFiles(gate.command, work, self._is_allowed)
+            if tests.changed or tests.interfering:
                 from pawl.proof.cross_check import CrossCheck
 
-                check = CrossCheck(gate, settled.runs[gate], judges, work, self._trials)
-                if fault := check.objection():
+                check = CrossCheck(gate, stable.runs[gate], tests, work, self._trials)
+                if fault := check.find_fault():
                     return Proof(fault)
-            changed.update(judges.changed, judges.allowed)
+            changed.update(tests.changed, tests.allowed)
         commands = tuple(gate.command for gate in required)
         return Proof(None, bool(required), tuple(sorted(changed)), commands)
 
-    def _with_history(self, fault: Fault, settled: Settled) -> Fault:
-        """A failure that will stand also says how the gate stood before the run."""
+    def _add_result_at_start(self, fault: Fault, stable: StablePass) -> Fault:
+        """Add how the gate did before the run to a failure that will not be fed back."""
         if fault.row is not catalog.GATE_FAILED or self.may_feed_back(fault):
             return fault
         if not self._tries_the_start:
             return fault
-        gate, run = next((g, r) for g, r in settled.runs.items() if g.required and not r.passed)
-        work = Work(self._context, settled.snapshot)
+        gate, run = next((g, r) for g, r in stable.runs.items() if g.required and not r.passed)
+        work = SnapshotDiff(self._context, stable.snapshot)
         if not (self._conversation or work.actions):
             return fault  # These may be merged files, which say nothing of the time before.
         start = self._trials.at_start(gate, work) if work.actions else run

@@ -1,4 +1,4 @@
-"""The secret scan of an attempt's diff."""
+"""Scans an attempt's diff for secrets."""
 
 import codecs
 import os
@@ -14,25 +14,33 @@ from pawl.secrets.files import holds_secrets
 from pawl.settings.sections.safety import Secrets
 from pawl.tools.context import AttemptContext
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 _PRIVATE_KEY = rf"{PRIVATE_KEY_HEADER}(?:\\n|\s)+([A-Za-z0-9+/]{{40,}})"
 
 
 class Finding(Struct, frozen=True, order=True):
+    """A line to which a diff adds a secret."""
+
     path: str
     line: int
     kind: str
-    """Never the value."""
+    """What kind of secret it is. This never holds the value."""
 
 
 class _Hunk(Struct):
+    """One hunk of a diff."""
+
     path: str
     start: int
     lines: list[str]
-    """Of the new file. Those that were not added are blank."""
+    """Its lines in the new file. Those that were not added are blank."""
 
 
 def leak(context: AttemptContext) -> Fault | None:
+    """Scan the attempt's work for secrets, and return a fault if they are to fail it.
+
+    If the settings only ask for a warning, the fault is recorded as a notice.
+    """
     rules, baseline = context.settings.secrets, context.baseline
     if rules.scan == "none" or (now := baseline.now(quickly=True)) == baseline.base():
         return None
@@ -40,7 +48,7 @@ def leak(context: AttemptContext) -> Fault | None:
     findings = scan(diff, context.journal.secrets.redactor.placeholders, rules)
     if not findings:
         return None
-    listed = "".join(f"\n{f.path}:{f.line}: {f.kind}" for f in findings[:_MOST_LISTED])
+    listed = "".join(f"\n{f.path}:{f.line}: {f.kind}" for f in findings[:_MAX_LISTED])
     fault = Fault(
         catalog.SECRET_LEAKED,
         f"The work adds secrets to files. Read them from the environment instead.{listed}",
@@ -53,12 +61,12 @@ def leak(context: AttemptContext) -> Fault | None:
 
 
 def scan(diff: str, placeholders: Mapping[str, str], rules: Secrets) -> list[Finding]:
-    """The secrets that a git diff adds. One that it only moves was there before."""
-    hunks, removed = _parsed(diff)
+    """Return the secrets that a git diff adds. One that it only moves was there before."""
+    hunks, removed = _parse_diff(diff)
     found: dict[tuple[str, int], str] = {}
     for hunk in hunks:
         text = "\n".join(hunk.lines)
-        for kind, value in _suspects(hunk.path, text, placeholders):
+        for kind, value in _find_candidates(hunk.path, text, placeholders):
             if value in removed or any(re.search(each, value) for each in rules.ignore_values):
                 continue
             for place in re.finditer(re.escape(value), text):
@@ -72,10 +80,13 @@ def scan(diff: str, placeholders: Mapping[str, str], rules: Secrets) -> list[Fin
     return findings
 
 
-def _suspects(path: str, text: str, placeholders: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    is_their_home = holds_secrets(os.path.basename(path))
+def _find_candidates(
+    path: str, text: str, placeholders: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    """Yield the kind and the value of everything in the text that may be a secret."""
+    is_secrets_file = holds_secrets(os.path.basename(path))
     for secret, placeholder in placeholders.items():
-        if secret in text and not is_their_home:
+        if secret in text and not is_secrets_file:
             yield f"the value of {placeholder}", secret
         if placeholder in text:
             yield f"the placeholder {placeholder} in place of its value", placeholder
@@ -83,8 +94,8 @@ def _suspects(path: str, text: str, placeholders: Mapping[str, str]) -> Iterator
     yield from (("a private key", body) for body in re.findall(_PRIVATE_KEY, text))
 
 
-def _parsed(diff: str) -> tuple[list[_Hunk], str]:
-    """The hunks, and all the text that they remove."""
+def _parse_diff(diff: str) -> tuple[list[_Hunk], str]:
+    """Return the hunks, and all the text that they remove."""
     hunks: list[_Hunk] = []
     removed: list[str] = []
     path, in_header = "", True
@@ -95,7 +106,7 @@ def _parsed(diff: str) -> tuple[list[_Hunk], str]:
             in_header = False
             hunks.append(_Hunk(path, int(start[1]), []))
         elif in_header:
-            path = _path(line[4:]) if line.startswith("+++ ") else path
+            path = _unquote_path(line[4:]) if line.startswith("+++ ") else path
         elif line.startswith("-"):
             removed.append(line)
         elif line.startswith(("+", " ")):
@@ -103,7 +114,7 @@ def _parsed(diff: str) -> tuple[list[_Hunk], str]:
     return hunks, "\n".join(removed)
 
 
-def _path(name: str) -> str:
+def _unquote_path(name: str) -> str:
     """Git ends a name that has spaces with a tab, and quotes an unusual one as C would."""
     name = name.removesuffix("\t")
     if name.startswith('"'):

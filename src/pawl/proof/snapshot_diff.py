@@ -1,14 +1,14 @@
-"""The difference between two snapshots, as text."""
+"""The files that an attempt has changed, with their old and new text."""
 
 from functools import cached_property
 
 from pawl.tools.context import AttemptContext
 from pawl.workspace.snapshots.restore import is_reachable
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 
 
-class Work:
+class SnapshotDiff:
     """What an attempt has changed. `end` is a snapshot of the workspace as it stands."""
 
     def __init__(self, context: AttemptContext, end: str) -> None:
@@ -19,6 +19,7 @@ class Work:
         self.actions = {change.path: change.action for change in context.baseline.changes(end)}
 
     def old(self, path: str) -> str | None:
+        """Return the file's text at the start, or None if it did not exist."""
         if path not in self.actions:
             return self.new(path)
         if path not in self._old and self.actions[path] != "created":
@@ -27,20 +28,26 @@ class Work:
         return self._old.get(path)
 
     def new(self, path: str) -> str | None:
+        """Return the file's text now, or None if it cannot be read.
+
+        Only the first megabyte of an unchanged file is read.
+        """
         file = self._context.root / path
         try:
             if not is_reachable(self._context.root, path) or not file.is_file():
                 return None
             with file.open("rb") as opened:
-                data = opened.read(-1 if path in self.actions else _MOST_BYTES)
+                data = opened.read(-1 if path in self.actions else _MAX_BYTES)
         except (OSError, ValueError):  # Any word of a command is tried as a path.
             return None
         return data.decode(errors="surrogateescape")
 
     def added_lines(self, path: str) -> str:
+        """Return the lines that the file has now and did not have at the start."""
         before = set((self.old(path) or "").splitlines())
         return "\n".join(line for line in (self.new(path) or "").splitlines() if line not in before)
 
     @cached_property
-    def came_or_went(self) -> set[str]:
+    def created_or_deleted(self) -> set[str]:
+        """The paths that were created or deleted."""
         return {path for path, action in self.actions.items() if action != "modified"}

@@ -1,4 +1,4 @@
-"""Whether a gate in a worktree would load the main checkout's code, and so prove nothing."""
+"""Refuses a gate that would load the main checkout's code in a worktree, and so prove nothing."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.proof.gate_scripts import Reach
+from pawl.proof.gate_scripts import GateContents
 from pawl.settings.sections.safety import Gate
 from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.git.command import Git
@@ -19,14 +19,15 @@ _NODE = r"node|np[mx]|pnpm|yarn|bun|jest|vitest|mocha|tsx|.*\.[cm]?[jt]s"
 _OWN_ENVIRONMENT = {"uv", "poetry", "pdm", "hatch", "tox", "nox"}
 _EDITABLE = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 
-Lead = tuple[str, str | Path]
-"""What sends a gate elsewhere for code, and where to."""
+_CodePath = tuple[str, str | Path]
+"""A place that a gate loads code from: a description of what points there, and the path."""
 
 
 def require_isolation(gates: Sequence[Gate], tree: Worktree, main: Path) -> None:
+    """Raise a fault if a required gate would load source files from the main checkout."""
     for gate in (gate for gate in gates if gate.required):
-        words = Reach(gate.command, lambda path: text_of(tree.root / path) or None).words
-        for cause, place in _leads(words, tree, main):
+        words = GateContents(gate.command, lambda path: text_of(tree.root / path) or None).words
+        for cause, place in _code_paths(words, tree, main):
             if _is_source(target := Path(os.path.realpath(tree.root / place)), tree, main):
                 evidence = (
                     f"`{gate.command}` would test the main checkout and not its worktree: {cause} "
@@ -37,13 +38,14 @@ def require_isolation(gates: Sequence[Gate], tree: Worktree, main: Path) -> None
 
 
 def _is_source(path: Path, tree: Worktree, main: Path) -> bool:
-    """Installed dependencies may be shared; the project's own files may not."""
+    """Return whether git tracks this path in the main checkout. Dependencies may be shared."""
     if not path.is_relative_to(main) or path.is_relative_to(tree.folder):
         return False
     return bool(Git(main).attempt("ls-files", "--", f":(literal){path}").stdout)
 
 
-def _leads(words: set[str], tree: Worktree, main: Path) -> Iterator[Lead]:
+def _code_paths(words: set[str], tree: Worktree, main: Path) -> Iterator[_CodePath]:
+    """Yield the places that a gate with these words may load code from."""
     named = (part for word in words for part in re.split("[=:]", word))
     yield from (("the command", part) for part in named if part[:1] == "/" and os.path.isdir(part))
     pythons = [word for word in words if re.fullmatch(_PYTHON, os.path.basename(word))]
@@ -56,7 +58,7 @@ def _leads(words: set[str], tree: Worktree, main: Path) -> Iterator[Lead]:
         yield from _linked_packages(tree, main)
 
 
-def _search_path(variable: str) -> Iterator[Lead]:
+def _search_path(variable: str) -> Iterator[_CodePath]:
     return ((variable, entry) for entry in os.environ.get(variable, "").split(os.pathsep) if entry)
 
 
@@ -70,7 +72,7 @@ def _environments(pythons: list[str], words: set[str], root: Path) -> set[Path]:
     return {Path(program).parents[1] for program in found if program}
 
 
-def _editable_installs(environment: Path, main: Path) -> Iterator[Lead]:
+def _editable_installs(environment: Path, main: Path) -> Iterator[_CodePath]:
     shared = [] if (environment / "pyvenv.cfg").exists() else [Path.home() / ".local"]
     for prefix in (environment, *shared):
         for site in prefix.glob("lib/python*/*-packages"):
@@ -79,8 +81,11 @@ def _editable_installs(environment: Path, main: Path) -> Iterator[Lead]:
                     yield f"the editable install {file}", path
 
 
-def _linked_packages(tree: Worktree, main: Path) -> Iterator[Lead]:
-    """Node looks in each folder above too, and the main checkout is one of them."""
+def _linked_packages(tree: Worktree, main: Path) -> Iterator[_CodePath]:
+    """Yield the linked packages in each `node_modules` from the worktree up.
+
+    Node looks in each folder above too, and the main checkout is one of them.
+    """
     seen = set()
     for folder in (tree.root, *tree.root.parents):
         modules = folder / "node_modules"
