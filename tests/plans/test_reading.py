@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
 from pawl.workflows.plans.order import waits_for
-from pawl.workflows.plans.plan import Plan, parse_plan
+from pawl.workflows.plans.parser import parse_plan
+from pawl.workflows.plans.plan import Plan
 
 PLAN = """---
 model: small

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pawl.workflows.plans.plan import parse_plan
+from pawl.workflows.plans.parser import parse_plan
 from pawl.workflows.plans.scope import covers
 
 from rig import BROKEN, CHECK, DONE, KEY, call, error, shell, wait_for

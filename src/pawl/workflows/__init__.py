@@ -1,1 +1,1 @@
-"""The attempt, and the workflows that choose the next one."""
+"""The workflows, each of which is a rule that chooses a run's next stage."""

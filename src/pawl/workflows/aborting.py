@@ -1,4 +1,4 @@
-"""Stopping a run from another process.
+"""Stops a run from another process.
 
 The request is a file beside the journal, where the model cannot reach. No signal is sent, so no
 other process can be hit, nor another run in the same one.
@@ -12,22 +12,23 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
 
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 
 
 def abort(name: str | None, here: Path) -> str:
-    """Stop a live run, by default this project's, and wait for its end. Returns what to say."""
+    """Stop a live run, by default this project's, wait for its end, and return a message."""
     run_id = find(name, here) if name else _live_run_of(here)
     if not runs.is_running(run_id):
         raise Fault(catalog.RUN_NOT_LIVE, f"Run {run_id} is not running.")
-    limit = time.monotonic() + _PATIENCE
+    limit = time.monotonic() + _TIMEOUT_SECONDS
     while runs.is_running(run_id):
         if time.monotonic() > limit:
-            evidence = f"Run {run_id} was asked to stop, and is still running after {_PATIENCE}s."
+            evidence = (
+                f"Run {run_id} was asked to stop, and is still running after {_TIMEOUT_SECONDS}s."
+            )
             raise Fault(catalog.RUN_LOCKED, evidence)
-        runs.abort_request(
-            run_id
-        ).touch()  # Again and again, since a run that is starting clears it.
+        # The request is repeated, since a run that is starting clears it.
+        runs.abort_request(run_id).touch()
         time.sleep(runs.ABORT_POLL_SECONDS / 2)
     if (verdict := runs.load(run_id).verdict) and not verdict.failure:
         return f"Run {run_id} finished its work before it could be stopped."
@@ -35,7 +36,7 @@ def abort(name: str | None, here: Path) -> str:
 
 
 def _live_run_of(here: Path) -> str:
-    """Unlike `find`, this never settles for a run in another checkout."""
+    """Return the live run that works here. It is never one in another checkout."""
     for run_id in filter(runs.is_running, runs.last_written()):
         if (root := origin(run_id)[0]) and is_inside(here, root):
             return run_id

@@ -1,4 +1,7 @@
-"""`pawl loop`: fresh contexts on one task until the checks pass. It only ratchets forward."""
+"""`pawl loop`: fresh contexts on one task until the gates pass.
+
+An iteration that breaks a passing gate is rolled back.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -16,7 +19,7 @@ from pawl.failures.fault import Fault
 from pawl.failures.rows import Row
 from pawl.journal.events import GateFinished, Verdict
 from pawl.journal.state import RunState
-from pawl.proof.gates import objection
+from pawl.proof.gates import fault_of
 from pawl.settings.schema import Settings
 from pawl.workflows.single import Single, gates_for
 from pawl.workspace.changes.change_set import OWN
@@ -29,6 +32,8 @@ _ANSWER_CHARACTERS = 1500
 
 
 class Loop(Single, frozen=True):
+    """The workflow that repeats one task until the gates pass and the worker says it is done."""
+
     name = "loop"
 
     worktree: bool = False
@@ -56,6 +61,8 @@ class Loop(Single, frozen=True):
 
 
 class _Iterations:
+    """Runs a loop's iterations in the workspace or in a worktree."""
+
     def __init__(self, loop: Loop, run: Run, root: Path) -> None:
         self._run = run
         self._root = root
@@ -63,61 +70,65 @@ class _Iterations:
         # Tests are judged against the start, or one iteration could weaken them for the next.
         gates = gates_for(loop.checks, run.settings)
         self._job = Job("start", loop.task, loop.agent, gates, root=root, rounds=0, since="start")
-        self._job = replace(self._job, tries_the_start=False)  # The loop knows how they stood.
-        self._news = ""
+        self._job = replace(self._job, tries_the_start=False)  # The loop has those results.
+        self._last_outcome = ""
 
     def converge(self) -> Verdict:
+        """Iterate until the task is done, the limit is reached or nothing changes any more."""
         run, limit = self._run, self._run.settings.ralph.max_iterations
-        standing, idle = self._check("start"), 0
+        current, idle = self._run_gates("start"), 0
         for number in range(1, limit + 1):
             name = f"iteration-{number}"
             run.stage(name, "iteration", "running", number=number, of=limit)
-            job = replace(self._job, name=name, task=self._prompt(number, standing))
-            policy = Policy(discards=partial(self._is_a_setback, name, standing))
+            job = replace(self._job, name=name, task=self._build_prompt(number, current))
+            policy = Policy(discards=partial(self._is_regression, name, current))
             verdict = run_stage(run, job, policy).verdict
             results = self._results(name)
-            setback = _setback(standing, results, verdict)
+            regression = _find_regression(current, results, verdict)
             converged = not verdict.failure and claims(verdict.output or "", self._tag)
-            standing = self._after_undoing(name, standing) if setback else results
-            self._report(name, number, verdict, results, setback, converged)
+            current = self._results_after_undo(name, current) if regression else results
+            self._report(name, number, verdict, results, regression, converged)
             if converged:
                 return verdict
             idle = 0 if verdict.changes else idle + 1
             # A run that is resumed after this stop gets as many tries again.
             if idle and idle % _IDLE_ITERATIONS == 0 and not run.is_past(f"{name}-stalled"):
                 cause = f"{idle} iterations in a row changed nothing."
-                return self._failed(catalog.NO_PROGRESS, cause, verdict, standing)
+                return self._failed(catalog.NO_PROGRESS, cause, verdict, current)
         cause = f"The loop did not converge in {limit} iterations."
-        return self._failed(catalog.NOT_CONVERGED, cause, verdict, standing, more=limit * 2)
+        return self._failed(catalog.NOT_CONVERGED, cause, verdict, current, more=limit * 2)
 
-    def _is_a_setback(self, name: str, standing: Mapping[str, GateFinished], last: Verdict) -> bool:
-        return not last.ends_run and bool(_setback(standing, self._results(name), last))
+    def _is_regression(self, name: str, current: Mapping[str, GateFinished], last: Verdict) -> bool:
+        return not last.ends_run and bool(_find_regression(current, self._results(name), last))
 
-    def _after_undoing(
-        self, name: str, standing: Mapping[str, GateFinished]
+    def _results_after_undo(
+        self, name: str, current: Mapping[str, GateFinished]
     ) -> Mapping[str, GateFinished]:
-        """The user's edits may have kept part of the iteration from being undone."""
+        """Return the gates' results after an iteration was rolled back.
+
+        The user's edits may have kept part of it from being undone, and then the gates run again.
+        """
         attempt = self._run.state.attempts[name]
         since = attempt.positions["start"], attempt.positions["undone"]
         _, entangled = self._run.tracker(self._root).changes(*since).without(OWN)
-        return self._check(f"{name}-rest") if entangled else standing
+        return self._run_gates(f"{name}-rest") if entangled else current
 
     def _results(self, name: str) -> Mapping[str, GateFinished]:
-        return self._run.state.attempts[name].gates or self._check(f"{name}-checks")
+        return self._run.state.attempts[name].gates or self._run_gates(f"{name}-checks")
 
-    def _check(self, name: str) -> Mapping[str, GateFinished]:
+    def _run_gates(self, name: str) -> Mapping[str, GateFinished]:
         run_stage(self._run, replace(self._job, name=name, agent=None))
         return self._run.state.attempts[name].gates
 
-    def _prompt(self, number: int, standing: Mapping[str, GateFinished]) -> str:
+    def _build_prompt(self, number: int, current: Mapping[str, GateFinished]) -> str:
         if earlier := self._run.state.attempts.get(f"iteration-{number}"):
             return earlier.started.task
-        failing = objection(list(standing.values()))
+        failing = fault_of(list(current.values()))
         diff = self._run.tracker(self._root).changes().diff()
         notes = {
-            "The last iteration": self._news,
+            "The last iteration": self._last_outcome,
             "The checks as they stand": failing.evidence if failing else "All pass.",
-            "Progress so far": _progress(self._run, number),
+            "Progress so far": _recent_progress(self._run, number),
             "Changes so far": diff[:_DIFF_CHARACTERS] + "\n[...]" * (len(diff) > _DIFF_CHARACTERS),
         }
         return (
@@ -134,22 +145,22 @@ class _Iterations:
         number: int,
         verdict: Verdict,
         results: Mapping[str, GateFinished],
-        setback: Fault | None,
+        regression: Fault | None,
         converged: bool,
     ) -> None:
-        code, self._news = None, "" if converged else f"It did not claim {self._tag}."
-        if setback:
-            code, self._news = setback.row.code, setback.evidence
+        code, self._last_outcome = None, "" if converged else f"It did not claim {self._tag}."
+        if regression:
+            code, self._last_outcome = regression.row.code, regression.evidence
         elif failure := verdict.failure:  # The next prompt has the checks' output in any case.
-            code, self._news = (
+            code, self._last_outcome = (
                 failure.code,
                 failure.evidence * (failure.code != catalog.GATE_FAILED.code),
             )
         self._run.stage(
             name,
             "iteration",
-            "passed" if converged else "rolled_back" if setback else "failed",
-            detail=self._news,
+            "passed" if converged else "rolled_back" if regression else "failed",
+            detail=self._last_outcome,
             code=code,
             number=number,
             checks={gate.command: not gate.code for gate in results.values()},
@@ -160,21 +171,23 @@ class _Iterations:
         row: Row,
         cause: str,
         last: Verdict,
-        standing: Mapping[str, GateFinished],
+        current: Mapping[str, GateFinished],
         **facts: int,
     ) -> Verdict:
-        failing = objection(list(standing.values()))
-        evidence = "\n".join(filter(None, [cause, self._news, failing.evidence if failing else ""]))
+        failing = fault_of(list(current.values()))
+        evidence = "\n".join(
+            filter(None, [cause, self._last_outcome, failing.evidence if failing else ""])
+        )
         return Verdict.failed(Fault(row, evidence, **facts), self._run.id, output=last.output)
 
 
-def _setback(
-    standing: Mapping[str, GateFinished], results: Mapping[str, GateFinished], verdict: Verdict
+def _find_regression(
+    current: Mapping[str, GateFinished], results: Mapping[str, GateFinished], verdict: Verdict
 ) -> Fault | None:
-    """Why an iteration's work is not to be kept."""
+    """Return why an iteration's work is to be rolled back, or None if it is kept."""
     if verdict.failure and verdict.failure.row in (catalog.GATE_TAMPERED, catalog.SECRET_LEAKED):
         why = verdict.failure.evidence
-    elif broke := objection([results[name] for name in results if not standing[name].code]):
+    elif broke := fault_of([results[name] for name in results if not current[name].code]):
         why = f"It broke a check that had passed. {broke.evidence}"
     else:
         return None
@@ -199,6 +212,6 @@ def progress_entry(state: RunState, name: str) -> str:
     return "\n".join(lines) + "\n\n"
 
 
-def _progress(run: Run, number: int) -> str:
+def _recent_progress(run: Run, number: int) -> str:
     entries = (progress_entry(run.state, f"iteration-{each}") for each in range(1, number))
     return "".join(entries).strip()[-_PROGRESS_CHARACTERS:]

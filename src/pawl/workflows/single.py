@@ -15,6 +15,8 @@ from pawl.workers.profiles import profile_named
 
 
 class Single(Workflow, frozen=True):
+    """The workflow that makes one attempt at one task."""
+
     name = "run"
 
     agent: str = "build"
@@ -34,7 +36,7 @@ class Single(Workflow, frozen=True):
 
 
 def gates_for(checks: Iterable[str], settings: Settings) -> tuple[Gate, ...]:
-    """The gates in the settings, and one for each check that is not among them."""
+    """Return the gates in the settings, and one for each check that is not among them."""
     gates = settings.guardrails.quality_gates
     known = {gate.command for gate in gates if gate.required}
     return gates + tuple(Gate(check, check) for check in checks if check not in known)

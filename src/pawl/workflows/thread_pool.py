@@ -1,4 +1,4 @@
-"""Working through a queue with a fixed number of threads."""
+"""Runs a function on a queue of items with a fixed number of threads."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -6,29 +6,32 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Done = TypeVar("Done")
+Returned = TypeVar("Returned")
 
 
-def work_through(
-    items: Sequence[Item], workers: int, work: Callable[[Item, int], Done]
-) -> list[Done]:
-    """`work` is also told its worker's number. Once it raises, no further item is begun."""
+def map_in_slots(
+    items: Sequence[Item], slots: int, work: Callable[[Item, int], Returned]
+) -> list[Returned]:
+    """Call `work` with each item and the number of its slot, and return the results in order.
+
+    Once it raises, no further item is begun.
+    """
     idle: SimpleQueue[int] = SimpleQueue()
-    for number in range(1, min(workers, len(items)) + 1):
+    for number in range(1, min(slots, len(items)) + 1):
         idle.put(number)
     errors: list[Exception] = []
 
-    def take(item: Item) -> Done:
+    def run_in_slot(item: Item) -> Returned:
         if errors:
             raise errors[0]
-        worker = idle.get()
+        slot = idle.get()
         try:
-            return work(item, worker)
+            return work(item, slot)
         except Exception as error:
             errors.append(error)
             raise
         finally:
-            idle.put(worker)
+            idle.put(slot)
 
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(take, items))
+    with ThreadPoolExecutor(slots) as pool:
+        return list(pool.map(run_in_slot, items))

@@ -10,7 +10,8 @@ from pawl.cli.program import program_name
 from pawl.failures.fault import Fault
 from pawl.views.text import one_line
 from pawl.workflows.plans.order import waits_for
-from pawl.workflows.plans.plan import Plan, Slice, read_plan
+from pawl.workflows.plans.parser import read_plan
+from pawl.workflows.plans.plan import Plan, Slice
 
 
 @click.command()

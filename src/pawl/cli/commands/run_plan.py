@@ -19,7 +19,8 @@ from pawl.settings.schema import Settings
 from pawl.views.text import inert
 from pawl.workflows.plans import start
 from pawl.workflows.plans.order import require_gates, skipped_slices
-from pawl.workflows.plans.plan import Note, read_plan
+from pawl.workflows.plans.parser import read_plan
+from pawl.workflows.plans.plan import Note
 from pawl.workflows.plans.workflow import RunPlan
 
 _COMPETITIVE_WARNING = "[competitive] does nothing: the slice has one worker at a time."

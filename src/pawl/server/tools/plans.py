@@ -21,7 +21,7 @@ from pawl.views.console import Notices
 from pawl.workflows.aborting import abort
 from pawl.workflows.plans import start
 from pawl.workflows.plans.order import skipped_slices, waits_for
-from pawl.workflows.plans.plan import read_plan
+from pawl.workflows.plans.parser import read_plan
 from pawl.workflows.plans.quorum import panels
 
 PlanFile = Annotated[str, Meta(description="The path of a Markdown plan.")]

@@ -1,4 +1,4 @@
-"""Removing the worktrees and branches that runs have left, but no work unless told to."""
+"""Removes the worktrees and branches that runs have left, but no work unless told to."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,22 +18,25 @@ from pawl.workspace.lock import holding, is_held
 from pawl.workspace.own_paths import BRANCH_PREFIX
 from pawl.workspace.snapshots.swap import undo_swap
 
-_OURS = (f"{BRANCH_PREFIX}parallel-", f"{BRANCH_PREFIX}ralph-loop")
+_BRANCH_PREFIXES = (f"{BRANCH_PREFIX}parallel-", f"{BRANCH_PREFIX}ralph-loop")
 
 
 class Leftover(Struct, frozen=True):
+    """A worktree or a branch that a run left. It was removed unless `kept_because` is set."""
+
     kind: str
     name: str
     kept_because: str | None
 
 
 def clean_up(settings: Settings, *, force: bool) -> list[Leftover]:
+    """Remove leftover worktrees and branches. With `force`, also those that hold work."""
     with holding(settings.workspace.root):
         trees = Worktrees(Path(settings.workspace.root).resolve())
-        return [*_worktrees(trees, settings, force), *_branches(trees, force)]
+        return [*_remove_worktrees(trees, settings, force), *_remove_branches(trees, force)]
 
 
-def _worktrees(trees: Worktrees, settings: Settings, force: bool) -> Iterator[Leftover]:
+def _remove_worktrees(trees: Worktrees, settings: Settings, force: bool) -> Iterator[Leftover]:
     for tree in trees.listed():
         reason = "a loop is working in it" if is_held(tree.root) else None
         if not reason:
@@ -48,6 +51,7 @@ def _worktrees(trees: Worktrees, settings: Settings, force: bool) -> Iterator[Le
 
 
 def reason_to_keep(trees: Worktrees, tree: Worktree, settings: Settings) -> str | None:
+    """Return why removing this worktree could lose work, or None if it could not."""
     if not (tree.folder / ".git").exists():
         return "git no longer knows what is in it" if tree.folder.exists() else None
     try:
@@ -61,10 +65,10 @@ def reason_to_keep(trees: Worktrees, tree: Worktree, settings: Settings) -> str 
     return None if holders.stdout else "its commit is on no branch"
 
 
-def _branches(trees: Worktrees, force: bool) -> Iterator[Leftover]:
+def _remove_branches(trees: Worktrees, force: bool) -> Iterator[Leftover]:
     merged = trees.branches("--merged=HEAD")
     in_use = {tree.branch for tree in trees.listed()}
-    for branch in (name for name in trees.branches() if name.startswith(_OURS)):
+    for branch in (name for name in trees.branches() if name.startswith(_BRANCH_PREFIXES)):
         reason = None
         if not force and branch not in merged:
             reason = "it is not merged"

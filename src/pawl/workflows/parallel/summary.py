@@ -1,24 +1,26 @@
-"""A queue's answer, in Markdown."""
+"""Formats the results of a queue as Markdown."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from pawl.markdown import format_table
-from pawl.workflows.parallel.tasks import Outcome
+from pawl.workflows.parallel.tasks import EntryResult
 
 _CELL_CHARACTERS = 100
 
 
-def listing(winners: Sequence[Outcome]) -> str:
+def format_results(winners: Sequence[EntryResult]) -> str:
+    """Return a table of each task's best try."""
     rows = (
         (each.entry.task_number, each.entry.task, _status(each), each.branch) for each in winners
     )
     return table(("#", "Task", "Status", "Branch"), rows)
 
 
-def comparison(ranked: Sequence[Outcome]) -> str:
+def format_comparison(ranked: Sequence[EntryResult]) -> str:
+    """Return the report of `pawl eval`, which compares the models' tries at one task."""
     results = (
-        (each.entry.model, _status(each), each.steps, f"${each.cost:.4f}", _share(each))
+        (each.entry.model, _status(each), each.steps, f"${each.cost:.4f}", _checks_passed(each))
         for each in ranked
     )
     ranking = ((n, each.entry.model, each.score(ranked)) for n, each in enumerate(ranked, 1))
@@ -35,21 +37,22 @@ def comparison(ranked: Sequence[Outcome]) -> str:
         "Worktrees": table(("Model", "Branch"), branches),
     }
     body = "".join(f"\n\n## {title}\n\n{text}" for title, text in sections.items())
-    return f"# Evaluation: {_cell(ranked[0].entry.task)}{body}"
+    return f"# Evaluation: {_escape_cell(ranked[0].entry.task)}{body}"
 
 
-def _status(outcome: Outcome) -> str:
+def _status(outcome: EntryResult) -> str:
     failure = outcome.verdict.failure
     return f"{outcome.status} ({failure.code})" if failure else outcome.status
 
 
-def _share(outcome: Outcome) -> str:
+def _checks_passed(outcome: EntryResult) -> str:
     return f"{sum(outcome.checks.values())}/{len(outcome.checks)}"
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return format_table([*map(_cell, heads)], ([*map(_cell, row)] for row in rows))
+    """Return a Markdown table whose cells are escaped, cut short and each on one line."""
+    return format_table([*map(_escape_cell, heads)], ([*map(_escape_cell, row)] for row in rows))
 
 
-def _cell(value: object) -> str:
+def _escape_cell(value: object) -> str:
     return re.sub(r"[\\<\[`*]", r"\\\g<0>", " ".join(str(value).split())[:_CELL_CHARACTERS])

@@ -1,4 +1,4 @@
-"""The tries that a queue is made of, and how rivals at one task are ranked."""
+"""Reads the tasks of a queue, makes an entry for each try, and ranks the tries at one task."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +10,11 @@ from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.settings.documents import checked, read_document, read_text
 
+_STATUS_POINTS = {"success": 30, "partial": 15, "timeout": 5, "failed": 0}
+
 
 def read_tasks(file: Path) -> tuple[str, ...]:
-    """A YAML or JSON list, or else one task a line."""
+    """Read tasks from a YAML or JSON list, or else from a file with one task a line."""
     if file.suffix.lower() in (".yaml", ".yml", ".json"):
         tasks = checked(read_document(file) or [], tuple[str, ...], file)
     else:
@@ -23,10 +25,7 @@ def read_tasks(file: Path) -> tuple[str, ...]:
     return tasks
 
 
-_STATUS_POINTS = {"success": 30, "partial": 15, "timeout": 5, "failed": 0}
-
-
-class Entry(Struct, frozen=True):
+class QueueEntry(Struct, frozen=True):
     """One try at one task."""
 
     number: int
@@ -39,8 +38,10 @@ class Entry(Struct, frozen=True):
         return f"parallel-{self.number}"
 
 
-class Outcome(Struct, frozen=True):
-    entry: Entry
+class EntryResult(Struct, frozen=True):
+    """The verdict of one entry, with its branch, its cost and the result of each check."""
+
+    entry: QueueEntry
     verdict: Verdict
     branch: str
     steps: int
@@ -53,43 +54,50 @@ class Outcome(Struct, frozen=True):
 
     @property
     def status(self) -> str:
+        """One of "success", "partial", "timeout" and "failed"."""
         if not (failure := self.verdict.failure):
             return "success"
         return "timeout" if failure.row.stop_reason == "timeout" else failure.row.status
 
-    def score(self, rivals: Sequence["Outcome"]) -> float:
-        """Out of 100: 40 for checks, 30 for status, 20 for few steps and 10 for low cost."""
+    def score(self, tries: Sequence["EntryResult"]) -> float:
+        """Return a score out of 100, given all the tries at the same task.
+
+        Checks give 40 points, the status 30, few steps 20 and low cost 10.
+        """
         checks = sum(self.checks.values()) / len(self.checks) if self.checks else 0.5
         points = 40 * checks + _STATUS_POINTS[self.status]
         if self.steps:
-            points += 20 * _saving(self.steps, max(rival.steps for rival in rivals))
-            points += 10 * _saving(self.cost, max(rival.cost for rival in rivals))
+            points += 20 * _saving(self.steps, max(other.steps for other in tries))
+            points += 10 * _saving(self.cost, max(other.cost for other in tries))
         return round(points, 1)
 
 
-def entries_for(tasks: Sequence[str], models: Sequence[str], tries: int) -> list[Entry]:
-    """One task goes to every model. Of several, the Nth goes to the Nth model, if there is one."""
+def entries_for(tasks: Sequence[str], models: Sequence[str], tries: int) -> list[QueueEntry]:
+    """Return `tries` entries for each pair of a task and a model.
+
+    One task goes to every model. Of several, the Nth goes to the Nth model, if there is one.
+    """
     pairs: list[tuple[int, str | None]] = [(0, model) for model in models]
     if len(tasks) > 1 or not models:
         pairs = [(index, dict(enumerate(models)).get(index)) for index in range(len(tasks))]
     repeated = (pair for pair in pairs for _ in range(tries))
     return [
-        Entry(number, index + 1, tasks[index], model)
+        QueueEntry(number, index + 1, tasks[index], model)
         for number, (index, model) in enumerate(repeated, 1)
     ]
 
 
-def rankings(outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
-    """For each task, its tries with the best first."""
-    by_task: dict[int, list[Outcome]] = {}
+def rank_by_task(outcomes: Sequence[EntryResult]) -> list[list[EntryResult]]:
+    """Return each task's tries, with the best first."""
+    by_task: dict[int, list[EntryResult]] = {}
     for outcome in outcomes:
         by_task.setdefault(outcome.entry.task_number, []).append(outcome)
-    return list(map(_ranked, by_task.values()))
+    return list(map(_rank, by_task.values()))
 
 
-def _ranked(rivals: list[Outcome]) -> list[Outcome]:
-    """No saving makes up for a failed gate."""
-    return sorted(rivals, key=lambda each: (not each.passed, -each.score(rivals)))
+def _rank(tries: list[EntryResult]) -> list[EntryResult]:
+    """Sort by score, but with every pass first: no saving makes up for a failed gate."""
+    return sorted(tries, key=lambda each: (not each.passed, -each.score(tries)))
 
 
 def _saving(used: float, most: float) -> float:

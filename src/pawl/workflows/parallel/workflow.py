@@ -1,4 +1,4 @@
-"""Choosing the attempts of a queue, picking each task's winner, and landing it."""
+"""Runs the tries of a queue, picks each task's best, and merges it if asked to."""
 
 from functools import partial
 from itertools import count
@@ -16,23 +16,25 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Facts, Verdict
 from pawl.settings.schema import Settings
-from pawl.workflows.parallel.summary import comparison, listing
-from pawl.workflows.parallel.tasks import Entry, Outcome, entries_for, rankings
+from pawl.workflows.parallel.summary import format_comparison, format_results
+from pawl.workflows.parallel.tasks import EntryResult, QueueEntry, entries_for, rank_by_task
 from pawl.workflows.single import Single, gates_for
-from pawl.workflows.thread_pool import work_through
+from pawl.workflows.thread_pool import map_in_slots
 from pawl.workspace.checkouts.worktrees import Worktrees
 
 
 class Parallel(Single, frozen=True):
+    """The workflow that works on several tasks or tries at once, each on its own branch."""
+
     name = "parallel"
 
     tasks: tuple[str, ...] = ()
     entrants: tuple[str, ...] = ()
-    """Models."""
+    """The models to use."""
     tries: int = 1
     merge: bool = False
     compare: bool = False
-    """The answer is a ranked report."""
+    """Whether the answer is a ranked report."""
 
     def check(self, settings: Settings) -> None:
         for task in self.tasks:
@@ -50,13 +52,16 @@ class Parallel(Single, frozen=True):
 
 
 class _Queue:
-    def __init__(self, asked: Parallel, run: Run) -> None:
-        self._asked, self._run = asked, run
-        self._gates = gates_for(asked.checks, run.settings)
+    """One run of a `Parallel` workflow."""
+
+    def __init__(self, workflow: Parallel, run: Run) -> None:
+        self._workflow, self._run = workflow, run
+        self._gates = gates_for(workflow.checks, run.settings)
 
     def perform(self) -> Verdict:
-        asked, run = self._asked, self._run
-        entries = entries_for(asked.tasks, asked.entrants, asked.tries)
+        """Run every entry, merge the best if asked to, and return the run's verdict."""
+        workflow, run = self._workflow, self._run
+        entries = entries_for(workflow.tasks, workflow.entrants, workflow.tries)
         if run.settings.run.dry_run:
             for entry in entries:
                 run.stage(entry.name, "task", "dry_run", entry.task, model=self._model(entry))
@@ -64,50 +69,55 @@ class _Queue:
         home_branch(run)
         for entry in entries:
             run.stage(entry.name, "task", "queued", entry.task, model=self._model(entry))
-        ranked = self._ranked(entries)
-        winners = [rivals[0] for rivals in ranked]
-        if asked.merge:
-            winners = [self._land(each) if each.passed else each for each in winners]
-        output = comparison(ranked[0]) if asked.compare else listing(winners)
+        ranked = self._run_and_rank(entries)
+        winners = [tries[0] for tries in ranked]
+        if workflow.merge:
+            winners = [self._merge(each) if each.passed else each for each in winners]
+        output = format_comparison(ranked[0]) if workflow.compare else format_results(winners)
         verdicts = {each.entry.task_number: each.verdict for each in winners}
         total = conclude_tasks(run, verdicts, output)
-        if asked.merge and not total.failure:
+        if workflow.merge and not total.failure:
             total = conclude(run, Job("", "", None, self._gates), list(verdicts.values()))
         return replace(total, output=output)
 
-    def _ranked(self, entries: list[Entry]) -> list[list[Outcome]]:
-        """Each resume of a queue that had come to its end is one more lap for the failed tasks."""
-        outcomes: dict[str, Outcome] = {}
-        for lap in count():
-            trying = partial(self._try, lap)
-            tried = work_through(entries, self._run.settings.parallel.workers, trying)
+    def _run_and_rank(self, entries: list[QueueEntry]) -> list[list[EntryResult]]:
+        """Run the entries, and rank each task's tries.
+
+        Each resume of a queue that had come to its end is one more round for the failed tasks.
+        """
+        outcomes: dict[str, EntryResult] = {}
+        for round_number in count():
+            trying = partial(self._run_entry, round_number)
+            tried = map_in_slots(entries, self._run.settings.parallel.workers, trying)
             outcomes |= {each.entry.name: each for each in tried}
             won = {each.entry.task_number for each in tried if each.passed}
             entries = [entry for entry in entries if entry.task_number not in won]
-            if not entries or not self._run.is_past(f"lap-{lap}"):
+            if not entries or not self._run.is_past(f"lap-{round_number}"):
                 break
-        return rankings(list(outcomes.values()))
+        return rank_by_task(list(outcomes.values()))
 
-    def _model(self, entry: Entry) -> str | None:
+    def _model(self, entry: QueueEntry) -> str | None:
         return entry.model or self._run.settings.llm.model
 
-    def _try(self, lap: int, entry: Entry, worker: int) -> Outcome:
+    def _run_entry(self, round_number: int, entry: QueueEntry, slot: int) -> EntryResult:
         run, name = self._run, entry.name
-        facts: Facts = {"worker": worker, "model": self._model(entry)}
+        facts: Facts = {"worker": slot, "model": self._model(entry)}
 
         def hold() -> Verdict:
             run.stage(name, "task", "running", entry.task, **facts)
-            return branch.hold(Commit(subject_of(run, entry.task)), partial(self._work, lap, entry))
+            return branch.hold(
+                Commit(subject_of(run, entry.task)), partial(self._attempt, round_number, entry)
+            )
 
         try:
             run.halt.check()
             branch = Branch(run, name, self._gates)
             facts |= branch.facts
-            verdict = run.once(f"{name}-saved-{lap}", Verdict, hold)
-            if not self._asked.merge:  # A merge is proved by itself.
-                verdict = branch.as_it_stands(f"{name}-tip-{lap}", verdict)
+            verdict = run.once(f"{name}-saved-{round_number}", Verdict, hold)
+            if not self._workflow.merge:  # A merge is proved by itself.
+                verdict = branch.as_it_stands(f"{name}-tip-{round_number}", verdict)
         except Fault as fault:  # It is not remembered, so a resume tries again.
-            verdict = self._survived(fault)
+            verdict = self._verdict_or_end_run(fault)
         run.report(name, "task", entry.task, verdict, **facts)
         gates = run.state.attempts[name].gates if name in run.state.attempts else {}
         checks = {
@@ -115,20 +125,20 @@ class _Queue:
         }
         steps, cost = run.state.conversations[name].steps, run.state.spend.by_attempt.get(name, 0)
         named = replace(entry, model=self._model(entry))
-        return Outcome(named, verdict, facts.get("branch", ""), steps, cost, checks)
+        return EntryResult(named, verdict, facts.get("branch", ""), steps, cost, checks)
 
-    def _work(self, lap: int, entry: Entry, root: Path) -> Verdict:
+    def _attempt(self, round_number: int, entry: QueueEntry, root: Path) -> Verdict:
         limits = self._run.settings.parallel
-        job = Job(entry.name, entry.task, self._asked.agent, self._gates, root, entry.model)
+        job = Job(entry.name, entry.task, self._workflow.agent, self._gates, root, entry.model)
         job = replace(job, timeout=limits.timeout_per_worker, budget=limits.budget_per_worker)
-        verdict = try_stage(self._run, replace(job, decisive=lap > 0)).verdict
+        verdict = try_stage(self._run, replace(job, decisive=round_number > 0)).verdict
         by_its_model = verdict.failure and verdict.failure.row.stop_reason == "llm_error"
-        has_rivals = len(set(self._asked.entrants)) > 1  # The other models may do better.
-        if verdict.ends_run and not (by_its_model and has_rivals):
+        has_other_models = len(set(self._workflow.entrants)) > 1  # The other models may do better.
+        if verdict.ends_run and not (by_its_model and has_other_models):
             raise RunEnded(verdict)
         return verdict
 
-    def _land(self, winner: Outcome) -> Outcome:
+    def _merge(self, winner: EntryResult) -> EntryResult:
         run, name = self._run, f"merge-{winner.entry.number}"
         title = f"Merge {winner.branch}"
         run.stage(name, "merge", "running", title)
@@ -136,11 +146,11 @@ class _Queue:
             landing = partial(land, run, name, winner.branch, self._gates)
             verdict = run.once(f"{name}-landed", Verdict, lambda: landing()[0])
         except Fault as fault:
-            verdict = self._survived(fault)
+            verdict = self._verdict_or_end_run(fault)
         run.report(name, "merge", title, verdict)
         return replace(winner, verdict=replace(verdict, tests_changed=winner.verdict.tests_changed))
 
-    def _survived(self, fault: Fault) -> Verdict:
+    def _verdict_or_end_run(self, fault: Fault) -> Verdict:
         if (verdict := Verdict.failed(fault, self._run.id)).ends_run:
             raise RunEnded(verdict)
         return verdict

@@ -1,1 +1,1 @@
-"""`pawl pipeline`: steps from a YAML file, each an attempt."""
+"""`pawl pipeline`: runs the steps of a YAML file, each as a stage."""

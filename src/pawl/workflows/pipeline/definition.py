@@ -1,4 +1,4 @@
-"""A pipeline file, and all that can be seen to be wrong with it before anything is spent."""
+"""Reads a pipeline file, and finds what is wrong with it before anything is spent."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,7 +16,9 @@ from pawl.workers.profiles import profile_named
 from pawl.workflows.pipeline.templates import names_in, names_in_condition
 
 
-class Step(Section, frozen=True):
+class PipelineStep(Section, frozen=True):
+    """One step of a pipeline, as its file gives it."""
+
     prompt: Line
     name: str = ""
     agent: str = "build"
@@ -27,11 +29,13 @@ class Step(Section, frozen=True):
     checkpoint: bool = False
     timeout: Seconds | None = None
     own_step_only: bool = False
-    """Its checks need not pass at the end, since a later step outdates them."""
+    """Whether its checks need not pass at the end, since a later step outdates them."""
 
 
-class Definition(Section, frozen=True):
-    steps: tuple[Step, ...]
+class PipelineDefinition(Section, frozen=True):
+    """The contents of a pipeline file."""
+
+    steps: tuple[PipelineStep, ...]
     name: str = ""
     description: str = ""
     variables: dict[str, str] = field(default_factory=dict)
@@ -39,25 +43,27 @@ class Definition(Section, frozen=True):
 
 def read(
     path: Path, variables: Mapping[str, str], from_step: str | None, settings: Settings
-) -> tuple[Definition, int]:
-    """The pipeline with every name filled in, and the index of the first step to run."""
-    given = checked(_as_lists(read_document(path)), Definition, path)
+) -> tuple[PipelineDefinition, int]:
+    """Return the pipeline with every name filled in, and the index of the first step to run."""
+    given = checked(_wrap_single_checks(read_document(path)), PipelineDefinition, path)
     steps = tuple(
         replace(step, name=step.name or f"step-{n}") for n, step in enumerate(given.steps, 1)
     )
-    pipeline = Definition(steps, given.name or path.stem, "", given.variables | dict(variables))
+    pipeline = PipelineDefinition(
+        steps, given.name or path.stem, "", given.variables | dict(variables)
+    )
     names = [step.name for step in steps]
     if from_step is not None and from_step not in names:
         evidence = f"{path} has no step '{from_step}'. Its steps are: {', '.join(names)}."
         raise Fault(catalog.CONFIG_INVALID, evidence)
     first = 0 if from_step is None else names.index(from_step)
-    if problems := list(_problems(pipeline, first, settings)):
+    if problems := list(_find_problems(pipeline, first, settings)):
         raise refusal(path, problems)
     return pipeline, first
 
 
-def _as_lists(document: object) -> object:
-    """`checks` may be one command."""
+def _wrap_single_checks(document: object) -> object:
+    """Put each `checks` that is a single command into a list."""
     steps = document.get("steps") if isinstance(document, dict) else None
     for step in steps if isinstance(steps, list) else ():
         if isinstance(step, dict) and isinstance(step.get("checks"), str):
@@ -65,7 +71,9 @@ def _as_lists(document: object) -> object:
     return document
 
 
-def _problems(pipeline: Definition, first: int, settings: Settings) -> Iterator[Problem]:
+def _find_problems(
+    pipeline: PipelineDefinition, first: int, settings: Settings
+) -> Iterator[Problem]:
     if not pipeline.steps:
         yield Problem(("steps",), "a pipeline needs at least one step")
     defined = set(pipeline.variables)
@@ -73,12 +81,14 @@ def _problems(pipeline: Definition, first: int, settings: Settings) -> Iterator[
         if any(step.name == other.name for other in pipeline.steps[:index]):
             yield Problem(("steps", index, "name"), f"another step is called '{step.name}'")
         if index >= first:
-            for key, complaint in _complaints(step, defined, settings):
-                yield Problem(("steps", index, key), complaint)
+            for key, message in _find_step_problems(step, defined, settings):
+                yield Problem(("steps", index, key), message)
             defined.add(step.output_var or "")
 
 
-def _complaints(step: Step, defined: set[str], settings: Settings) -> Iterator[tuple[str, str]]:
+def _find_step_problems(
+    step: PipelineStep, defined: set[str], settings: Settings
+) -> Iterator[tuple[str, str]]:
     try:
         profile_named(step.agent, settings)
     except Fault as fault:

@@ -1,4 +1,4 @@
-"""`{{name}}` in prompts, checks and conditions. A model's answer is only ever text."""
+"""Fills in `{{name}}` in prompts, checks and conditions. A model's answer is only ever text."""
 
 import re
 import shlex
@@ -15,11 +15,16 @@ _TRUE = ("true", "yes", "1")
 
 
 def names_in(text: str) -> list[str]:
-    """`\\{{name}}` is written out as it stands, and so is a CI expression, `${{ name }}`."""
+    """Return the names of the variables that the text uses.
+
+    `\\{{name}}` is written out as it stands, and so is a CI expression, `${{ name }}`.
+    """
     return [found["name"] for found in _VARIABLE.finditer(text) if not found["escape"]]
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
+    """Replace each variable in the text with its value."""
+
     def value(found: re.Match[str]) -> str:
         return found[0].removeprefix("\\") if found["escape"] else values[found["name"]]
 
@@ -27,24 +32,30 @@ def fill(text: str, values: Mapping[str, str]) -> str:
 
 
 def fill_command(command: str, values: Mapping[str, str], answers: Collection[str]) -> str:
-    """The user's variables are shell text. An answer goes in a shell variable, never parsed."""
-    held: dict[str, str] = {}
+    """Replace each variable in a shell command. `answers` names those that a model gave.
+
+    The user's variables are shell text. An answer goes in a shell variable, and is never parsed.
+    """
+    shell_variables: dict[str, str] = {}
 
     def value(found: re.Match[str]) -> str:
         if found["escape"] or found["name"] not in answers:
             return fill(found[0], values)
-        variable = held.setdefault(found["name"], f"pawl_answer_{len(held)}")
+        variable = shell_variables.setdefault(found["name"], f"pawl_answer_{len(shell_variables)}")
         quote = find_open_quote(command[: found.start()])
         around = {"": '"{}"', '"': "{}", "'": "'\"{}\"'"}[quote]
         return around.format(f"${{{variable}}}")
 
     filled = _VARIABLE.sub(value, command)
-    texts = {variable: values[name].replace("\0", "") for name, variable in held.items()}
+    texts = {variable: values[name].replace("\0", "") for name, variable in shell_variables.items()}
     return "".join(f"{variable}={shlex.quote(text)}; " for variable, text in texts.items()) + filled
 
 
 def names_in_condition(condition: str) -> list[str] | None:
-    """None if it is no condition that can be judged. A bare word on the left is a variable."""
+    """Return the variables that a condition uses, or None if it is not a valid condition.
+
+    A bare word on the left is a variable.
+    """
     if not (found := _CONDITION.fullmatch(condition)):
         return None
     left = found[1] or ""
@@ -52,8 +63,11 @@ def names_in_condition(condition: str) -> list[str] | None:
     return names_in(condition) + [left] * bool(is_name)
 
 
-def holds(condition: str, values: Mapping[str, str]) -> bool:
-    """It is parsed before it is filled in, so no value can change its shape."""
+def evaluate_condition(condition: str, values: Mapping[str, str]) -> bool:
+    """Return whether a condition is true.
+
+    It is parsed before it is filled in, so no value can change its shape.
+    """
     found = _CONDITION.fullmatch(condition)
     assert found, "conditions are checked when the file is read"
     left, operator, right = found.groups("")

@@ -1,4 +1,4 @@
-"""Running a pipeline's steps in order. A failed step fails the pipeline."""
+"""Runs a pipeline's steps in order."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,15 +12,22 @@ from pawl.engine.stage import run_stage
 from pawl.journal.events import StageChanged, Verdict
 from pawl.settings.schema import Settings
 from pawl.settings.sections.safety import Gate
-from pawl.workflows.pipeline.definition import Definition, Step
-from pawl.workflows.pipeline.templates import fill, fill_command, holds, names_in_condition
+from pawl.workflows.pipeline.definition import PipelineDefinition, PipelineStep
+from pawl.workflows.pipeline.templates import (
+    evaluate_condition,
+    fill,
+    fill_command,
+    names_in_condition,
+)
 from pawl.workflows.single import gates_for
 
 
 class Pipeline(Workflow, frozen=True):
+    """The workflow that runs steps in order. A failed step fails the pipeline."""
+
     name = "pipeline"
 
-    definition: Definition
+    definition: PipelineDefinition
     first: int = 0
 
     def models(self, settings: Settings) -> list[str]:
@@ -30,58 +37,63 @@ class Pipeline(Workflow, frozen=True):
         steps, values = self.definition.steps, dict(self.definition.variables)
         answers: set[str] = set()
         output, done = None, list[str]()
-        proofs, lasting = list[Verdict](), list[Gate]()
+        verdicts, final_gates = list[Verdict](), list[Gate]()
         for index, step in enumerate(steps):
             name = f"step-{index + 1}"
-            say = partial(run.stage, name, "step", title=step.name, index=index, total=len(steps))
-            if why := self._why_skip(index, values):
-                say("skipped", detail=why)
+            report = partial(
+                run.stage, name, "step", title=step.name, index=index, total=len(steps)
+            )
+            if why := self._skip_reason(index, values):
+                report("skipped", detail=why)
                 if step.output_var and index >= self.first:
                     values.setdefault(step.output_var, "")
                 continue
-            say("running")
+            report("running")
             checks = [fill_command(check, values, answers) for check in step.checks]
             gates = tuple(map(Gate, step.checks, checks))
-            job = _job(name, index, step, fill(step.prompt, values), gates)
-            # Or one step could weaken the tests that a later one is checked by.
+            job = _build_job(name, index, step, fill(step.prompt, values), gates)
+            # Without `also_since`, one step could weaken the tests that a later one is checked by.
             verdict = run_stage(run, replace(job, also_since=next(iter(done), None))).verdict
             if failure := verdict.failure:
-                say("failed", detail=failure.evidence, code=failure.code)
+                report("failed", detail=failure.evidence, code=failure.code)
                 return verdict
-            say("passed", checkpoint=step.checkpoint)
+            report("passed", checkpoint=step.checkpoint)
             output = verdict.output
-            proofs += [verdict] if gates else []
-            lasting += () if step.own_step_only else gates
+            verdicts += [verdict] if gates else []
+            final_gates += () if step.own_step_only else gates
             done.append(name)
             if step.output_var:
                 values[step.output_var] = (verdict.output or "").strip()
                 answers.add(step.output_var)
-        verdict = self._end(run, proofs, lasting, next(iter(done), None))
+        verdict = self._conclude(run, verdicts, final_gates, next(iter(done), None))
         return replace(verdict, output=verdict.output or output if verdict.failure else output)
 
-    def _end(
-        self, run: Run, proofs: list[Verdict], lasting: list[Gate], since: str | None
+    def _conclude(
+        self, run: Run, verdicts: list[Verdict], final_gates: list[Gate], since: str | None
     ) -> Verdict:
-        """The project's own gates judge only the end, since a step may leave work half done."""
+        """Run the project's own gates, and return the run's verdict.
+
+        Those gates run only at the end, since a step may leave work half done.
+        """
         if gates := gates_for((), run.settings):
-            judged = run_stage(
+            verdict = run_stage(
                 run, Job("gates", "", None, gates, since=since, decisive=True)
             ).verdict
-            proofs += [judged] if judged.failure or judged.verified else []
+            verdicts += [verdict] if verdict.failure or verdict.verified else []
         names = ", ".join(step.name for step in self.definition.steps[self.first :])
         task = f"A pipeline has run these steps: {names}."
-        return conclude(run, Job("", task, "build", (*lasting, *gates), since=since), proofs)
+        return conclude(run, Job("", task, "build", (*final_gates, *gates), since=since), verdicts)
 
     def preview(self) -> Iterator[StageChanged]:
-        """What would run, as far as can be told without a model."""
+        """Yield the steps that would run, as far as can be told without a model."""
         values, unknown = dict(self.definition.variables), set[str]()
         for index, step in enumerate(self.definition.steps):
             name = f"step-{index + 1}"
-            is_open = unknown.intersection(names_in_condition(step.condition or "") or ())
-            if why := "" if is_open else self._why_skip(index, values):
+            is_undecided = unknown.intersection(names_in_condition(step.condition or "") or ())
+            if why := "" if is_undecided else self._skip_reason(index, values):
                 yield StageChanged(name, "step", "skipped", step.name, why)
             else:
-                lines = [f"If {step.condition}"] * bool(is_open) + [
+                lines = [f"If {step.condition}"] * bool(is_undecided) + [
                     fill(step.prompt, values).strip()
                 ]
                 lines += (f"Check: {fill(check, values)}" for check in step.checks)
@@ -90,14 +102,18 @@ class Pipeline(Workflow, frozen=True):
                 values[step.output_var] = f"<the answer of {step.name}>"
                 unknown.add(step.output_var)
 
-    def _why_skip(self, index: int, values: dict[str, str]) -> str:
+    def _skip_reason(self, index: int, values: dict[str, str]) -> str:
         condition = self.definition.steps[index].condition
         if index < self.first:
             return "before --from-step"
-        return "" if condition is None or holds(condition, values) else f"not {condition}"
+        return (
+            "" if condition is None or evaluate_condition(condition, values) else f"not {condition}"
+        )
 
 
-def _job(name: str, index: int, step: Step, prompt: str, gates: tuple[Gate, ...]) -> Job:
+def _build_job(
+    name: str, index: int, step: PipelineStep, prompt: str, gates: tuple[Gate, ...]
+) -> Job:
     return Job(
         name,
         prompt,

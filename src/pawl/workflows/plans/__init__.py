@@ -1,1 +1,1 @@
-"""Markdown plans: read into slices, each of which is an attempt."""
+"""`pawl plan` and `pawl run-plan`: drafts Markdown plans, and runs each slice as a stage."""

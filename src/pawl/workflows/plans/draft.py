@@ -1,4 +1,4 @@
-"""`pawl plan`: the plan agent drafts a plan, and repairs it until the reader has no complaint."""
+"""`pawl plan`: the plan agent drafts a plan, and repairs it until the parser finds no problem."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from pawl.workflows.plans.parser import parse_plan
 from pawl.workspace.files import write_atomically
 
 _ROUNDS = 4
-_BRIEF = """\
+_PROMPT = """\
 Write a plan for this goal:
 
 {goal}
@@ -53,10 +53,12 @@ Your last draft is below. Answer with the whole plan again, with these faults me
 
 
 class Drafting(Workflow, frozen=True):
+    """The workflow that writes a plan for a goal."""
+
     name = "plan"
 
     file: str
-    """An absolute path."""
+    """The absolute path to write the plan to."""
     overwrite: bool = False
 
     def check(self, settings: Settings) -> None:
@@ -66,20 +68,20 @@ class Drafting(Workflow, frozen=True):
             raise Fault(catalog.CONFIG_INVALID, f"{self.file} is a folder. Name a file with -o.")
 
     def perform(self, run: Run) -> Verdict:
-        run.once("vacant", type(None), self._require_vacancy)
-        task = brief = _BRIEF.format(goal=self.task)
+        run.once("vacant", type(None), self._refuse_overwrite)
+        task = prompt = _PROMPT.format(goal=self.task)
         for number in range(1, _ROUNDS + 1):
             verdict = run_stage(run, Job(f"draft-{number}", task, "plan", decisive=True)).verdict
             if verdict.failure:
                 return verdict
-            draft = _unwrapped(verdict.output or "")
-            if not (faults := _faults_of(draft)):
-                return replace(verdict, output=self._deliver(run, draft))
-            task = brief + _REPAIR.format(faults=faults, draft=draft)
+            draft = _strip_fence(verdict.output or "")
+            if not (faults := _find_problems(draft)):
+                return replace(verdict, output=self._save(run, draft))
+            task = prompt + _REPAIR.format(faults=faults, draft=draft)
         evidence = f"The plan was not fit to run after {_ROUNDS} drafts:\n{faults}"
         raise Fault(catalog.PLAN_NOT_DRAFTED, evidence, output=draft)
 
-    def _deliver(self, run: Run, draft: str) -> str:
+    def _save(self, run: Run, draft: str) -> str:
         if run.settings.run.dry_run:
             return draft
         run.once("written", type(None), lambda: self._write(draft))
@@ -87,7 +89,7 @@ class Drafting(Workflow, frozen=True):
         return f"Wrote {shown}. Read it, then run: pawl run-plan {shown}"
 
     def _write(self, draft: str) -> None:
-        self._require_vacancy()
+        self._refuse_overwrite()
         try:
             Path(self.file).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(Path(self.file), draft.encode())
@@ -95,19 +97,19 @@ class Drafting(Workflow, frozen=True):
             evidence = f"Cannot write {self.file}: {error.strerror}"
             raise Fault(catalog.CONFIG_INVALID, evidence, output=draft) from error
 
-    def _require_vacancy(self) -> None:
+    def _refuse_overwrite(self) -> None:
         if os.path.lexists(self.file) and not self.overwrite:
             evidence = f"{self.file} exists. Name another file with -o, or pass --force."
             raise Fault(catalog.CONFIG_INVALID, evidence)
 
 
-def _unwrapped(answer: str) -> str:
-    """Models like to put a document in a fence, with a remark around it."""
+def _strip_fence(answer: str) -> str:
+    """Return the document alone. Models like to put it in a fence, with a remark around it."""
     fenced = re.match(r"(?s)[^#`]*(`{3,})(?:markdown|md)?\n(.*)\n\1[^`]*\Z", answer)
     return (fenced[2] if fenced else answer).strip() + "\n"
 
 
-def _faults_of(draft: str) -> str:
+def _find_problems(draft: str) -> str:
     try:
         plan = parse_plan(draft, "draft")
     except Fault as fault:

@@ -1,4 +1,4 @@
-"""A forecast of what a plan will cost, from its size and the model's prices."""
+"""Estimates what a plan will cost, from its size and the model's prices."""
 
 from msgspec import Struct
 
@@ -18,13 +18,16 @@ BASIS = (
 
 
 class Estimate(Struct, frozen=True):
+    """The estimated tokens and cost of one slice."""
+
     id: str
     input_tokens: int
     output_tokens: int
     cost_usd: float
 
 
-def estimate(plan: Plan, part: Slice, rates: Rates) -> Estimate:
+def estimate_slice(plan: Plan, part: Slice, rates: Rates) -> Estimate:
+    """Estimate one try at a slice, by the rule that `BASIS` states."""
     size = _PREAMBLE + len(prompt_for(plan, part).encode()) // BYTES_PER_TOKEN
     requests, cached = [], 0
     for _ in range(_TURNS + _TURNS_PER_PATH * len(part.scope)):

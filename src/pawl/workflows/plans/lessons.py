@@ -1,4 +1,4 @@
-"""What slices learn from earlier ones: what failed, and what fixed it."""
+"""Records what failed in a slice and what fixed it, and recalls that for later slices."""
 
 from collections.abc import Sequence
 
@@ -17,18 +17,19 @@ _QUOTE_CHARACTERS = 300
 
 
 class Lessons:
-    """One for the run, in the workspace itself: slices in worktrees share it."""
+    """A run's lessons. They are kept in the workspace itself, so slices in worktrees share them."""
 
     def __init__(self, run: Run, topic: str) -> None:
         self._run = run
         opening = run.formats.plan_memory(run.settings, topic, run.journal)
         self._memory = run.resources.enter_context(opening)
 
-    def about(self, part: Slice) -> str:
-        """For the slice's prompt."""
+    def recall_for(self, part: Slice) -> str:
+        """Return the lessons that are relevant to a slice, for its prompt."""
         return self._recall(part.text, _PROMPT_CHARACTERS)
 
-    def tool(self) -> Tool:
+    def recall_tool(self) -> Tool:
+        """Return the `memory_recall` tool, with which a worker searches the lessons."""
         recall = self._recall
 
         class MemoryRecall(Action, frozen=True):
@@ -48,8 +49,8 @@ class Lessons:
         return Tool.of(MemoryRecall)
 
     def record(self, part: Slice, tries: Sequence[str]) -> None:
-        """`tries` names the finished attempts at the slice."""
-        if text := _lesson(part, [self._run.state.attempts[name] for name in tries]):
+        """Write a lesson if anything failed. `tries` names the finished attempts at the slice."""
+        if text := _compose_lesson(part, [self._run.state.attempts[name] for name in tries]):
 
             def write() -> None:
                 write_lesson(self._memory, "lesson", text, self._run.journal)
@@ -60,26 +61,29 @@ class Lessons:
         return rendered(relevant(self._memory.search(), query), limit)
 
 
-def _lesson(part: Slice, tries: Sequence[AttemptState]) -> str | None:
-    causes = dict.fromkeys(filter(None, map(_cause, tries)))
+def _compose_lesson(part: Slice, tries: Sequence[AttemptState]) -> str | None:
+    causes = dict.fromkeys(filter(None, map(_failure_cause, tries)))
     if not (causes and (last := tries[-1].verdict)):
         return None
     failed = f'"{part.title}" failed: {"; ".join(list(causes)[-2:])}.'
     files = changed_files(last) or "no file"
     if last.failure:
         return f"{failed} Work on {files} did not fix it."
-    return f"{failed} It passed after work on {files}. {_quoted(last.output or '')}".strip()
+    return f"{failed} It passed after work on {files}. {_excerpt(last.output or '')}".strip()
 
 
-def _cause(attempt: AttemptState) -> str | None:
-    """An outage or a spent budget says nothing about the project."""
+def _failure_cause(attempt: AttemptState) -> str | None:
+    """Return why an attempt failed, unless an outage or a spent budget ended the run.
+
+    Those say nothing about the project.
+    """
     if gate := attempt.first_failed_gate:
         return f"its gate gave {symptom(gate)}"
     verdict = attempt.verdict
     if not (verdict and verdict.failure) or verdict.ends_run:
         return None
-    return f"{verdict.failure.code} ({_quoted(verdict.failure.evidence)})"
+    return f"{verdict.failure.code} ({_excerpt(verdict.failure.evidence)})"
 
 
-def _quoted(text: str) -> str:
+def _excerpt(text: str) -> str:
     return " ".join(text.split())[:_QUOTE_CHARACTERS]

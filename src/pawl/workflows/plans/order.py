@@ -1,4 +1,4 @@
-"""Which of a plan's slices a run leaves out, and why."""
+"""Works out the order of a plan's slices, and which of them a run leaves out."""
 
 import re
 from collections.abc import Iterator
@@ -9,17 +9,17 @@ from pawl.workflows.plans.plan import Plan, Slice, id_key
 
 
 def waits_for(plan: Plan) -> dict[str, set[str]]:
-    """What each slice waits for, in the order of execution. Done slices are included.
+    """Return what each slice waits for, in the order of execution. Done slices are included.
 
-    A slice that declares nothing follows the step before it, where a step is one slice or a row
-    of parallel ones.
+    A slice that declares nothing follows the step before it, where a step is one slice or a row of
+    parallel ones.
     """
     waits = {part.id: set(part.depends) for part in plan.slices}
     before: list[Slice] = []
-    for step in _steps(plan.slices):
+    for step in _group_into_steps(plan.slices):
         for part in step:
             if not part.depends and not part.independent:
-                waits[part.id] = {other.id for other in before} - _waiting_on(part.id, waits)
+                waits[part.id] = {other.id for other in before} - _dependents_of(part.id, waits)
         before = step
     ordered: dict[str, set[str]] = {}
     while waits:
@@ -28,7 +28,7 @@ def waits_for(plan: Plan) -> dict[str, set[str]]:
     return ordered
 
 
-def _steps(slices: tuple[Slice, ...]) -> Iterator[list[Slice]]:
+def _group_into_steps(slices: tuple[Slice, ...]) -> Iterator[list[Slice]]:
     step: list[Slice] = []
     for part in slices:
         if step and not (part.parallel and step[-1].parallel and part.group == step[-1].group):
@@ -38,8 +38,8 @@ def _steps(slices: tuple[Slice, ...]) -> Iterator[list[Slice]]:
     yield step
 
 
-def _waiting_on(slice_id: str, waits: dict[str, set[str]]) -> set[str]:
-    """It and all that must come after it. An implied edge to one of these would make a cycle."""
+def _dependents_of(slice_id: str, waits: dict[str, set[str]]) -> set[str]:
+    """Return the slice and all that must follow it. An implied edge to one would make a cycle."""
     found = {slice_id}
     while more := {name for name, needs in waits.items() if needs & found} - found:
         found |= more
@@ -47,19 +47,23 @@ def _waiting_on(slice_id: str, waits: dict[str, set[str]]) -> set[str]:
 
 
 def skipped_slices(plan: Plan, resume_from: str | None, only: str | None) -> dict[str, str]:
-    """`only` is a list such as `2,4-6`. What those depend on is not pulled in."""
+    """Return why each slice that is not to run is skipped, by its id.
+
+    `only` is a list such as `2,4-6`. What those depend on is not pulled in.
+    """
     reasons = {}
     if resume_from is not None:
         order = list(waits_for(plan))
-        reasons = dict.fromkeys(order[: _place(resume_from, order)], "before --resume-from")
+        reasons = dict.fromkeys(order[: _index_of(resume_from, order)], "before --resume-from")
     elif only is not None:
         ids = [part.id for part in plan.slices]
-        chosen = {name for entry in only.split(",") for name in _span(entry, ids)}
+        chosen = {name for entry in only.split(",") for name in _ids_in_range(entry, ids)}
         reasons = {name: "not in --only-slices" for name in ids if name not in chosen}
     return reasons | {part.id: "marked as done" for part in plan.slices if part.done}
 
 
 def require_gates(plan: Plan, file: str, left_out: dict[str, str]) -> None:
+    """Raise a fault if a slice that is to run has no gate that can fail."""
     ungated = [part for part in plan.slices if not part.can_fail and part.id not in left_out]
     if ungated:
         lines = (
@@ -68,14 +72,14 @@ def require_gates(plan: Plan, file: str, left_out: dict[str, str]) -> None:
         raise Fault(catalog.PLAN_PARSE, "\n".join(lines), plan=file)
 
 
-def _span(entry: str, ids: list[str]) -> list[str]:
-    ends = [_place(end, ids) for end in entry.split("-", 1)]
+def _ids_in_range(entry: str, ids: list[str]) -> list[str]:
+    ends = [_index_of(end, ids) for end in entry.split("-", 1)]
     if ends[0] > ends[-1]:
         raise Fault(catalog.CONFIG_INVALID, f"The range {entry.strip()} runs backwards.")
     return ids[ends[0] : ends[-1] + 1]
 
 
-def _place(given: str, ids: list[str]) -> int:
+def _index_of(given: str, ids: list[str]) -> int:
     keys = [id_key(name) for name in ids]
     if (key := id_key(re.sub(r"(?i)^slice[- ]?", "", given.strip()))) not in keys:
         evidence = f"The plan has no slice {given.strip()!r}. It has: {', '.join(ids)}."

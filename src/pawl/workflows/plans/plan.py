@@ -1,4 +1,4 @@
-"""A plan, as the journal stores it."""
+"""A parsed plan and its slices, as the journal stores them."""
 
 import re
 
@@ -6,31 +6,35 @@ from msgspec import Struct
 
 
 class Note(Struct, frozen=True, order=True):
+    """A warning or an error about one line of a plan."""
+
     line: int
     text: str
 
 
 class Slice(Struct, frozen=True):
+    """One unit of a plan's work, with its gate, its scope and its dependencies."""
+
     id: str
     title: str
     line: int
     text: str
     """Its whole Markdown, heading included."""
     depends: tuple[str, ...] = ()
-    """The ids that it declares. `order.waits_for` adds the implied ones."""
+    """The ids that it declares. `order.resolve_dependencies` adds the implied ones."""
     independent: bool = False
-    """It says that it depends on no slice, which is more than saying nothing."""
+    """Whether it says that it depends on no slice, which is more than saying nothing."""
     scope: tuple[str, ...] = ()
     """The paths and globs that it may edit. Empty sets no limit."""
     may_add_tests: bool = False
-    """Its scope is a list of files, and such lists tend to leave the tests out."""
+    """Whether new tests are allowed too, since a list of files tends to leave them out."""
     gate: tuple[str, ...] = ()
     script: str = ""
     """The gate as one bash script."""
     can_fail: bool = False
     """Whether it has a gate whose passing proves something."""
     own_slice_only: bool = False
-    """Its gate need not pass at the end, since a later slice outdates it."""
+    """Whether its gate need not pass at the end, since a later slice outdates it."""
     parallel: bool = False
     group: str | None = None
     done: bool = False
@@ -38,10 +42,12 @@ class Slice(Struct, frozen=True):
     worker_timeout: float | None = None
     gate_timeout: float | None = None
     competitive: int = 0
-    """How many rival attempts it asks for."""
+    """How many competing attempts it asks for."""
 
 
 class Plan(Struct, frozen=True):
+    """A parsed plan: its slices, and the rules that hold for all of them."""
+
     title: str
     slices: tuple[Slice, ...]
     model: str | None = None
@@ -53,5 +59,5 @@ class Plan(Struct, frozen=True):
 
 
 def id_key(slice_id: str) -> str:
-    """The same for all spellings of one id: `03.1B` and `3.1b`."""
+    """Return a key that is the same for all spellings of one id, such as `03.1B` and `3.1b`."""
     return re.sub(r"\b0+(?=\d)", "", slice_id.lower())

@@ -1,4 +1,4 @@
-"""One slice: its tries, and then its commit or its rollback."""
+"""Runs one slice: its tries, and then its commit or its rollback."""
 
 import re
 from collections.abc import Sequence
@@ -20,8 +20,8 @@ from pawl.settings.sections.safety import Gate
 from pawl.workflows.plans.lessons import Lessons
 from pawl.workflows.plans.plan import Plan, Slice
 from pawl.workflows.plans.prompt import prompt_for
-from pawl.workflows.plans.quorum import agreed_approach
-from pawl.workflows.plans.scope import Scope, anchored, tests_among
+from pawl.workflows.plans.quorum import agree_on_approach
+from pawl.workflows.plans.scope import Scope, anchor_globs, filter_test_globs
 from pawl.workflows.single import gates_for
 from pawl.workspace.checkouts.commits import replay
 
@@ -29,6 +29,8 @@ _TITLE_CHARACTERS = 72
 
 
 class SliceRun:
+    """Runs one slice of a plan, in the workspace or in a worktree, and reports its status."""
+
     def __init__(self, run: Run, plan: Plan, part: Slice, plan_file: str, lessons: Lessons) -> None:
         self._run, self._plan, self._part = run, plan, part
         self._lessons, self._approach = lessons, ""
@@ -38,52 +40,55 @@ class SliceRun:
         own = (Gate(self.name, part.script, timeout=limit),) if part.script else ()
         self.gates = own + gates_for((), run.settings)
         self.can_fail = part.can_fail
-        self.lasting = own if part.can_fail and not part.own_slice_only else ()
+        self.final_gates = own if part.can_fail and not part.own_slice_only else ()
         """Its gate, if that must still pass when later slices are done."""
 
-    def judge(self) -> Verdict:
-        """The work is a person's, so only the gates run."""
-        self.say("running")
+    def run_gates_only(self) -> Verdict:
+        """Run only the gates, for a slice whose work the user does."""
+        self.report_status("running")
         job = Job(f"{self.name}-try-1", "", None, self.gates, decisive=True)
-        return self.end(run_stage(self._run, job))
+        return self._finish(run_stage(self._run, job))
 
     def was_committed(self) -> bool:
         """Return whether an earlier run of the plan has committed this slice."""
         return has_commit(self._run, self._commit)
 
-    def in_place(self, tries: int = 0) -> Verdict:
-        """A failure ends the run, and a resume tries afresh."""
-        self.say("running")
-        if refusal := self._consult():
-            return self.end(StageResult(refusal, tries))
+    def run_in_place(self, tries: int = 0) -> Verdict:
+        """Run the slice in the workspace. A failure ends the run, and a resume tries afresh."""
+        self.report_status("running")
+        if refusal := self._consult_panel():
+            return self._finish(StageResult(refusal, tries))
         while True:
-            result = self._round(self._run.root, tries)
+            result = self._try_each_model(self._run.root, tries)
             tries = result.tries
             if not result.verdict.failure or not self._run.is_past(f"{self.name}-failed-{tries}"):
-                return self.end(result)
+                return self._finish(result)
 
-    def apart(self) -> StageResult:
-        """In a worktree, on a branch that starts where the workspace stands."""
+    def run_in_worktree(self) -> StageResult:
+        """Run the slice in a worktree, on a branch that starts where the workspace stands."""
 
         def on_its_branch() -> StageResult:
-            if refusal := self._consult():
+            if refusal := self._consult_panel():
                 return StageResult(refusal)
             branch, results = Branch(self._run, self.name, self.gates, from_latest=True), []
 
             def work(root: Path) -> Verdict:
-                results.append(self._round(root, 0))
+                results.append(self._try_each_model(root, 0))
                 return results[0].verdict
 
             verdict = branch.hold(self._commit, work, as_one=True)
             return replace(results[0], verdict=verdict, kept=branch.tree.branch or "")
 
-        self.say("running")
+        self.report_status("running")
         return self._run.once(f"{self.name}-apart", StageResult, on_its_branch)
 
-    def join(self, result: StageResult, others: Sequence[Gate]) -> Verdict:
-        """Land what was done `apart`, if its gates and `others` pass on the merged files."""
+    def merge_worktree(self, result: StageResult, others: Sequence[Gate]) -> Verdict:
+        """Merge the work from the worktree, if its gates and `others` pass on the merged files.
+
+        After a conflict, or a resume that follows a failure, the slice runs in the workspace.
+        """
         if (branch := result.kept) and not result.verdict.failure:
-            landing = partial(self._land, result, tuple(dict.fromkeys([*self.gates, *others])))
+            landing = partial(self._merge, result, tuple(dict.fromkeys([*self.gates, *others])))
             result = self._run.once(f"{self.name}-landed", StageResult, landing)
             if not result.verdict.failure:
                 self._run.once(
@@ -92,24 +97,26 @@ class SliceRun:
         failure = result.verdict.failure
         conflicts = failure and failure.row is catalog.MERGE_FAILED
         if conflicts or (failure and self._run.is_past(f"{self.name}-failed-apart")):
-            return self.in_place(result.tries)
-        return self.end(result)
+            return self.run_in_place(result.tries)
+        return self._finish(result)
 
-    def say(self, status: StageStatus, detail: str = "", **facts: Any) -> None:
+    def report_status(self, status: StageStatus, detail: str = "", **facts: Any) -> None:
+        """Record the slice's status in the journal."""
         self._run.stage(self.name, "slice", status, self._title, detail, id=self._part.id, **facts)
 
-    def end(self, result: StageResult) -> Verdict:
+    def _finish(self, result: StageResult) -> Verdict:
+        """Record how the slice ended, and return its verdict."""
         verified = result.verdict.verified and self._part.can_fail
         verdict = replace(result.verdict, verified=verified)
         facts: Facts = {"model": result.model, "tries": result.tries, "commit": result.commit}
         if not (failure := verdict.failure):
-            self.say("passed", verdict.output or "", **facts, verified=verified)
+            self.report_status("passed", verdict.output or "", **facts, verified=verified)
             return verdict
         if result.kept:
             kept = f"{self._title} was rolled back. Its work is kept in {result.kept}"
             failure = replace(failure, evidence=f"{failure.evidence}\n\n{kept}")
         facts |= {"id": self._part.id, "verified": False, "kept": result.kept or None}
-        # Said even if it was said before a resume, which `stage` would not do.
+        # Recorded even if it was recorded before a resume, which `stage` would not do.
         why = failure.evidence, failure.code
         self._run.journal.emit(StageChanged(self.name, "slice", "failed", self._title, *why, facts))
         return replace(verdict, failure=failure)
@@ -118,29 +125,29 @@ class SliceRun:
     def _title(self) -> str:
         return f"Slice {self._part.id}: {self._part.title}".removesuffix(": ")
 
-    def _consult(self) -> Verdict | None:
-        """Get a panel's approach, if one is due. A verdict says why no work is to start."""
+    def _consult_panel(self) -> Verdict | None:
+        """Get a panel's approach, if one is due. Return a verdict if no work is to start."""
         try:
             task = prompt_for(self._plan, self._part)
-            self._approach = agreed_approach(self._run, self._part, task)
+            self._approach = agree_on_approach(self._run, self._part, task)
         except Fault as fault:
             if fault.row.ends_run:
                 raise
             return Verdict.failed(fault, self._run.id)
         return None
 
-    def _round(self, root: Path, earlier: int) -> StageResult:
-        """A try on each model of the chain, until one passes."""
+    def _try_each_model(self, root: Path, earlier: int) -> StageResult:
+        """Make a try on each model of the escalation chain, until one passes."""
         run, key = self._run, f"{self.name}-after-{earlier}"
         chain = [each for each in run.settings.plans.escalation if each != run.settings.llm.model]
         models = run.once(f"{key}-models", list[str], lambda: ["", *chain])
         tries: list[str] = []
 
-        def next_try(setback: Failure | None) -> Job | None:
+        def next_try(last_failure: Failure | None) -> Job | None:
             if len(tries) == len(models):
                 return None
             tries.append(f"{self.name}-try-{earlier + len(tries) + 1}")
-            return self._job(tries, root, models[len(tries) - 1], setback)
+            return self._build_job(tries, root, models[len(tries) - 1], last_failure)
 
         # In a worktree, the branch commits the work, good or bad.
         policy = (
@@ -153,15 +160,21 @@ class SliceRun:
         usual = run.settings.llm.model if is_built_in(run, first) else run.settings.worker.name
         result = replace(result, tries=earlier + result.tries, model=result.model or usual)
         if result.verdict.ends_run:
-            raise RunEnded(self.end(result) if root == run.root else result.verdict)
+            raise RunEnded(self._finish(result) if root == run.root else result.verdict)
         return result
 
-    def _job(self, tries: list[str], root: Path, model: str, setback: Failure | None) -> Job:
+    def _build_job(
+        self, tries: list[str], root: Path, model: str, last_failure: Failure | None
+    ) -> Job:
         plans = self._run.settings.plans
         return Job(
             tries[-1],
             prompt_for(
-                self._plan, self._part, setback, self._approach, self._lessons.about(self._part)
+                self._plan,
+                self._part,
+                last_failure,
+                self._approach,
+                self._lessons.recall_for(self._part),
             ),
             gates=self.gates,
             root=root,
@@ -170,16 +183,16 @@ class SliceRun:
             timeout=self._part.worker_timeout or plans.slice_timeout,
             since=tries[0],
             also_since=cross_check_start(self._run, self._plan, root, but=self._part),
-            allowed_test_edits=tests_among(self._part.scope),
-            rules=[self._scope(root)],
-            tools=[self._lessons.tool()],
+            allowed_test_edits=filter_test_globs(self._part.scope),
+            rules=[self._scope_rule(root)],
+            tools=[self._lessons.recall_tool()],
         )
 
-    def _scope(self, root: Path) -> Scope:
-        allowed = anchored(self._part.scope, root)
+    def _scope_rule(self, root: Path) -> Scope:
+        allowed = anchor_globs(self._part.scope, root)
         return Scope(allowed, self._plan.forbidden, self._plan_file, self._part.may_add_tests)
 
-    def _land(self, result: StageResult, gates: tuple[Gate, ...]) -> StageResult:
+    def _merge(self, result: StageResult, gates: tuple[Gate, ...]) -> StageResult:
         run = self._run
         try:
             verdict, made = land(run, f"{self.name}-merged", result.kept, gates, replay)
@@ -201,6 +214,7 @@ class SliceRun:
 
 
 def has_failed(verdict: Verdict) -> bool:
+    """Return whether the verdict is a failure."""
     return verdict.failure is not None
 
 
@@ -209,7 +223,7 @@ def cross_check_start(run: Run, plan: Plan, root: Path, but: Slice | None = None
     earliest, attempts = None, run.state.attempts
     firsts = {f"slice-{part.id}-try-1": part for part in plan.slices if part != but}
     for name in [name for name in list(attempts) if name in firsts]:
-        if tests_among(firsts[name].scope):
+        if filter_test_globs(firsts[name].scope):
             earliest = None
         elif attempts[name].started.root == str(root):
             earliest = earliest or name

@@ -1,4 +1,4 @@
-"""What a slice may change."""
+"""Enforces which files a slice may change."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,25 +19,26 @@ _NAMES_TESTS = r"(?<![a-zA-Z])(?:tests?|specs?)(?![a-z])|(?:Tests?|Specs?)(?![a-
 
 
 class Scope(Struct, frozen=True):
-    """A rule on changes."""
+    """The guardrail rule that keeps edits inside a slice's scope, and off forbidden files."""
 
     allowed: Sequence[str]
-    """Empty sets no limit."""
+    """The globs that may be edited. Empty sets no limit."""
     forbidden: Sequence[str]
     plan_file: str
     may_add_tests: bool
 
     def judge(self, work: Work) -> Iterator[Breach]:
+        """Yield a breach for each edit to the plan, a forbidden file or one outside the scope."""
         for edit in work.edits:
             if edit.path == self.plan_file:
                 yield self._breach(catalog.FORBIDDEN_ACTION, edit, "is the plan itself")
-            elif ban := self._ban(edit.path):
-                yield self._breach(catalog.FORBIDDEN_ACTION, edit, f"is forbidden ({ban})")
+            elif glob := self._forbidding_glob(edit.path):
+                yield self._breach(catalog.FORBIDDEN_ACTION, edit, f"is forbidden ({glob})")
             elif not (self._allows(edit.path) or self._is_new_test(edit) or edit.is_ignored()):
                 why = f"is outside the slice's scope ({', '.join(self.allowed)})"
                 yield self._breach(catalog.SCOPE_VIOLATION, edit, why)
 
-    def _ban(self, path: str) -> str | None:
+    def _forbidding_glob(self, path: str) -> str | None:
         return next((glob for glob in self.forbidden if covers(glob, path)), None)
 
     def _is_new_test(self, edit: Edit) -> bool:
@@ -59,17 +60,20 @@ class Scope(Struct, frozen=True):
         return Breach(Fault(row, evidence, file=printable(edit.path)), [edit.path])
 
 
-def tests_among(globs: Sequence[str]) -> list[str]:
-    """`src/**` is no leave to rewrite the tests that happen to lie there."""
+def filter_test_globs(globs: Sequence[str]) -> list[str]:
+    """Return the globs that name tests. `src/**` does not allow edits to the tests under it."""
     return [glob for glob in globs if re.search(_NAMES_TESTS, glob)]
 
 
-def anchored(globs: Sequence[str], root: Path) -> list[str]:
-    """A bare name that exists at the top means that one, and not its namesakes below."""
+def anchor_globs(globs: Sequence[str], root: Path) -> list[str]:
+    """Prefix `./` to each bare name that exists at the top, so that it matches only there."""
     names = {path.name for path in root.iterdir()}
     return [f"./{glob}" if glob.rstrip("/") in names else glob for glob in globs]
 
 
 def covers(glob: str, path: str) -> bool:
-    """A plan names files such as `app/[id]/page.tsx`, so its brackets match only themselves."""
+    """Return whether a plan's glob covers a path.
+
+    A plan names files such as `app/[id]/page.tsx`, so its brackets match only themselves.
+    """
     return dialect.covers(dialect.without_sets(glob), path)

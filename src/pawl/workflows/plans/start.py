@@ -1,4 +1,4 @@
-"""From a plan and what its caller asked for, to a run or the forecast of one."""
+"""Turns a plan and its caller's options into settings, a workflow or a cost estimate."""
 
 import os
 from pathlib import Path
@@ -23,6 +23,7 @@ def overrides(
     slice_timeout: float | None,
     gate_timeout: float | None,
 ) -> dict[str, Any]:
+    """Return the settings that the options and the plan's front matter give, by dotted key."""
     return {
         "llm.model": model or (None if "llm.model" in variables() else plan.model),
         "plans.slice_timeout": slice_timeout,
@@ -35,20 +36,26 @@ def overrides(
 def workflow_of(
     plan: Plan, file: Path, settings: Settings, skipped: dict[str, str], assisted: bool
 ) -> RunPlan:
+    """Return the workflow that runs this plan."""
     name = os.path.relpath(file.resolve(), Path(settings.workspace.root).resolve())
     return RunPlan(plan.title or file.name, plan, name, skipped, assisted)
 
 
 def forecast(workflow: RunPlan, settings: Settings, api_key: str | None) -> dict[str, Any]:
+    """Return the estimated cost of each slice that would run, and the total, as JSON values."""
     from pawl.models.endpoints import default_model
     from pawl.models.prices import rates
-    from pawl.workflows.plans.estimate import BASIS, estimate
+    from pawl.workflows.plans.estimate import BASIS, estimate_slice
 
     keys = Keys(api_key).with_file(settings)
     model = settings.llm.model or default_model(settings.llm, keys)
     prices = rates(model, settings.costs.prices_file)
-    slices = [estimate(workflow.plan, part, prices) for wave in workflow.waves() for part in wave]
+    slices = [
+        estimate_slice(workflow.plan, part, prices) for wave in workflow.waves() for part in wave
+    ]
     total = round(sum(each.cost_usd for each in slices), 4)
-    basis = BASIS + " The model's prices are unknown, so these are stand-ins." * (not prices.known)
+    basis = BASIS + " The model's prices are unknown, so these are placeholders." * (
+        not prices.known
+    )
     facts = {"model": model, "cost_usd": total, "slices": slices, "basis": basis}
     return {"status": "estimate", **facts}

@@ -20,20 +20,22 @@ from pawl.workflows.plans.lessons import Lessons
 from pawl.workflows.plans.order import waits_for
 from pawl.workflows.plans.plan import Plan, Slice
 from pawl.workflows.plans.run_slice import SliceRun, cross_check_start, has_failed
-from pawl.workflows.plans.scope import Scope, anchored
+from pawl.workflows.plans.scope import Scope, anchor_globs
 from pawl.workflows.single import gates_for
-from pawl.workflows.thread_pool import work_through
+from pawl.workflows.thread_pool import map_in_slots
 from pawl.workspace.checkouts.worktrees import Worktrees
 
 
 class RunPlan(Workflow, frozen=True):
+    """The workflow that runs a plan's slices."""
+
     name = "run-plan"
 
     plan: Plan
     file: str
-    """From the workspace, if it lies there."""
+    """The plan's path, relative to the workspace."""
     skipped: dict[str, str]
-    """Why, for the id of each slice that is not to run."""
+    """The reason for each slice that is not to run, by its id."""
     assisted: bool = False
 
     def check(self, settings: Settings) -> None:
@@ -61,17 +63,17 @@ class RunPlan(Workflow, frozen=True):
         }
         for slice_id in waits_for(self.plan):
             why = self.skipped.get(slice_id, "")
-            slices[slice_id].say("skipped" if why else "queued", why)
+            slices[slice_id].report_status("skipped" if why else "queued", why)
         verdicts: dict[str, Verdict] = {}
         for wave in self.waves():
             ids = [part.id for part in wave]
-            verdicts |= zip(ids, self._work(run, [slices[each] for each in ids]), strict=True)
+            verdicts |= zip(ids, self._run_wave(run, [slices[each] for each in ids]), strict=True)
             if failed := next((each for each in verdicts.values() if each.failure), None):
                 return failed
         return self.conclude_slices(run, slices, verdicts)
 
     def waves(self) -> Iterator[list[Slice]]:
-        """What is to run, in order. The slices of one wave run at once."""
+        """Yield the slices to run, in order, as groups whose slices run at the same time."""
         parts = {part.id: part for part in self.plan.slices}
         waits = waits_for(self.plan)
         while waits:
@@ -84,28 +86,31 @@ class RunPlan(Workflow, frozen=True):
             for part in wave:
                 del waits[part.id]
 
-    def _work(self, run: Run, wave: Sequence[SliceRun]) -> Iterator[Verdict]:
+    def _run_wave(self, run: Run, wave: Sequence[SliceRun]) -> Iterator[Verdict]:
         limit = run.once("max-parallel", int, lambda: run.settings.plans.max_parallel)
         if self.assisted:
-            yield from (each.judge() for each in wave)
+            yield from (each.run_gates_only() for each in wave)
         elif len(wave) == 1 or limit == 1:
-            yield from (each.in_place() for each in wave)
+            yield from (each.run_in_place() for each in wave)
         else:
-            landed: list[Gate] = []
-            outcomes = work_through(wave, limit, lambda each, _: each.apart())
+            merged_gates: list[Gate] = []
+            outcomes = map_in_slots(wave, limit, lambda each, _: each.run_in_worktree())
             for each, outcome in zip(wave, outcomes, strict=True):
-                verdict = each.join(outcome, landed)
-                landed += () if verdict.failure else each.lasting
+                verdict = each.merge_worktree(outcome, merged_gates)
+                merged_gates += () if verdict.failure else each.final_gates
                 yield verdict
 
     def conclude_slices(
         self, run: Run, slices: dict[str, SliceRun], done: dict[str, Verdict]
     ) -> Verdict:
-        """The gates of this run's slices, and of those that earlier runs committed, must hold."""
+        """Return the run's verdict.
+
+        The gates of this run's slices, and of those that earlier runs committed, must hold.
+        """
         earlier = [] if self.assisted or not done else list(slices.keys() - done.keys())
         counted = {*done, *(name for name in earlier if slices[name].was_committed())}
         parts = [part for part in self.plan.slices if part.id in counted]
-        gates = [gate for part in parts for gate in slices[part.id].lasting]
+        gates = [gate for part in parts for gate in slices[part.id].final_gates]
         scopes = [glob for part in parts for glob in part.scope if all(p.scope for p in parts)]
         job = Job(
             "",
@@ -114,7 +119,7 @@ class RunPlan(Workflow, frozen=True):
             (*gates, *gates_for((), run.settings)) if done else (),
             timeout=run.settings.plans.slice_timeout,
             since=cross_check_start(run, self.plan, run.root),
-            rules=[Scope(anchored(scopes, run.root), self.plan.forbidden, self.file, False)],
+            rules=[Scope(anchor_globs(scopes, run.root), self.plan.forbidden, self.file, False)],
         )
         policy = Policy(commit=Commit("fix(plan): Mend an earlier gate"), discards=has_failed)
         verdict = conclude(run, job, list(done.values()), policy)

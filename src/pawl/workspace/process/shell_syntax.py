@@ -167,8 +167,8 @@ def find_open_quote(start: str) -> str:
 
     Quotes in a here-document count too, since the text may end inside one.
     """
-    pieces = re.finditer(rf"""(?s)\\.|{QUOTED_STRING}|(['"])""", start)
-    return next((found[1] for found in pieces if found[1]), "")
+    split_code_spans = re.finditer(rf"""(?s)\\.|{QUOTED_STRING}|(['"])""", start)
+    return next((found[1] for found in split_code_spans if found[1]), "")
 
 
 def _opens_here_document(token: str) -> bool:

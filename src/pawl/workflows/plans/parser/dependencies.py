@@ -1,8 +1,8 @@
-"""Which slices a declaration such as `Slices 1-3 + S5 (the schema)` names."""
+"""Reads which slices a declaration such as `Slices 1-3 + S5 (the schema)` names."""
 
 import re
 
-from pawl.workflows.plans.parser.markdown import ID, Notes, pieces, without_remarks
+from pawl.workflows.plans.parser.markdown import ID, ParseNotes, split_code_spans, strip_remarks
 from pawl.workflows.plans.plan import id_key
 
 _NAME = r"(?:slices?[ -]?#?|s)"
@@ -25,11 +25,17 @@ _PREVIOUS = re.compile(r"\b(?:previous|prior|preceding) slice\b")
 
 
 def says_none(declaration: str) -> bool:
+    """Return whether a declaration says that the slice depends on nothing."""
     return bool(_NONE.match(_plain(declaration)))
 
 
-def declared(declaration: str, own: str, ids: dict[str, str], line: int, notes: Notes) -> list[str]:
-    """`ids` has the plan's ids in document order, by their keys."""
+def read_dependencies(
+    declaration: str, own: str, ids: dict[str, str], line: int, notes: ParseNotes
+) -> list[str]:
+    """Return the ids of the slices that the declaration of slice `own` names.
+
+    `ids` has the plan's ids in document order, by their keys.
+    """
     if says_none(declaration):
         return []
     words = _OTHER_PLAN.sub("elsewhere", _NOT_THESE.sub("", _plain(declaration)))
@@ -49,5 +55,5 @@ def declared(declaration: str, own: str, ids: dict[str, str], line: int, notes: 
 
 
 def _plain(markdown: str) -> str:
-    words = " ".join(without_remarks("".join(pieces(markdown))).lower().split())
+    words = " ".join(strip_remarks("".join(split_code_spans(markdown))).lower().split())
     return words.removeprefix("- ")

@@ -1,19 +1,19 @@
-"""A whole plan: its front matter, its slices and the rules that hold for all of them."""
+"""Parses a whole plan: its front matter, its slices and the rules that hold for all of them."""
 
 import re
 from graphlib import CycleError, TopologicalSorter
 
 from pawl.workflows.plans.parser.markdown import (
-    Notes,
+    MarkdownSection,
+    ParseNotes,
     Prose,
-    Section,
     SliceHeading,
+    parse_slice_heading,
     read_blocks,
     read_fields,
     read_sections,
-    slice_heading,
 )
-from pawl.workflows.plans.parser.scope import forbidden_by
+from pawl.workflows.plans.parser.scope import read_forbidden_paths
 from pawl.workflows.plans.parser.slices import read_slice
 from pawl.workflows.plans.plan import Plan, Slice, id_key
 
@@ -30,7 +30,8 @@ _RULES = re.compile(
 
 
 def read_document(text: str, name: str) -> Plan:
-    notes = Notes(name)
+    """Parse the text of a plan. Errors refer to it by `name`."""
+    notes = ParseNotes(name)
     text = re.sub("[\xa0\u202f]", " ", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
     lines = text.split("\n")
     _check_size(lines, notes)
@@ -53,7 +54,7 @@ def read_document(text: str, name: str) -> Plan:
     )
 
 
-def _check_size(lines: list[str], notes: Notes) -> None:
+def _check_size(lines: list[str], notes: ParseNotes) -> None:
     if len(lines) > MAX_LINES:
         notes.refuse(MAX_LINES + 1, f"a plan has at most {MAX_LINES:,} lines; split it")
     for number, line in enumerate(lines, 1):
@@ -61,8 +62,8 @@ def _check_size(lines: list[str], notes: Notes) -> None:
             notes.refuse(number, f"a line has at most {MAX_LINE_LENGTH:,} characters")
 
 
-def _front_matter(text: str, notes: Notes) -> str:
-    """Flat `key: value` lines, which in real plans are often not valid YAML."""
+def _front_matter(text: str, notes: ParseNotes) -> str:
+    """Return the front matter as text. In real plans its `key: value` lines are often not YAML."""
     found = _FRONT_MATTER.match(text)
     front = found[0] if found else ""
     for number, line in enumerate(front.split("\n"), 1):
@@ -72,11 +73,11 @@ def _front_matter(text: str, notes: Notes) -> str:
 
 
 def _slice_sections(
-    sections: list[Section], notes: Notes
-) -> dict[str, tuple[SliceHeading, Section]]:
-    found: dict[str, tuple[SliceHeading, Section]] = {}
+    sections: list[MarkdownSection], notes: ParseNotes
+) -> dict[str, tuple[SliceHeading, MarkdownSection]]:
+    found: dict[str, tuple[SliceHeading, MarkdownSection]] = {}
     for section in sections:
-        line, head = section.heading.line, slice_heading(section.heading.text)
+        line, head = section.heading.line, parse_slice_heading(section.heading.text)
         if not head:
             if re.match(r"(?i)\W*slice ?#?\d", section.heading.text):
                 notes.warn(line, "this is not read as a slice; write `Slice N: Title` if it is one")
@@ -92,7 +93,7 @@ def _slice_sections(
     return found
 
 
-def _check_for_cycle(slices: tuple[Slice, ...], notes: Notes) -> None:
+def _check_for_cycle(slices: tuple[Slice, ...], notes: ParseNotes) -> None:
     try:
         TopologicalSorter({part.id: part.depends for part in slices}).prepare()
     except CycleError as error:
@@ -101,20 +102,20 @@ def _check_for_cycle(slices: tuple[Slice, ...], notes: Notes) -> None:
         notes.error(line, f"a cycle of dependencies: slice {' needs '.join(cycle)}")
 
 
-def _rule_sections(sections: list[Section]) -> list[Section]:
-    """Those outside any slice, and not already a part of another."""
-    rules: list[Section] = []
+def _rule_sections(sections: list[MarkdownSection]) -> list[MarkdownSection]:
+    """Return the sections of rules that are outside any slice and any other such section."""
+    rules: list[MarkdownSection] = []
     taken_to = 0
     for section in sections:
         heading = section.heading
         is_rule = _RULES.match(heading.text)
-        if heading.line >= taken_to and (is_rule or slice_heading(heading.text)):
+        if heading.line >= taken_to and (is_rule or parse_slice_heading(heading.text)):
             taken_to = heading.line + section.text.count("\n") + 1
             rules += [section] if is_rule else []
     return rules
 
 
-def _forbidden(section: Section) -> list[str]:
+def _forbidden(section: MarkdownSection) -> list[str]:
     parts = read_fields([section.heading, *section.body])
     return [
         path
@@ -122,5 +123,5 @@ def _forbidden(section: Section) -> list[str]:
         if re.fullmatch(r"[\W\d]*forbidden(?: \w+)?", part.label)
         for rule in part.paragraphs()
         if isinstance(rule, Prose) and rule.depth <= part.head.depth + 1
-        for path in forbidden_by(rule.text)
+        for path in read_forbidden_paths(rule.text)
     ]

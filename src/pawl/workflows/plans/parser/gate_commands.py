@@ -49,14 +49,17 @@ def _track_nesting(word: str, previous: str, closers: list[str]) -> None:
             closers.append(_CLOSERS[word])
 
 
-def script_of(commands: list[str]) -> str:
-    """Stops at the first failure. A lone `cd` persists; `cd dir && ...` affects its own line."""
+def build_script(commands: list[str]) -> str:
+    """Return the commands as a bash script that stops at the first failure.
+
+    A lone `cd` persists; `cd dir && ...` affects only its own line.
+    """
     if len(commands) == 1 and not re.search(r"[;\n]", mask_quotes(commands[0])):
         return commands[0]
-    return "\n".join(["set -e", *map(_step, commands)]) if commands else ""
+    return "\n".join(["set -e", *map(_as_script_step, commands)]) if commands else ""
 
 
-def _step(command: str) -> str:
+def _as_script_step(command: str) -> str:
     bare = mask_quotes(command)
     if _NEEDS_SUBSHELL.search(bare):
         command = f"(\n{command}\n)"

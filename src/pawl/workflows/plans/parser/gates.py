@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from pawl.proof.gates import portability_problems
 from pawl.workflows.plans.parser.gate_commands import IncompleteCommand, split_commands
-from pawl.workflows.plans.parser.markdown import UNCLOSED, Fence, Field, Notes, Prose, pieces
+from pawl.workflows.plans.parser.markdown import (
+    UNCLOSED,
+    Fence,
+    Field,
+    ParseNotes,
+    Prose,
+    split_code_spans,
+)
 from pawl.workspace.process.shell_syntax import mask_quotes
 
 _GATE_LABEL = re.compile(r"(?:\w+ )?gates?|validation(?: commands?)?|verify|verification")
@@ -34,30 +41,31 @@ _NEVER_FAILS = re.compile(
 )
 
 
-def read_gate(fields: list[Field], notes: Notes) -> list[str]:
+def read_gate(fields: list[Field], notes: ParseNotes) -> list[str]:
+    """Return the commands of a slice's gate, or else its build and test commands."""
     gate: list[str] = []
     for field in fields:
         if _GATE_LABEL.fullmatch(field.label):
-            gate += _commands(field, gate, notes)
-    return gate or _stand_ins(fields, notes)
+            gate += _read_commands(field, gate, notes)
+    return gate or _fallback_gate(fields, notes)
 
 
-def _stand_ins(fields: list[Field], notes: Notes) -> list[str]:
-    """The build and test commands, less any that could prove nothing here."""
+def _fallback_gate(fields: list[Field], notes: ParseNotes) -> list[str]:
+    """Return the build and test commands, except any that could prove nothing here."""
     gate: list[str] = []
     for field in fields:
         if _CHECK_LABEL.fullmatch(field.label):
-            for command in _commands(field, gate, notes):
+            for command in _read_commands(field, gate, notes):
                 if not never_fails(command) and not portability_problems(command):
                     notes.warn(field.head.line, "the slice has no gate, so this is run as one")
                     gate.append(command)
     return gate
 
 
-def _commands(field: Field, known: list[str], notes: Notes) -> list[str]:
-    """A gate that is given twice, say in a span and in a fence, is run once."""
+def _read_commands(field: Field, known: list[str], notes: ParseNotes) -> list[str]:
+    """Return a field's commands. A gate given twice, say in a span and a fence, is run once."""
     found: list[str] = []
-    for line, text in _sources(field, notes):
+    for line, text in _shell_texts(field, notes):
         try:
             commands = split_commands(text)
         except IncompleteCommand:
@@ -71,29 +79,32 @@ def _commands(field: Field, known: list[str], notes: Notes) -> list[str]:
     return found
 
 
-def _sources(field: Field, notes: Notes) -> Iterator[tuple[int, str]]:
-    """Shell text and its line. Past the first paragraph, only what is plainly joined on counts."""
-    awaited = True
+def _shell_texts(field: Field, notes: ParseNotes) -> Iterator[tuple[int, str]]:
+    """Yield the line and text of each piece of shell in a field.
+
+    Past the first paragraph, only what is plainly joined on counts.
+    """
+    expects_gate = True
     for block in field.paragraphs():
         if isinstance(block, Fence):
-            if awaited:
+            if expects_gate:
                 yield block.line + 1, _shell_text(block, notes)
             elif not _NOT_SHELL.fullmatch(block.language):
                 notes.warn(block.line, "this fence is not run; to make it a gate, put AND above it")
             continue
-        spans = list(_spans(block, notes)) if awaited else []
+        spans = list(_command_spans(block, notes)) if expects_gate else []
         yield from ((block.line, span) for span in spans)
-        awaited = bool(spans) or _leads_on(block, field)
+        expects_gate = bool(spans) or _introduces_gate(block, field)
 
 
-def _leads_on(prose: Prose, field: Field) -> bool:
-    words = "".join(pieces(prose.text)).lower()
+def _introduces_gate(prose: Prose, field: Field) -> bool:
+    words = "".join(split_code_spans(prose.text)).lower()
     if re.search(r"\b(?:expect|output|example|sample|print)", words):
         return False
     return prose.line == field.head.line or words.endswith(":") or bool(_AND.fullmatch(words))
 
 
-def _shell_text(fence: Fence, notes: Notes) -> str:
+def _shell_text(fence: Fence, notes: ParseNotes) -> str:
     if not fence.closed:
         notes.error(fence.line, UNCLOSED)
         return ""
@@ -108,9 +119,12 @@ def _shell_text(fence: Fence, notes: Notes) -> str:
     return fence.text
 
 
-def _spans(prose: Prose, notes: Notes) -> Iterator[str]:
-    """The span that opens a line, and those joined to it. Others are names or expected output."""
-    parts = pieces(prose.text)
+def _command_spans(prose: Prose, notes: ParseNotes) -> Iterator[str]:
+    """Yield the span that opens a line, and those joined to it.
+
+    Other spans are names or expected output.
+    """
+    parts = split_code_spans(prose.text)
     if not re.fullmatch(r"(?:- )?(?:run:? |and )?", parts[0], re.IGNORECASE):
         return
     for index in range(1, len(parts), 2):
@@ -127,18 +141,21 @@ def _spans(prose: Prose, notes: Notes) -> Iterator[str]:
             yield span
 
 
-def _lint(commands: list[str], text: str, first_line: int, notes: Notes) -> None:
-    is_idle = all(map(never_fails, commands))
+def _lint(commands: list[str], text: str, first_line: int, notes: ParseNotes) -> None:
+    none_can_fail = all(map(never_fails, commands))
     for command in commands:
         line = first_line + text.count("\n", 0, text.find(command))
         for problem in portability_problems(command):
             notes.warn(line, f"this gate is not portable: it {problem}")
-        if never_fails(command) and (is_idle or not command.startswith("echo ")):
+        if never_fails(command) and (none_can_fail or not command.startswith("echo ")):
             notes.warn(line, "this gate command cannot fail")
 
 
 def can_fail(command: str) -> bool:
-    """In a gate's script, which stops at the first failure unless the command reads `$?`."""
+    """Return whether the command can fail a gate's script.
+
+    The script stops at the first failure, unless the command reads `$?`.
+    """
     if re.fullmatch(r"(?:cd|export) [^;&|\n]*", command):
         return False
     has_steps = bool(re.search(r"[;\n]", mask_quotes(command))) and "$?" not in command
@@ -146,5 +163,6 @@ def can_fail(command: str) -> bool:
 
 
 def never_fails(command: str) -> bool:
+    """Return whether the command always exits with 0, as one that ends in `|| true` does."""
     bare = mask_quotes(command)
     return bool(_NEVER_FAILS.search(bare)) and not re.search(r"exit [^0]|[^2]>", bare)

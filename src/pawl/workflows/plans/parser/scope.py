@@ -1,11 +1,18 @@
-"""The paths that a slice may edit, and those that the plan forbids.
+"""Reads the paths that a slice may edit, and those that the plan forbids.
 
 Both are enforced, so only a plain list counts. Prose that mentions files limits nothing.
 """
 
 import re
 
-from pawl.workflows.plans.parser.markdown import Fence, Field, Notes, Prose, pieces, without_remarks
+from pawl.workflows.plans.parser.markdown import (
+    Fence,
+    Field,
+    ParseNotes,
+    Prose,
+    split_code_spans,
+    strip_remarks,
+)
 
 _EDIT = r"(?:add|creat|modif|edit|updat|extend|chang|touch|delet|remov|new)\w*"
 _SCOPE_LABEL = re.compile(
@@ -32,22 +39,25 @@ _PATH = re.compile(r"(?!/|.*\.\.)[\w.*?@+/\[\]-]+(?: [\w.*/-]+)*")
 _FILE = re.compile(r".*[/*].*|.*\.[a-z][a-z\d]{0,7}|\.[\w.-]+|[A-Z]+|\w+file")
 
 
-def tagged_scope(tag: str, line: int, notes: Notes) -> list[str]:
-    """A tag holds nothing but paths, so it is taken at its word."""
+def read_scope_tag(tag: str, line: int, notes: ParseNotes) -> list[str]:
+    """Return the paths of a heading's `[scope: ...]` tag, in which every entry is a path."""
     entries = [entry.strip(" `\"'") for entry in re.split(r",(?![^{]*\})", tag)]
-    paths = [_tidy(path) for entry in entries if entry for path in _expanded(entry)]
+    paths = [_normalize(path) for entry in entries if entry for path in _expand_braces(entry)]
     if not paths or any(path.startswith("/") or ".." in path.split("/") for path in paths):
         notes.error(line, "a scope must list paths inside the project, such as src/**")
     return paths
 
 
-def listed_scope(fields: list[Field], notes: Notes) -> list[str]:
-    """All or nothing: half of a list would forbid the other half of the work."""
+def read_scope_fields(fields: list[Field], notes: ParseNotes) -> list[str]:
+    """Return the paths that a slice's fields list, or none if any list is not plain.
+
+    Half of a list would forbid the other half of the work.
+    """
     scope: list[str] = []
     for field in fields:
         if not _SCOPE_LABEL.fullmatch(field.label):
             continue
-        paths = _listed(field)
+        paths = _read_path_list(field)
         if paths is not None:
             scope += paths
         elif field.label != "scope" or _mentions_a_path(field.value()):
@@ -56,16 +66,16 @@ def listed_scope(fields: list[Field], notes: Notes) -> list[str]:
     return scope
 
 
-def forbidden_by(rule: str) -> list[str]:
-    """The paths in a rule such as "Do not modify `a.py` or `b/`"."""
-    words, spans = _masked(rule)
-    found = _BAN.fullmatch(without_remarks(words).strip())
+def read_forbidden_paths(rule: str) -> list[str]:
+    """Return the paths in a rule such as "Do not modify `a.py` or `b/`"."""
+    words, spans = _mask_spans(rule)
+    found = _BAN.fullmatch(strip_remarks(words).strip())
     if not found or _CONDITION.search(words) or _SPAN in words.replace(found["list"], "", 1):
         return []
     return _paths(found["list"], spans) or []
 
 
-def _listed(field: Field) -> list[str] | None:
+def _read_path_list(field: Field) -> list[str] | None:
     blocks = field.paragraphs()
     paths: list[str] = []
     for index, block in enumerate(blocks):
@@ -73,21 +83,21 @@ def _listed(field: Field) -> list[str] | None:
             break
         if index and not block.depth and not block.text.startswith(("|", "- ", "* ")):
             break
-        entry = _entry(block, in_list=block.line > field.head.line)
-        if entry is None and not _is_aside(block, blocks[index + 1 :], field):
+        entry = _read_entry(block, in_list=block.line > field.head.line)
+        if entry is None and not _is_detail(block, blocks[index + 1 :], field):
             return None
         paths += entry or []
     return paths or None
 
 
-def _is_aside(block: Prose, after: list[Prose | Fence], field: Field) -> bool:
-    """Details under an entry, or the head of a table."""
+def _is_detail(block: Prose, after: list[Prose | Fence], field: Field) -> bool:
+    """Return whether this is a detail under an entry, or the head of a table."""
     rule = any(re.fullmatch(r"\|[-:| ]+", row.text) for row in (block, *after[:1]))
     return rule or block.depth > field.head.depth + 1
 
 
-def _entry(block: Prose, in_list: bool) -> list[str] | None:
-    words, spans = _masked(block.text)
+def _read_entry(block: Prose, in_list: bool) -> list[str] | None:
+    words, spans = _mask_spans(block.text)
     for remark in reversed(list(re.finditer(r" ?\((?:[^()]|\([^()]*\))*\)", words))):
         first = words.count(_SPAN, 0, remark.start())
         del spans[first : first + remark[0].count(_SPAN)]
@@ -101,31 +111,31 @@ def _entry(block: Prose, in_list: bool) -> list[str] | None:
     return _paths(found["list"], spans)
 
 
-def _masked(markdown: str) -> tuple[str, list[str]]:
-    parts = pieces(markdown)
+def _mask_spans(markdown: str) -> tuple[str, list[str]]:
+    parts = split_code_spans(markdown)
     return " ".join(_SPAN.join(parts[::2]).split()), parts[1::2]
 
 
 def _paths(listing: str, spans: list[str]) -> list[str] | None:
     unused = iter(spans)
     entries = [next(unused) if item == _SPAN else item for item in re.findall(_ITEM, listing)]
-    paths = [_tidy(path) for entry in entries for path in _expanded(entry)]
+    paths = [_normalize(path) for entry in entries for path in _expand_braces(entry)]
     return paths if all(map(_is_path, paths)) else None
 
 
 def _mentions_a_path(markdown: str) -> bool:
-    return any(map(_is_path, pieces(markdown)[1::2]))
+    return any(map(_is_path, split_code_spans(markdown)[1::2]))
 
 
 def _is_path(text: str) -> bool:
     return bool(_PATH.fullmatch(text) and _FILE.fullmatch(text))
 
 
-def _expanded(entry: str) -> list[str]:
-    """`a.{js,css}` is two paths."""
+def _expand_braces(entry: str) -> list[str]:
+    """Expand braces: `a.{js,css}` is two paths."""
     found = re.fullmatch(r"([^{}]*)\{([^{}]*,[^{}]*)\}([^{}]*)", entry)
     return [found[1] + one.strip() + found[3] for one in found[2].split(",")] if found else [entry]
 
 
-def _tidy(path: str) -> str:
+def _normalize(path: str) -> str:
     return re.sub(r":\d+(?:-\d+)?$", "", path.replace("\\", "/").removeprefix("./"))
