@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pawl.failures.fault import Failure as Failure
     from pawl.failures.fault import Fault as Fault
     from pawl.failures.halt import Halt as Halt
-    from pawl.journal.writer import Observer as Observer
+    from pawl.journal.observer import Observer as Observer
     from pawl.settings.schema import Settings as Settings
     from pawl.views.result import Result as Result
 
@@ -23,7 +23,7 @@ _HOMES = {
     "Failure": "pawl.failures.fault",
     "Fault": "pawl.failures.fault",
     "Halt": "pawl.failures.halt",
-    "Observer": "pawl.journal.writer",
+    "Observer": "pawl.journal.observer",
     "load_settings": "pawl.api",
     "Settings": "pawl.settings.schema",
     "Result": "pawl.views.result",

@@ -13,8 +13,8 @@ from pawl.compat.settings import gather, load
 from pawl.engine.launch import Caller, launch
 from pawl.engine.run import Workflow
 from pawl.failures.halt import Halt
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.models.keys import Keys
 from pawl.settings.load import Layer, amend, combine
 from pawl.settings.schema import Settings

@@ -11,7 +11,8 @@ import pytest
 
 from pawl.failures.fault import Fault
 from pawl.journal.events import Noticed, ToolStarted
-from pawl.journal.writer import JournalFile, Observer
+from pawl.journal.observer import Observer
+from pawl.journal.writer import JournalFile
 
 from rig import DONE, FIX, say, shell, stored, wait_for
 

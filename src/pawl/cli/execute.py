@@ -18,7 +18,7 @@ from pawl.engine.run import Workflow
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.models.keys import Keys
 from pawl.settings.schema import Settings
 from pawl.views.result import Result

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.settings.schema import Settings
 
 

@@ -26,9 +26,10 @@ from pawl.journal.events import (
     RunStarted,
     Verdict,
 )
+from pawl.journal.observer import Observer
 from pawl.journal.reader import Reader
 from pawl.journal.state import WORKSPACE, RunState
-from pawl.journal.writer import Journal, JournalFile, Observer
+from pawl.journal.writer import Journal, JournalFile
 from pawl.models.endpoints import default_model
 from pawl.models.gateway import Gateway
 from pawl.models.keys import Keys

@@ -9,7 +9,7 @@ from pathlib import Path
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Record, RunFinished, RunResumed, ToolFinished
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.models.keys import Keys
 from pawl.secrets.detection import secrets_in
 from pawl.secrets.known import Secrets

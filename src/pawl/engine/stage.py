@@ -5,8 +5,7 @@ from msgspec.structs import replace
 
 from pawl.engine.attempt import attempt
 from pawl.engine.job import Job
-from pawl.engine.policy import Commit as Commit
-from pawl.engine.policy import Policy as Policy
+from pawl.engine.policy import Policy
 from pawl.engine.run import Run, RunEnded
 from pawl.failures import catalog
 from pawl.failures.fault import Fault

@@ -12,9 +12,9 @@ from pawl.engine.branches import keep_ignored_files
 from pawl.engine.commit import Committer, subject_of
 from pawl.engine.job import Job
 from pawl.engine.launch import Caller
+from pawl.engine.policy import Commit
 from pawl.engine.run import Run, Workflow, snapshots_of
 from pawl.engine.secrets import keeping_secrets
-from pawl.engine.stage import Commit
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
 from pawl.fleet.messages import Receipt, Setback, Turn
@@ -30,8 +30,9 @@ from pawl.journal.events import (
     ToolStarted,
     Verdict,
 )
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer, learn_secrets
+from pawl.journal.writer import learn_secrets
 from pawl.secrets.redaction import Redactor
 from pawl.settings.load import amend
 from pawl.settings.schema import Settings

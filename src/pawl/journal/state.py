@@ -12,7 +12,7 @@ from pawl.failures.rows import Recovery
 from pawl.journal import events
 from pawl.journal.change_history import History
 from pawl.journal.conversation import Conversation
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.settings.schema import Settings
 
 EDITING_TOOLS = ("write_file", "edit_file", "apply_patch", "delete_file")

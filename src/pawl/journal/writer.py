@@ -15,6 +15,7 @@ from pawl.journal import events
 from pawl.journal.append import append_whole
 from pawl.journal.disk_sync import Syncer
 from pawl.journal.events import Fleeting, Noticed, Record, Stored
+from pawl.journal.observer import Observer
 from pawl.journal.stream_redaction import Streams
 from pawl.secrets.known import Secrets
 from pawl.secrets.redaction import with_texts
@@ -41,22 +42,6 @@ _NEAR_OUTPUT = (
     events.GateFinished,
     events.HookFinished,
 )
-
-
-class Observer:
-    """Is told of each event of a run. Calls come one at a time, in the journal's order."""
-
-    def recall(self, record: Record) -> None:
-        """Take a record that was written before the run was resumed."""
-
-    def record(self, record: Record) -> None:
-        """Take a record that has just been written."""
-
-    def glimpse(self, scope: str, event: Fleeting) -> None:
-        """Take an event that is shown and never stored, such as a piece of streamed text."""
-
-    def close(self) -> None:
-        """Release what the observer holds. No record follows."""
 
 
 class JournalFile:

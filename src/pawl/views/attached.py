@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.settings.schema import Settings
 
 

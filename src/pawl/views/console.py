@@ -6,7 +6,7 @@ import click
 
 from pawl.failures import catalog
 from pawl.journal import events
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.views.text import inert, one_line, stage_line, style
 
 _MAIN_ARGUMENTS = ("command", "pattern", "text", "path", "reason", "id")

@@ -1,8 +1,8 @@
 """Following a run from another process, by reading its journal."""
 
 from pawl.journal import events, runs
+from pawl.journal.observer import Observer
 from pawl.journal.reader import Reader
-from pawl.journal.writer import Observer
 from pawl.views.task_table import Progress
 
 

@@ -9,8 +9,9 @@ from typing import Protocol
 
 from pawl.journal import runs
 from pawl.journal.events import Record, RunFinished
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer, take_lock
+from pawl.journal.writer import take_lock
 from pawl.views.run_list import cache_summary, summarize_run
 from pawl.workspace.snapshots import shared_objects
 

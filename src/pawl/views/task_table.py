@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from pawl.journal import events
+from pawl.journal.observer import Observer
 from pawl.journal.state import attempt_of
-from pawl.journal.writer import Observer
 from pawl.views.console import ConsoleProgress, format_event
 from pawl.views.text import one_line, stage_line
 

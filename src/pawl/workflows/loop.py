@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from pawl.engine.completion_tag import claims
 from pawl.engine.conclude import conclude
 from pawl.engine.job import Job
+from pawl.engine.policy import Commit, Policy
 from pawl.engine.run import Run
-from pawl.engine.stage import Commit, Policy, run_stage
+from pawl.engine.stage import run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Row

@@ -10,7 +10,7 @@ from pawl.cli.execute import conduct
 from pawl.cli.options import overrides, run_options, settings_from
 from pawl.engine.find_run import find
 from pawl.failures.halt import Halt
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.settings.load import variables
 from pawl.views.result import Result
 from pawl.views.text import inert

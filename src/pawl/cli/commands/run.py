@@ -8,7 +8,7 @@ from pawl import api
 from pawl.cli.execute import conduct
 from pawl.cli.options import run_options, settings_from
 from pawl.failures.halt import Halt
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.views.result import Result
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from pawl.journal.events import Record, RunResumed, StageChanged
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.workflows.loop import progress_entry
 from pawl.workspace.files import is_cut_short
 from pawl.workspace.own_folder import OwnFolder

@@ -18,9 +18,9 @@ from pawl.failures.fault import Fault
 from pawl.journal import runs
 from pawl.journal.events import AgentStarted, AttemptStarted, Record, RunFinished
 from pawl.journal.messages import Message, Prompt, Reply, ToolResult
+from pawl.journal.observer import Observer
 from pawl.journal.runs import newest_first
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.views.result import ending
 from pawl.views.run_list import Entry
 from pawl.workspace.own_folder import OwnFolder

@@ -13,8 +13,8 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
 from pawl.journal.events import AttemptFinished, Facts, Record, RunFinished
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.workspace.own_folder import OwnFolder
 
 _FILE = "cost-history.json"

@@ -21,8 +21,8 @@ from pawl.engine.run import snapshots_of
 from pawl.engine.secrets import keeping_secrets
 from pawl.failures.fault import Fault
 from pawl.journal import events
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.settings.sections.workflows import Plans
 from pawl.workspace.own_folder import OwnFolder
 

@@ -12,7 +12,7 @@ import msgspec
 from pawl.failures import catalog
 from pawl.journal import events
 from pawl.journal.append import append_whole
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.views.log import Log, timestamp
 from pawl.views.log.entry import Entry
 from pawl.views.units import Unit, Units

@@ -8,7 +8,7 @@ import msgspec
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Record, Told, TopicPublished
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.views.text import inert
 
 

@@ -11,7 +11,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.append import append_whole
 from pawl.journal.events import Record
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.settings.paths import state_dir
 from pawl.settings.sections.reporting import Telemetry
 from pawl.views.exports import otel

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.views.live.fold import LiveViewState
 from pawl.views.live.output import OutputPane
 from pawl.views.live.status import render_footer, render_header

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import click
 
 from pawl.journal import events
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.views.console import format_event
 from pawl.views.text import described, inert, one_line, style
 from pawl.views.units import Unit, Units

@@ -13,7 +13,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.events import Fleeting, Record
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.tools.confirmation import terminal
 from pawl.views.live.app import LiveView
 from pawl.views.result import Result

@@ -4,7 +4,7 @@ import click
 import msgspec
 
 from pawl.journal.events import Fleeting, HttpTraffic, Record, RunResumed, RunStarted
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.views.log import Log
 from pawl.views.text import inert, one_line, style
 

@@ -8,7 +8,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.append import append_whole
 from pawl.journal.events import Record
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.views.log import Log
 
 

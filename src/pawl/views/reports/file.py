@@ -6,8 +6,8 @@ from pathlib import Path
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Record, RunFinished, RunResumed, RunStarted
+from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.journal.writer import Observer
 from pawl.views.reports import rendered
 from pawl.views.reports.report import Report
 

@@ -10,8 +10,9 @@ from pawl.engine.branches import Branch, home_branch, land
 from pawl.engine.commit import subject_of
 from pawl.engine.conclude import conclude, conclude_tasks
 from pawl.engine.job import Job
+from pawl.engine.policy import Commit
 from pawl.engine.run import Run, RunEnded
-from pawl.engine.stage import Commit, try_stage
+from pawl.engine.stage import try_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Facts, Verdict

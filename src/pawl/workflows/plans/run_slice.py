@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from pawl.engine.branches import Branch, delete_branch, has_commit, land
 from pawl.engine.build_worker import is_built_in
 from pawl.engine.job import Job
+from pawl.engine.policy import Commit, Policy
 from pawl.engine.run import Run, RunEnded
-from pawl.engine.stage import Commit, Policy, StageResult, run_stage, try_stage
+from pawl.engine.stage import StageResult, run_stage, try_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
 from pawl.journal.events import Facts, StageChanged, StageStatus, Verdict

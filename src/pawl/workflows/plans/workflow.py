@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from pawl.engine.branches import home_branch
 from pawl.engine.conclude import conclude
 from pawl.engine.job import Job
+from pawl.engine.policy import Commit, Policy
 from pawl.engine.run import Run, Workflow
-from pawl.engine.stage import Commit, Policy
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict

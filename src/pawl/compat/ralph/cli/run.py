@@ -24,7 +24,7 @@ from pawl.engine.launch import Caller
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.writer import Observer
+from pawl.journal.observer import Observer
 from pawl.models.keys import Keys
 from pawl.settings.documents import read_text
 from pawl.settings.load import amend
