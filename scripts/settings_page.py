@@ -14,9 +14,9 @@ from msgspec.structs import FieldInfo
 from pawl.compat.architect import defaults
 from pawl.markdown import format_table
 from pawl.settings import documents, load, yaml_reader
-from pawl.settings.paths import FILE_NAMES
+from pawl.settings.paths import SETTINGS_FILE_NAMES
 from pawl.settings.schema import Settings
-from pawl.settings.validation import described, every_key, shapes
+from pawl.settings.validation import alternatives_of, describe_type, walk_keys
 
 PAGE = Path(__file__).parent.parent / "docs" / "settings.md"
 
@@ -83,8 +83,8 @@ pawl.yaml:2: llm.timout: unknown key; did you mean timeout?
 def render_page() -> str:
     """Return the Markdown of the whole page."""
     variables = [
-        (", ".join(f"`{prefix}{name}`" for prefix in load.PREFIXES), f"`{key}`")
-        for name, key in load.VARIABLES.items()
+        (", ".join(f"`{prefix}{name}`" for prefix in load.ENV_PREFIXES), f"`{key}`")
+        for name, key in load.ENV_KEYS.items()
     ]
     limits = [
         ("Bytes", f"{documents.MAX_BYTES:,}"),
@@ -94,7 +94,7 @@ def render_page() -> str:
     ]
     items = {"agents.NAME": defaults.AGENT, "guardrails.quality_gates[]": defaults.GATE}
     return TEXT.format(
-        file_names=", ".join(f"`{name}`" for name in FILE_NAMES),
+        file_names=", ".join(f"`{name}`" for name in SETTINGS_FILE_NAMES),
         variables=format_table(("Variables", "Key"), variables),
         architect=format_table(("Key", "Default"), list(flatten({**defaults.DEFAULTS, **items}))),
         limits=format_table(("Limit on a file", "At most"), limits),
@@ -104,12 +104,12 @@ def render_page() -> str:
 
 def render_sections() -> Iterator[str]:
     """Yield a heading and a table of keys for each top-level section."""
-    keys = [entry for entry in every_key(Settings) if not is_section(entry[2])]
+    keys = [entry for entry in walk_keys(Settings) if not is_section(entry[2])]
     for name, entries in groupby(keys, lambda entry: entry[0].split(".")[0]):
         rows = [
             (
                 f"`{key}`",
-                described(field.type),
+                describe_type(field.type),
                 format_default(field),
                 read_field_docs(owner).get(field.name, ""),
             )
@@ -120,8 +120,10 @@ def render_sections() -> Iterator[str]:
 
 def is_section(field: FieldInfo) -> bool:
     """Return whether a field only groups other keys, and so gets no row of its own."""
-    alternative = shapes(field.type)[0]
-    return alternative.is_struct or (alternative.is_map and shapes(alternative.item)[0].is_struct)
+    alternative = alternatives_of(field.type)[0]
+    return alternative.is_struct or (
+        alternative.is_map and alternatives_of(alternative.item)[0].is_struct
+    )
 
 
 def format_default(field: FieldInfo) -> str:

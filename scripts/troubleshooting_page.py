@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pawl.failures.catalog import ROWS
 from pawl.failures.lookup import EXITS, general_remedy
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 from pawl.markdown import format_table
 
 ROOT = Path(__file__).parents[1]
@@ -80,11 +80,11 @@ def marked(mark: str) -> dict[str, list[str]]:
     return tests
 
 
-def yes(rows: list[Row], tests: dict[str, list[str]]) -> str:
+def yes(rows: list[CatalogRow], tests: dict[str, list[str]]) -> str:
     return next((f"Yes: `{test}`" for row in rows for test in tests.get(row.code, ())), "No")
 
 
-def cells(row: Row) -> tuple[str, ...]:
+def cells(row: CatalogRow) -> tuple[str, ...]:
     remedy = general_remedy(row).replace("\n", ". ")
     return f"`{row.code}`", row.meaning, row.recovery, remedy, ", ".join(row.sections)
 

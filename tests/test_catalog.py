@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from pawl.failures.catalog import ROWS
-from pawl.failures.lookup import rows_about
+from pawl.failures.lookup import find_rows
 from pawl.failures.rows import Recovery
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "troubleshooting_page.py"))
@@ -29,7 +29,7 @@ def test_a_recovery_is_claimed_only_for_rows():
 
 def test_every_symptom_in_the_guides_has_a_row():
     assert {section for row in ROWS.values() for section in row.sections} == set(SECTIONS)
-    assert all(map(rows_about, SECTIONS))
+    assert all(map(find_rows, SECTIONS))
 
 
 def test_the_troubleshooting_page_matches_the_catalog():

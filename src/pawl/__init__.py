@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pawl.views.result import Result as Result
 
 # Loaded on first use, so that `pawl --help` pays for none of it.
-_HOMES = {
+_MODULE_OF = {
     "run": "pawl.api",
     "resume": "pawl.api",
     "Failure": "pawl.failures.fault",
@@ -31,6 +31,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'pawl' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF[name]), name)

@@ -9,19 +9,19 @@ from msgspec.structs import replace
 from pawl.compat.architect.sessions import SessionFolder
 from pawl.compat.formats import CompatibleFormats
 from pawl.compat.observers import observers_for
-from pawl.compat.settings import gather, load
+from pawl.compat.settings import gather_layers, load
 from pawl.engine.launch import Caller, launch
 from pawl.engine.run import Workflow
 from pawl.failures.halt import Halt
 from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
 from pawl.models.keys import Keys
-from pawl.settings.load import Layer, amend, combine
+from pawl.settings.load import Layer, merge_layers, override_settings
 from pawl.settings.schema import Settings
 from pawl.settings.trust import require_trust
-from pawl.views.attached import views_for
+from pawl.views.from_settings import views_for
 from pawl.views.result import Result
-from pawl.views.retention import Housekeeping
+from pawl.views.retention import RunCleanup
 from pawl.workflows.single import Single
 from pawl.workspace.sandbox.shells import is_sandboxed
 
@@ -37,21 +37,21 @@ def load_settings(
 
     `trust` says whether the project's own file may reach outside the sandbox, or asks someone.
     """
-    return trusted_settings(gather(config, overrides, program=program), trust)
+    return trusted_settings(gather_layers(config, overrides, program=program), trust)
 
 
 def trusted_settings(layers: list[Layer], trust: bool | Callable[[str], bool]) -> Settings:
     """Merge layers into settings, or raise a `Fault` if a project's file needs trust."""
     if trust is not True:
         require_trust(layers, is_sandboxed, trust or None)
-    return combine(layers)
+    return merge_layers(layers)
 
 
 def with_plan_hooks(settings: Settings, *, trust: bool | Callable[[str], bool] = False) -> Settings:
     """Return the settings for running a plan: with the hooks in the project's `.github/hooks`."""
-    from pawl.compat.forge.hook_files import hook_layers, with_hooks
+    from pawl.compat.forge.hook_files import read_hook_layers, with_hooks
 
-    layers = hook_layers(settings)
+    layers = read_hook_layers(settings)
     if trust is not True:
         require_trust(layers, is_sandboxed, trust or None)
     return with_hooks(settings, layers)
@@ -78,7 +78,7 @@ def run(
     if settings is None:
         settings = load_settings(overrides=given)
     elif model or workspace:
-        settings = amend(settings, given)
+        settings = override_settings(settings, given)
     workflow = Single(task, agent, (check,) if isinstance(check, str) else tuple(check))
     return perform(workflow, settings, Caller(Keys(api_key), list(observers), halt or Halt()))
 
@@ -97,14 +97,14 @@ def resume(
 
     `fresh` gives the settings for a session file, which stores none.
     """
-    from pawl.compat.architect.session_import import find_or_import
-    from pawl.engine.resume import stored_run
+    from pawl.compat.architect.session_import import find_or_import_run
+    from pawl.engine.resume import load_stored_run
     from pawl.workflow_classes import workflow_class
 
     fresh = fresh or (lambda: load_settings(config, overrides))
     root = load(config, overrides).workspace.root if config else None
-    run_id = find_or_import(run_id, overrides, root, fresh)
-    workflow, settings = stored_run(run_id, overrides, config, workflow_class)
+    run_id = find_or_import_run(run_id, overrides, root, fresh)
+    workflow, settings = load_stored_run(run_id, overrides, config, workflow_class)
     return perform(
         workflow, settings, Caller(Keys(api_key), list(observers), halt or Halt()), run_id
     )
@@ -116,14 +116,17 @@ def perform(
     """Perform a workflow with the views that its settings ask for, or resume `resuming`."""
     state = RunState()
     views = [
-        Housekeeping(state, SessionFolder),
+        RunCleanup(state, SessionFolder),
         *observers_for(settings, state, workflow.name),
         *views_for(settings, state),
         *caller.views,
     ]
     launch(workflow, settings, replace(caller, views=views), CompatibleFormats(), state, resuming)
     if settings.report.format and not settings.report.file:
-        from pawl.views.reports import Report, rendered
+        from pawl.views.reports import render_report
+        from pawl.views.reports.report import Report
 
-        return replace(Result.of(state), report=rendered(Report.of(state), settings.report.format))
+        return replace(
+            Result.of(state), report=render_report(Report.of(state), settings.report.format)
+        )
     return Result.of(state)

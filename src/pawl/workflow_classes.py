@@ -11,9 +11,9 @@ def workflow_class(name: str) -> type[Workflow]:
 
             return Single
         case "plan":
-            from pawl.workflows.plans.draft import Drafting
+            from pawl.workflows.plans.draft import DraftPlan
 
-            return Drafting
+            return DraftPlan
         case "loop":
             from pawl.workflows.loop import Loop
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from pawl.compat.settings import load
-from pawl.settings.init_template import PRESETS, starter_text
+from pawl.settings.init_template import PRESETS, render_settings_file
 
 from rig import DONE, KEY
 from rig.project import BIN
@@ -66,7 +66,7 @@ def test_a_ref_is_never_an_option(project, ref):
 @pytest.mark.parametrize("name", PRESETS)
 @pytest.mark.parametrize("command", [None, "make test"])
 def test_every_preset_is_valid(tmp_path, name, command):
-    (file := tmp_path / "pawl.yaml").write_text(starter_text(command, PRESETS[name]))
+    (file := tmp_path / "pawl.yaml").write_text(render_settings_file(command, PRESETS[name]))
     assert len(load(file).guardrails.quality_gates) == bool(command)
 
 

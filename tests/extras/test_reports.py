@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pawl.markdown import format_table
-from pawl.views.reports.markup import block, code
+from pawl.views.reports.markdown import format_code_block, format_inline_code
 
 from rig import BROKEN, CHECK, DONE, FIX, KEY, call, say, shell
 
@@ -59,8 +59,8 @@ def test_a_failed_run_is_reported_with_its_remedy_and_its_text_stays_text(projec
 
 @given(st.lists(st.sampled_from([*"`|\\\n\r <>*[]~@\u2028", "```", "Z"])).map("".join))
 def test_no_text_breaks_out_of_a_cell_or_a_fence(text):
-    table = format_table(["a", "b"], [(code(text), "c")])
-    markdown = f"{table}\n\n{block(text, 20)}\n\nend"
+    table = format_table(["a", "b"], [(format_inline_code(text), "c")])
+    markdown = f"{table}\n\n{format_code_block(text, 20)}\n\nend"
     assert prose(markdown) == "abcend"
 
 

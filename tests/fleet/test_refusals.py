@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.fleet.messages import Ledger
-from pawl.fleet.scheduler import Purse
-from pawl.fleet.spec import Spec
-from pawl.settings.load import amend
+from pawl.fleet.messages import FleetTotals
+from pawl.fleet.scheduler import BudgetAllocator
+from pawl.fleet.spec import FleetSpec
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
 
 
@@ -46,7 +46,9 @@ def test_slices_that_would_run_at_once_draw_a_notice(project):
     "asked", [{"agents.build.confirm_mode": "yolo"}, {"agents.build": {"confirm_mode": "yolo"}}]
 )
 def test_a_job_cannot_choose_a_workers_confirmation_mode(asked):
-    assert Spec((), settings=asked).over(Settings()) == Spec(()).over(Settings())
+    assert FleetSpec((), settings=asked).merge_settings(Settings()) == FleetSpec(()).merge_settings(
+        Settings()
+    )
 
 
 def test_a_job_can_tighten_a_workers_guardrails_but_not_loosen_them():
@@ -57,15 +59,17 @@ def test_a_job_can_tighten_a_workers_guardrails_but_not_loosen_them():
             "guardrails.enabled": enabled,
         }
 
-    merged = Spec((), settings=rules(99, 5, False)).over(amend(Settings(), rules(2, 50, True)))
-    assert merged.guardrails == amend(Settings(), rules(2, 5, True)).guardrails
+    merged = FleetSpec((), settings=rules(99, 5, False)).merge_settings(
+        override_settings(Settings(), rules(2, 50, True))
+    )
+    assert merged.guardrails == override_settings(Settings(), rules(2, 5, True)).guardrails
 
 
 def test_a_job_cannot_widen_a_workers_tools_or_lift_its_attempt_budget():
     tools, cap = "agents.build.allowed_tools", "costs.attempt_budget_usd"
-    own = amend(Settings(), {tools: ["read_file"], cap: 1})
+    own = override_settings(Settings(), {tools: ["read_file"], cap: 1})
     asked = {tools: [], cap: 0, "agents.new.allowed_tools": ["read_file", "run_command"]}
-    merged = Spec((), settings=asked).over(own)
+    merged = FleetSpec((), settings=asked).merge_settings(own)
     assert {agent.allowed_tools for agent in merged.agents.values()} == {("read_file",)}
     assert merged.costs.attempt_budget_usd == 1
 
@@ -78,8 +82,8 @@ def test_without_the_sdk_pawl_says_what_to_install(project, submit):
 
 @given(st.lists(st.tuples(st.booleans(), st.floats(0, 1), st.integers(1, 200))))
 def test_allowances_and_charges_never_pass_the_budget(moves):
-    ledger, out = Ledger(), []
-    purse = Purse(1, ledger)
+    ledger, out = FleetTotals(), []
+    purse = BudgetAllocator(1, ledger)
     for grants, part, lanes in moves:
         if grants and purse.can_grant(part):
             out.append(purse.grant(part, lanes))

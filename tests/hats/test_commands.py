@@ -20,7 +20,7 @@ def test_events_come_back_with_their_payloads_and_iterations(project, ralph):
     assert ralph("events", "--format", "json").json == []
     file = EventsFile.create(project.root)
     assert ralph("emit", "build.done", "- fixed é").out == "Event emitted: build.done\n"
-    file.log("iteration.summary", "{}", iteration=1, hat="loop")
+    file.append_own("iteration.summary", "{}", iteration=1, hat="loop")
     ralph("-v", "emit", "plan.ready", "-j", '{"a": 1}', "-c", "ralph.yml").exits(0)
     assert "Invalid JSON" in ralph("emit", "x", "--json", "{").exits(1).err
     wave = ralph("wave", "emit", "look", "--payloads", "a", "b").out.strip()
@@ -45,7 +45,7 @@ def test_a_task_is_ready_once_its_blocker_is_closed(project, ralph):
     def task(*words):
         return ralph("tools", "task", *words).exits(0)
 
-    markers.start_loop(project.root)
+    markers.write_loop_id(project.root)
     first = task("add", "First", "-p", "9", "--format", "json").json
     second = task("ensure", "Old", "--key", "k", "--blocked-by", first["id"], "--format", "quiet")
     assert first["priority"] == 5
@@ -94,7 +94,7 @@ def test_clean_deletes_only_run_time_files(project, ralph):
     kept = [".ralph/agent/memories.md", ".ralph/agent/notes.md", ".ralph/specs/a.md"]
     scratchpad, trace = ".ralph/agent/scratchpad.md", ".ralph/diagnostics/one/trace.jsonl"
     project.write(dict.fromkeys([*kept, scratchpad, trace], "text"))
-    with markers.loop_lock(project.root):
+    with markers.hold_loop_lock(project.root):
         ralph("clean").exits(1)
     assert scratchpad in ralph("clean", "--dry-run").out
     ralph("clean", "--diagnostics").exits(0)

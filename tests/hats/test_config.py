@@ -7,12 +7,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from pawl.compat.ralph.cli.options import settings_to_run
-from pawl.compat.ralph.settings.layers import every_layer
+from pawl.compat.ralph.cli.options import load_settings_to_run
+from pawl.compat.ralph.settings.layers import read_all_layers
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.load import combine
-from pawl.settings.sections.workers import WELL_KNOWN, Worker
+from pawl.settings.load import merge_layers
+from pawl.settings.sections.workers import KNOWN_WORKERS, WorkerSettings
 from pawl.settings.trust import require_trust
 from pawl.workers.external.clis import CLIS
 
@@ -38,7 +38,7 @@ def write(tmp_path, monkeypatch):
 
 
 def loaded(*configs, collection=None, overrides={}):  # noqa: B006
-    return settings_to_run(configs, collection, overrides, trust=True)
+    return load_settings_to_run(configs, collection, overrides, trust=True)
 
 
 def test_each_layer_beats_the_one_below_it(write):
@@ -82,10 +82,13 @@ def test_a_hats_own_keys_replace_those_that_it_imports(write):
     ("keys", "worker"),
     [
         ({}, None),
-        ({"backend": "gemini", "args": ["-x"]}, Worker("gemini", args=("-x",))),
-        ({"backend": {"type": "kiro", "agent": "a"}}, Worker("kiro", args=("--agent", "a"))),
-        ({"backend": {"command": "mine"}}, Worker("custom", "mine", prompt_mode="arg")),
-        ({"backend_args": ["-x"]}, Worker("claude", args=("-g", "-x"))),
+        ({"backend": "gemini", "args": ["-x"]}, WorkerSettings("gemini", args=("-x",))),
+        (
+            {"backend": {"type": "kiro", "agent": "a"}},
+            WorkerSettings("kiro", args=("--agent", "a")),
+        ),
+        ({"backend": {"command": "mine"}}, WorkerSettings("custom", "mine", prompt_mode="arg")),
+        ({"backend_args": ["-x"]}, WorkerSettings("claude", args=("-g", "-x"))),
     ],
 )
 def test_each_form_of_a_backend_becomes_a_worker(write, keys, worker):
@@ -96,11 +99,11 @@ def test_each_form_of_a_backend_becomes_a_worker(write, keys, worker):
 def test_another_backend_does_not_get_the_files_command(write):
     write(cli={"backend": "custom", "command": "mine", "args": ["-a"]})
     assert loaded(overrides={"worker.args+": ["-b"]}).worker.args == ("-a", "-b")
-    assert loaded(overrides={"worker.name": "codex"}).worker == Worker("codex")
+    assert loaded(overrides={"worker.name": "codex"}).worker == WorkerSettings("codex")
 
 
 def test_the_well_known_backends_are_those_that_can_be_started():
-    assert set(WELL_KNOWN) == {*CLIS, "auto"}
+    assert set(KNOWN_WORKERS) == {*CLIS, "auto"}
 
 
 def test_unknown_and_idle_keys_load_with_a_notice(write):
@@ -149,17 +152,17 @@ def test_a_mistake_is_refused_with_its_file_and_line(write, values, complaint):
 )
 def test_what_reaches_outside_takes_trust_in_a_found_file_only(write, values):
     write(**values)
-    require_trust(every_layer(["ralph.yml"], None), lambda _: True)
+    require_trust(read_all_layers(["ralph.yml"], None), lambda _: True)
     with pytest.raises(Fault) as raised:
-        require_trust(every_layer([], None), lambda _: True)
+        require_trust(read_all_layers([], None), lambda _: True)
     assert raised.value.row is catalog.CONFIG_UNTRUSTED
 
 
 def test_a_well_known_backend_takes_trust_only_without_a_sandbox(write):
     write(hats={"a": HAT | {"backend": "claude"}})
-    require_trust(every_layer([], None), lambda _: True)
+    require_trust(read_all_layers([], None), lambda _: True)
     with pytest.raises(Fault, match=r"hats\.roles\.a\.worker\.name"):
-        require_trust(every_layer([], None), lambda _: False)
+        require_trust(read_all_layers([], None), lambda _: False)
 
 
 def test_a_url_is_fetched_only_when_it_is_typed(write, tmp_path, monkeypatch):
@@ -169,7 +172,7 @@ def test_a_url_is_fetched_only_when_it_is_typed(write, tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/set.yml"
-        assert list(combine(every_layer([], url)).hats.roles) == ["far"]
+        assert list(merge_layers(read_all_layers([], url)).hats.roles) == ["far"]
         write(hats={"a": {"import": url}})
         with pytest.raises(Fault, match="only by a path"):
             loaded()

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.compat.ralph.inbox import ends_with_promise
-from pawl.settings.sections.hats import EventLoop, Hat, Hats
+from pawl.settings.sections.hats import Hat, HatEventLoop, HatsSettings
 from pawl.workflows.hats import rules
-from pawl.workflows.hats.routing import Message, State, next_turn, route
+from pawl.workflows.hats.routing import Message, RoutingState, next_turn, route
 
 topics = st.lists(st.sampled_from("ab"), min_size=1, max_size=2).map(".".join)
 triggers = st.lists(st.sampled_from("ab*"), min_size=1, max_size=2).map(".".join)
@@ -19,11 +19,11 @@ def collections(draw):
         f"h{n}": Hat(triggers=(each,), max_activations=draw(limits), concurrency=draw(widths))
         for n, each in enumerate(draw(st.lists(triggers, max_size=4, unique=True)))
     }
-    return Hats(roles)
+    return HatsSettings(roles)
 
 
 def after(hats, *events):
-    state = State()
+    state = RoutingState()
     for event in events:
         state, _ = route(state, event if isinstance(event, Message) else Message(event), hats)
     return state
@@ -31,7 +31,7 @@ def after(hats, *events):
 
 @given(collections(), st.lists(st.lists(messages, max_size=4), max_size=5))
 def test_each_event_is_delivered_once_or_dropped_by_a_limit(hats, batches):
-    state, routed, delivered = State(), [], []
+    state, routed, delivered = RoutingState(), [], []
     for batch in batches:
         for message in batch:
             state, deliveries = route(state, message, hats)
@@ -52,12 +52,12 @@ def test_each_event_is_delivered_once_or_dropped_by_a_limit(hats, batches):
 @given(st.lists(triggers, unique=True), topics)
 def test_an_exact_trigger_beats_every_pattern(patterns, topic):
     roles = {f"a{n}": Hat(triggers=(each,)) for n, each in enumerate(patterns) if each != topic}
-    hats = Hats(roles | {"z": Hat(triggers=(topic,))})
+    hats = HatsSettings(roles | {"z": Hat(triggers=(topic,))})
     assert next_turn(after(hats, topic), hats)[1].hat == "z"
 
 
 def test_news_goes_before_a_start_and_the_coordinator_comes_last():
-    hats = Hats({"a": Hat(triggers=("go.start",)), "b": Hat(triggers=("news",))})
+    hats = HatsSettings({"a": Hat(triggers=("go.start",)), "b": Hat(triggers=("news",))})
     state, turn = next_turn(after(hats, "stray", "go.start", "news"), hats)
     assert (turn.hat, [each.topic for each in turn.messages]) == ("b", ["news", "stray"])
     assert next_turn(state, hats)[1].hat == "a"
@@ -65,24 +65,28 @@ def test_news_goes_before_a_start_and_the_coordinator_comes_last():
 
 
 def test_completion_waits_for_required_events_guidance_and_tasks():
-    hats = Hats(event_loop=EventLoop(required_events=("seen",)))
-    assert "seen" in rules.refusal(State(), hats, [])
-    assert "guidance" in rules.refusal(after(hats, "seen", "human.guidance"), hats, [])
+    hats = HatsSettings(event_loop=HatEventLoop(required_events=("seen",)))
+    assert "seen" in rules.why_incomplete(RoutingState(), hats, [])
+    assert "guidance" in rules.why_incomplete(after(hats, "seen", "human.guidance"), hats, [])
     state = after(hats, "human.guidance", "seen", "human.guidance.ack")
-    assert "chore" in rules.refusal(state, hats, ["chore"])
-    assert rules.refusal(state, hats, []) is None
-    assert rules.refusal(state, Hats(event_loop=EventLoop(persistent=True)), [])
+    assert "chore" in rules.why_incomplete(state, hats, ["chore"])
+    assert rules.why_incomplete(state, hats, []) is None
+    assert rules.why_incomplete(state, HatsSettings(event_loop=HatEventLoop(persistent=True)), [])
 
 
 def test_silence_never_publishes_the_promise():
-    hats = Hats({"a": Hat(default_publishes="LOOP_COMPLETE"), "b": Hat(default_publishes="next")})
-    assert rules.default_of("a", hats) is None
-    assert rules.default_of("b", hats) == Message("next", source="b")
+    hats = HatsSettings(
+        {"a": Hat(default_publishes="LOOP_COMPLETE"), "b": Hat(default_publishes="next")}
+    )
+    assert rules.default_event_of("a", hats) is None
+    assert rules.default_event_of("b", hats) == Message("next", source="b")
 
 
 def test_a_done_event_is_one_of_ralphs_or_one_whose_blocked_event_is_awaited():
-    hats = Hats({"a": Hat(triggers=("work.blocked",))})
-    blocked = [rules.blocked_topic(t, hats) for t in ("verify.passed", "work.done", "plan.done")]
+    hats = HatsSettings({"a": Hat(triggers=("work.blocked",))})
+    blocked = [
+        rules.blocked_topic_for(t, hats) for t in ("verify.passed", "work.done", "plan.done")
+    ]
     assert blocked == ["verify.failed", "work.blocked", None]
 
 

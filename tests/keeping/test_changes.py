@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from pawl.journal.change_history import History
+from pawl.journal.change_history import ChangeHistory
 from pawl.journal.events import WindowOpened
-from pawl.workspace.changes.change_set import OWN, ChangeSet
+from pawl.workspace.changes.change_set import OWN_AUTHORS, ChangeSet
 from pawl.workspace.snapshots.store import Snapshots
 from pawl.workspace.snapshots.versions import Versions
 
@@ -20,7 +20,7 @@ LINE_OF = {"user": 0, "command": 4, "gate": 8}
 
 @pytest.mark.parametrize("seed", range(8))
 def test_exactly_the_runs_changes_come_out_of_any_interleaving(project, seed):
-    chance, history = random.Random(seed), History()
+    chance, history = random.Random(seed), ChangeHistory()
     files = {name: [f"{number}\n" for number in range(9)] for name in NAMES}
     without = {name: list(lines) for name, lines in files.items()}
     project.write({name: "".join(lines) for name, lines in files.items()})
@@ -36,9 +36,9 @@ def test_exactly_the_runs_changes_come_out_of_any_interleaving(project, seed):
     history.open(WindowOpened(".", "user", snapshots.take()), 12)
 
     changes = ChangeSet(Versions(snapshots), history)
-    files, entangled = changes.without(OWN)
+    files, overlapping = changes.versions_without(OWN_AUTHORS)
     target = changes.versions.snapshot_with(changes.snapshot, files)
-    assert not entangled
+    assert not overlapping
     assert {name: snapshots.read(target, name).decode() for name in NAMES} == {
         name: "".join(lines) for name, lines in without.items()
     }

@@ -15,11 +15,11 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.events import TextStreamed
 from pawl.journal.messages import Call, Prompt, Reply, ToolResult
-from pawl.models.adapters import connect
-from pawl.models.endpoints import resolve
+from pawl.models.adapters import build_adapter
+from pawl.models.endpoints import resolve_endpoint
+from pawl.models.interface import Request, ToolSpec
 from pawl.models.keys import Keys
-from pawl.models.protocol import Request, ToolSpec
-from pawl.settings.sections.core import Llm
+from pawl.settings.sections.core import LlmSettings
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAME = "llama.cpp/smollm2"
@@ -83,8 +83,8 @@ def wire(request):
 @pytest.fixture
 def ask(wire, url):
     def ask(*messages, limit=24, tools=(), stream=True):
-        llm = Llm(api_base=url, wire=wire, stream=stream)
-        model, shown = connect(resolve(NAME, llm, Keys()), llm), []
+        llm = LlmSettings(api_base=url, wire=wire, stream=stream)
+        model, shown = build_adapter(resolve_endpoint(NAME, llm, Keys()), llm), []
         reply = model.complete(Request("Be brief.", tools, messages, limit), shown.append, Halt())
         return reply, [event.text for event in shown if isinstance(event, TextStreamed)]
 

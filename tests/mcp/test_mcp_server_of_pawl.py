@@ -10,7 +10,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from pawl.server.tools.base import as_text
+from pawl.server.tools.base import format_answer
 
 from rig import DONE, KEY, call, say, wait_for
 from rig.project import BIN, Outcome
@@ -214,7 +214,7 @@ def test_a_port_in_use_is_named(project):
 
 
 def test_a_huge_answer_is_cut_and_stays_json():
-    text = as_text({"lines": ["x" * 9000] * 900, "nothing": None})
+    text = format_answer({"lines": ["x" * 9000] * 900, "nothing": None})
     assert len(text) <= 40_000
     assert list(json.loads(text)) == ["lines"]
     assert json.loads(text)["lines"][-1] == "… 800 more"

@@ -11,9 +11,9 @@ import pytest
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.messages import Prompt
-from pawl.models.adapters import connect
-from pawl.models.protocol import Endpoint, Request, ToolSpec
-from pawl.settings.sections.core import Llm
+from pawl.models.adapters import build_adapter
+from pawl.models.interface import Endpoint, Request, ToolSpec
+from pawl.settings.sections.core import LlmSettings
 
 WIRES = ("chat", "responses", "messages")
 TOOL = ToolSpec("write", "Write a file.", {"type": "object", "properties": {}})
@@ -100,7 +100,9 @@ def refusing():
 
 
 def model(url, wire="chat", *, name="m", key="key-0123456789", provider="custom", **llm):
-    return connect(Endpoint(name, name, wire, url, key, provider, provider != "custom"), Llm(**llm))
+    return build_adapter(
+        Endpoint(name, name, wire, url, key, provider, provider != "custom"), LlmSettings(**llm)
+    )
 
 
 def ask(asked, *messages, shown=None, halt=None):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pawl.failures.fault import Fault
 from pawl.journal.messages import Usage
 from pawl.models import prices
-from pawl.models.prices import rates
+from pawl.models.prices import rates_for
 
 CLAUDE = "anthropic/claude-sonnet-4-5"
 TOKENS = st.integers(0, 150_000)
@@ -57,12 +57,12 @@ def entry(dollars):
     ],
 )
 def test_a_model_has_its_list_price_by_any_route(name, expected):
-    assert per_million(rates(name, None)) == expected
+    assert per_million(rates_for(name, None)) == expected
 
 
 @pytest.mark.parametrize("name", ["openai/no-such-model", "ollama/deepseek-r1", "mystery"])
 def test_an_unknown_or_local_model_is_never_free(name):
-    found = rates(name, None)
+    found = rates_for(name, None)
     assert (found.known, found.window, per_million(found)) == (False, None, [3, 3, 15])
 
 
@@ -76,13 +76,13 @@ def test_cost_agrees_with_the_price_lists_own_sum(name, fresh, read, written, ou
         cache_write_tokens=written,
     )
     expected = genai_prices.calc_price(theirs, name.partition("/")[2]).total_price
-    cost = rates(name, None).cost(Usage(prompt, output, read, written))
+    cost = rates_for(name, None).cost(Usage(prompt, output, read, written))
     assert cost == pytest.approx(float(expected))
 
 
 @given(st.floats(0, 10), st.integers(0, 400_000))
 def test_the_affordable_output_is_the_most_that_fits(usd, prompt):
-    found = rates(CLAUDE, None)
+    found = rates_for(CLAUDE, None)
     tokens = found.affordable_output(usd, Usage(prompt))
     assert found.cost(Usage(prompt, tokens + 1)) > usd - 1e-9
     assert tokens == 0 or found.cost(Usage(prompt, tokens)) < usd + 1e-9
@@ -92,15 +92,15 @@ def test_the_users_file_wins_by_exact_name_then_longest_prefix(file):
     table = {"_note": "ours", "claude-": entry(1), "claude-opus": entry(2), "gpt-4o": entry(7)}
     file.write_text(json.dumps(table, indent=1), encoding="utf-8-sig", newline="\r\n")
     names = CLAUDE, "claude-opus-4-5", "openai/gpt-4o", "gpt-4o-2024-08-06", "gpt-4o-mini"
-    assert [per_million(rates(name, str(file)))[0] for name in names] == [1, 2, 7, 7, 0.15]
-    claude = rates(CLAUDE, str(file))
-    assert claude.window == rates(CLAUDE, None).window
+    assert [per_million(rates_for(name, str(file)))[0] for name in names] == [1, 2, 7, 7, 0.15]
+    claude = rates_for(CLAUDE, str(file))
+    assert claude.window == rates_for(CLAUDE, None).window
     assert claude.cost(Usage(10**6, cache_write_tokens=10**6)) == 1.25
 
 
 def test_a_price_of_zero_makes_a_local_model_free(file):
     file.write_text(json.dumps({"ollama/": entry(0)}))
-    found = rates("ollama/qwen3", str(file))
+    found = rates_for("ollama/qwen3", str(file))
     assert (found.known, found.cost(Usage(1000, 1000))) == (True, 0)
     assert found.affordable_output(0.01, Usage(1000)) > 10**9
 
@@ -120,7 +120,7 @@ def test_a_bad_file_is_named_with_the_key_at_fault(file, content, named):
     if content:
         file.write_text(content)
     with pytest.raises(Fault, match=f"{file.name}.*{named}") as caught:
-        rates(CLAUDE, str(file))
+        rates_for(CLAUDE, str(file))
     assert caught.value.row.code == "config-invalid"
 
 
@@ -132,12 +132,12 @@ def test_only_the_first_start_imports_the_price_list(cache):
 
 @pytest.mark.parametrize("stale", [{"key": "an older edition"}, {"expires": 1}])
 def test_a_row_of_another_edition_or_past_its_date_is_looked_up_again(cache, stale):
-    expected = rates(CLAUDE, None)
+    expected = rates_for(CLAUDE, None)
     [file] = (cache / "prices").iterdir()
     row = json.loads(file.read_text())
     row["listing"] |= {"window": 1, "expires": stale.get("expires")}
     file.write_text(json.dumps(row | stale))
-    assert rates(CLAUDE, None) == expected
+    assert rates_for(CLAUDE, None) == expected
 
 
 def test_a_row_expires_when_an_announced_price_begins(monkeypatch):
@@ -147,15 +147,15 @@ def test_a_row_expires_when_an_announced_price_begins(monkeypatch):
             return datetime(2025, 6, 1, tzinfo=tz)
 
     monkeypatch.setattr(prices, "datetime", Earlier)
-    listing = prices.look_up("o3")
+    listing = prices.look_up_listing("o3")
     assert listing.tiers[0].input == 10
     assert listing.expires == datetime(2025, 6, 10, tzinfo=UTC).timestamp()
 
 
 def test_a_corrupt_or_unwritable_cache_is_harmless(cache, monkeypatch):
-    expected = rates(CLAUDE, None)
+    expected = rates_for(CLAUDE, None)
     [file] = (cache / "prices").iterdir()
     file.write_bytes(b'{"key": "\xff')
-    assert rates(CLAUDE, None) == expected
+    assert rates_for(CLAUDE, None) == expected
     monkeypatch.setenv("XDG_CACHE_HOME", str(file))
-    assert rates(CLAUDE, None) == expected
+    assert rates_for(CLAUDE, None) == expected

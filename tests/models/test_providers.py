@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
-from pawl.models.endpoints import default_model, resolve
+from pawl.models.endpoints import default_model, resolve_endpoint
 from pawl.models.keys import KEY_VARIABLES, Keys
-from pawl.models.prices import rates
+from pawl.models.prices import rates_for
 from pawl.models.providers import PROVIDERS
-from pawl.settings.sections.core import Llm
+from pawl.settings.sections.core import LlmSettings
 
 GATEWAY = "http://127.0.0.1:4000"
 CLAUDE = "anthropic/claude-sonnet-4-5"
@@ -29,11 +29,11 @@ def export(monkeypatch, tmp_path):
 
 
 def endpoint(name, flag=None, **llm):
-    return resolve(name, Llm(model=name, **llm), Keys(flag))
+    return resolve_endpoint(name, LlmSettings(model=name, **llm), Keys(flag))
 
 
 def second(name, flag=None, **llm):
-    return resolve(name, Llm(**llm), Keys(flag), primary=False)
+    return resolve_endpoint(name, LlmSettings(**llm), Keys(flag), primary=False)
 
 
 def refusal(code, function, *args, **kwargs):
@@ -195,19 +195,19 @@ def test_a_second_model_follows_the_gateway_unless_it_has_an_address_of_its_own(
 )
 def test_the_default_model_fits_the_key_and_has_a_price(export, variable, key, provider):
     export(**{variable: key})
-    found = endpoint(default_model(Llm(), Keys()))
+    found = endpoint(default_model(LlmSettings(), Keys()))
     assert (found.provider, found.key) == (provider, key)
-    assert rates(found.name, None).known
+    assert rates_for(found.name, None).known
 
 
 def test_no_model_is_guessed_for_a_key_of_unknown_origin(export):
     export(ANTHROPIC_API_KEY="k")
-    assert "--model" in refusal("config-invalid", default_model, Llm(), Keys("mystery"))
+    assert "--model" in refusal("config-invalid", default_model, LlmSettings(), Keys("mystery"))
 
 
 def test_with_no_key_three_lines_say_how_to_get_going():
     with pytest.raises(Fault) as caught:
-        default_model(Llm(), Keys())
+        default_model(LlmSettings(), Keys())
     failure = caught.value.failure()
     assert failure.code == "no-key"
     assert len(f"{failure.evidence}\n{failure.remedy}".splitlines()) == 3

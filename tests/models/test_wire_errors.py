@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from models.loopback import WIRES, answer_to, chunk, fault_of, http, stream
 
 from pawl.failures import catalog
-from pawl.models.adapters.errors import classify
-from pawl.models.rate_limits import exhausted_until, retry_after, seconds_until_reset
+from pawl.models.adapters.errors import classify_error
+from pawl.models.rate_limits import parse_reset_headers, parse_retry_after, seconds_until_reset
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC).timestamp()
 GEMINI_QUOTA = "You exceeded your current quota, please check your plan and billing details."
@@ -66,14 +66,14 @@ REFUSALS = [
 
 @pytest.mark.parametrize(("status", "body", "code", "facts"), REFUSALS)
 def test_a_refusal_gets_its_row_and_its_facts(status, body, code, facts):
-    fault = classify(status, body, {}, "http://host/v1")
+    fault = classify_error(status, body, {}, "http://host/v1")
     assert (fault.row.code, fault.facts) == (code, facts | {"status": status})
     assert f"HTTP {status}" in fault.evidence
 
 
 @given(st.integers(200, 599), st.text(), st.text())
 def test_any_refusal_at_all_gets_a_row(status, body, header):
-    fault = classify(status, body, {"retry-after": header}, "http://host")
+    fault = classify_error(status, body, {"retry-after": header}, "http://host")
     assert fault.facts.get("retry_after", 0) >= 0
     assert fault.evidence.encode()
 
@@ -145,14 +145,14 @@ def test_a_reset_time_is_read_out_of_words(text, seconds):
 
 
 def test_a_wait_is_read_out_of_headers():
-    assert retry_after({"retry-after": "Tue, 01 Jan 2030 12:00:09 GMT"}, NOON) == 9
-    assert retry_after({"retry-after": "2", "retry-after-ms": "1500"}, NOON) == 1.5
-    assert retry_after({"retry-after": "nan"}, NOON) is None
+    assert parse_retry_after({"retry-after": "Tue, 01 Jan 2030 12:00:09 GMT"}, NOON) == 9
+    assert parse_retry_after({"retry-after": "2", "retry-after-ms": "1500"}, NOON) == 1.5
+    assert parse_retry_after({"retry-after": "nan"}, NOON) is None
     limits = {
         "x-ratelimit-remaining-requests": "5",
         "x-ratelimit-reset-requests": "6m0s",
         "anthropic-ratelimit-tokens-remaining": "0",
         "anthropic-ratelimit-tokens-reset": "2030-01-01T12:00:04Z",
     }
-    assert exhausted_until(limits, NOON) == 4
-    assert exhausted_until(limits | {"x-ratelimit-remaining-requests": "0"}, NOON) == 360
+    assert parse_reset_headers(limits, NOON) == 4
+    assert parse_reset_headers(limits | {"x-ratelimit-remaining-requests": "0"}, NOON) == 360

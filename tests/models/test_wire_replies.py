@@ -24,7 +24,7 @@ from models.loopback import (
 from pawl.failures import catalog
 from pawl.journal.events import HttpTraffic, TextStreamed
 from pawl.journal.messages import Call, Prompt, Reasoning, Reply, ToolResult, Usage
-from pawl.models.http.sse import events
+from pawl.models.http.sse import parse_events
 
 ASKED = [{"role": "user", "content": "Go."}]
 THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
@@ -170,7 +170,7 @@ def test_a_stream_may_be_split_at_any_byte(wire, newline, data):
     whole = (b": hello\n\n" + sse(*STREAMS[wire])).replace(b"\n", newline)
     cuts = sorted(data.draw(st.lists(st.integers(0, len(whole)))))
     expected = [sse(event).partition(b"data: ")[2].strip() for event in STREAMS[wire]]
-    assert list(events(whole[a:b] for a, b in pairwise([0, *cuts, None]))) == expected
+    assert list(parse_events(whole[a:b] for a, b in pairwise([0, *cuts, None]))) == expected
 
 
 @pytest.mark.parametrize("wire", WIRES)

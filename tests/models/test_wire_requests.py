@@ -17,7 +17,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from typing_extensions import get_type_hints, is_typeddict
 
 from pawl.journal.messages import Call, Prompt, Reasoning, Reply, Text, ToolResult
-from pawl.models.protocol import Request
+from pawl.models.interface import Request
 
 SHAPES = {
     "chat": CompletionCreateParamsStreaming,

@@ -47,7 +47,7 @@ def trees(project, monkeypatch):
 
 @pytest.fixture
 def tree(project, trees):
-    trees.add(tree := trees.named(trees.claim("parallel-1", "HEAD")))
+    trees.add(tree := trees.worktree_for(trees.create_branch("parallel-1", "HEAD")))
     project.git("-C", TREE, "commit", "-q", "--allow-empty", "-m", "Ours")
     return tree
 
@@ -158,7 +158,7 @@ def test_the_users_cleaning_spares_a_worktree(project, trees, tree):
 
 def test_publishing_survives_the_pruning_of_a_branch_that_the_worktree_saw(project, trees):
     project.git("branch", "old", project.git("commit-tree", "-mOld", "HEAD:").strip())
-    trees.add(tree := trees.named(trees.claim("parallel-1", "HEAD")))
+    trees.add(tree := trees.worktree_for(trees.create_branch("parallel-1", "HEAD")))
     project.git("-C", TREE, "commit", "-q", "--allow-empty", "-m", "Ours")
     project.git("branch", "-qD", "old")
     project.git("gc", "-q", "--prune=now")

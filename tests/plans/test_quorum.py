@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.workflows.plans.quorum import counted_camp, judged_camp
+from pawl.workflows.plans.quorum import largest_group_by_terms, parse_largest_group
 
 from rig import DONE, call, error, say
 
@@ -78,17 +78,17 @@ def test_a_simple_slice_gets_no_panel_in_auto_mode(project):
 def test_boilerplate_and_the_tasks_own_words_are_no_agreement():
     opening = "I studied the repository carefully. Conventions matter, and coverage stays high. "
     answers = [f"{opening}Quick monthly totals: {each}" for each in ("Redis.", "A Postgres view.")]
-    assert counted_camp(answers, "Quick monthly totals") == [0]
+    assert largest_group_by_terms(answers, "Quick monthly totals") == [0]
 
 
 def test_another_order_and_grammar_still_agree():
     reworded = "Key an lru_cache from functools on invoice ids, wrapping compute_total."
-    assert counted_camp([REDIS, LRU, reworded], PLAN) == [1, 2]
+    assert largest_group_by_terms([REDIS, LRU, reworded], PLAN) == [1, 2]
 
 
 @pytest.mark.parametrize("reply", ["", "Yes", '{"groups": [[1, 1, 2]]}', '{"groups": [[1, 2]]}'])
 def test_a_judgement_must_place_every_answer_once(reply):
-    assert judged_camp(reply, 3) is None
+    assert parse_largest_group(reply, 3) is None
 
 
 def test_parallel_slices_each_get_a_preset_panel_of_the_providers_with_keys(project):

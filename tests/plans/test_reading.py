@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
-from pawl.workflows.plans.order import waits_for
+from pawl.workflows.plans.order import resolve_dependencies
 from pawl.workflows.plans.parser import parse_plan
 from pawl.workflows.plans.plan import Plan
 
@@ -204,7 +204,7 @@ def test_an_error_names_its_line(text, error):
 
 
 def test_parallel_slices_start_together_and_the_next_waits_for_them_all():
-    waits = waits_for(read(numbered("", "[P]", "[P]", "", "[depends: none]")))
+    waits = resolve_dependencies(read(numbered("", "[P]", "[P]", "", "[depends: none]")))
     assert waits == {"1": set(), "2": {"1"}, "3": {"1"}, "4": {"2", "3"}, "5": set()}
 
 
@@ -213,7 +213,7 @@ def test_the_order_honours_any_dependencies_that_have_no_cycle(ranking, data):
     choices = [[0, *ranking[: ranking.index(n)]] for n in range(1, 7)]
     needs = [data.draw(st.sampled_from(choice)) for choice in choices]
     plan = read(numbered(*(f"[depends: Slice {need}]" if need else "" for need in needs)))
-    order = list(waits_for(plan))
+    order = list(resolve_dependencies(plan))
     assert sorted(order) == list("123456")
     for part in plan.slices:
         assert all(order.index(need) < order.index(part.id) for need in part.depends)
@@ -232,6 +232,6 @@ def test_any_jumble_is_a_plan_or_an_error_with_a_line(lines):
     except Fault as fault:
         evidence = fault.evidence
     else:
-        assert len(waits_for(plan)) == len(plan.slices)
+        assert len(resolve_dependencies(plan)) == len(plan.slices)
         return
     assert evidence.startswith("plan.md:")

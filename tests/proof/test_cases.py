@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.proof.runner_output import own_name, read_cases
+from pawl.proof.runner_output import bare_case_name, read_cases
 
 OUTPUTS = {
     "pytest": "FAILED a.py::TestA::adds[1] - no\n== 1 failed, 2 passed, 1 skipped in 0.1s ==",
@@ -18,7 +18,7 @@ OUTPUTS = {
 @pytest.mark.parametrize("runner", OUTPUTS)
 def test_failures_are_named_and_skipped_cases_do_not_count_as_run(runner):
     cases = read_cases(OUTPUTS[runner])
-    assert ([*map(own_name, cases.failed)], cases.ran, cases.tell_all) == (["adds"], 3, True)
+    assert ([*map(bare_case_name, cases.failed)], cases.ran, cases.tell_all) == (["adds"], 3, True)
 
 
 @pytest.mark.parametrize(

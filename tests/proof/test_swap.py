@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from pawl.workspace.snapshots.swap import swapped, undo_swap
+from pawl.workspace.snapshots.swap import swap_files, undo_swap
 
 KILLED = """
 import os, sys
@@ -59,7 +59,7 @@ def test_an_interrupted_swap_brings_back_contents_and_modes(root):
     before = files(root)
     with (
         pytest.raises(KeyboardInterrupt),
-        swapped(root, ["plain", "a/created"], os.mkdir, root / "aside"),
+        swap_files(root, ["plain", "a/created"], os.mkdir, root / "aside"),
     ):
         raise KeyboardInterrupt
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.proof.gates import portability_problems
+from pawl.proof.gates import find_portability_problems
 
 from rig import BROKEN, CHECK, DONE, FIX, shell
 
@@ -31,8 +31,8 @@ def test_a_gate_for_another_shell_is_not_put_to_the_model(project):
 
 
 def test_plain_shell_is_portable_and_a_pipe_into_read_is_not():
-    assert not portability_problems("grep -q 'C:' file && test -f path || read -r answer")
-    assert portability_problems('grep -c x file | { read n; [ "$n" -ge 1 ]; }')
+    assert not find_portability_problems("grep -q 'C:' file && test -f path || read -r answer")
+    assert find_portability_problems('grep -c x file | { read n; [ "$n" -ge 1 ]; }')
 
 
 @pytest.mark.provokes("validator-drift")

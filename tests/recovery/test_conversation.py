@@ -11,7 +11,7 @@ MOVES = ["reply", "refusal", "start", "finish", "tell", "mask", "summarise", "dr
 def event_for(move, number, conversation):
     """An event that could be journalled next: the one that `move` names, if that is allowed."""
     if move == "tell":
-        return events.Told("A nudge.")
+        return events.PromptAdded("A nudge.")
     step = conversation.steps + 1
     if conversation.unanswered:
         call = conversation.unanswered[0]
@@ -23,7 +23,7 @@ def event_for(move, number, conversation):
     calls = [Call(f"{step}.{n}", "read_file", "{}") for n in range(number % 4)]
     reply = Reply("m", (Text("é"), *calls), "refusal" if move == "refusal" else "stop", Usage(9, 9))
     return {
-        "mask": events.Masked(upto),
+        "mask": events.ResultsHidden(upto),
         "summarise": events.Summarised(upto, "Notes."),
         "drop": events.ReasoningDropped(),
     }.get(move, events.ModelReplied(step, reply, "agent", 0, False, 0))
@@ -32,7 +32,7 @@ def event_for(move, number, conversation):
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 9)), min_size=30, max_size=80))
 def test_any_prefix_of_a_journal_folds_to_a_valid_conversation(moves):
     conversation, finished = Conversation(), []
-    conversation.apply(events.Told("The task."))
+    conversation.apply(events.PromptAdded("The task."))
     for move, number in moves:
         conversation.apply(event := event_for(move, number, conversation))
         if isinstance(event, events.ToolFinished):

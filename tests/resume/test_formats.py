@@ -9,8 +9,8 @@ from typing import get_args
 
 import pytest
 
-from pawl.journal.events import FORMAT, Stored
-from pawl.journal.reader import Reader
+from pawl.journal.events import FORMAT, StoredEvent
+from pawl.journal.reader import JournalReader
 
 from rig import DONE, FIX, say, shell, stored
 
@@ -51,7 +51,7 @@ def status_after_rollback(project):
 
 
 def test_no_tag_is_renamed_or_removed():
-    assert {event.__struct_config__.tag for event in get_args(Stored)} >= TAGS_OF_FORMAT_1
+    assert {event.__struct_config__.tag for event in get_args(StoredEvent)} >= TAGS_OF_FORMAT_1
 
 
 def test_the_stored_runs_hold_every_event_of_their_format():
@@ -67,7 +67,7 @@ def test_a_finished_run_opens_whole(project, number):
     journal.parent.mkdir(parents=True)
     journal.write_text(text)
 
-    assert len(list(Reader(journal))) == len(text.splitlines())
+    assert len(list(JournalReader(journal))) == len(text.splitlines())
     report = json.loads(project.cli("report", RUN, "--format", "json").exits(0).out)
     assert (report["task"], report["status"]) == ("Fix add.", "success")
 
@@ -76,7 +76,7 @@ def test_a_finished_run_opens_whole(project, number):
 def test_an_interrupted_run_opens_whole(project, run):
     journal = stored.unpack(run, project)
 
-    assert len(list(Reader(journal))) == len(journal.read_bytes().splitlines())
+    assert len(list(JournalReader(journal))) == len(journal.read_bytes().splitlines())
     assert [each["status"] for each in project.cli("sessions", "--json").json] == ["killed"]
     assert "run-killed" in project.cli("diagnose").exits(0).out
     project.cli("report", "-o", project.folder / "report.html").exits(0)

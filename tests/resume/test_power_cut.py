@@ -12,7 +12,7 @@ import pytest
 from pawl.failures.fault import Fault
 from pawl.journal.events import Noticed, ToolStarted
 from pawl.journal.observer import Observer
-from pawl.journal.writer import JournalFile
+from pawl.journal.writer import JournalWriter
 
 from rig import DONE, FIX, say, shell, stored, wait_for
 
@@ -37,7 +37,7 @@ def test_the_journal_and_its_folders_are_synced_and_no_append_waits(tmp_path, mo
         return synced.get(file.stat().st_ino) == file.stat().st_size
 
     monkeypatch.setattr(os, "fsync", fsync)
-    with closing(JournalFile(path, Observer())) as journal:
+    with closing(JournalWriter(path, Observer())) as journal:
         for _ in range(3):
             journal.append("", CALL)
         assert not synced
@@ -54,7 +54,7 @@ def test_a_failed_sync_stops_the_run(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", fsync)
     with (
-        closing(JournalFile(tmp_path / "journal.jsonl", Observer())) as journal,
+        closing(JournalWriter(tmp_path / "journal.jsonl", Observer())) as journal,
         pytest.raises(Fault, match="Input/output error"),
     ):
         wait_for(lambda: journal.append("", CALL))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.engine.review import approves, parts_of
+from pawl.engine.review import is_approval, split_diff
 
 from rig import BROKEN, CHECK, DONE, FIX, call, say, shell, wait_for
 
@@ -31,7 +31,7 @@ def logged(project, name):
     "answer", ["No issues found", "**NO ISSUES FOUND.**", "I read the callers. No issues found."]
 )
 def test_these_approve(answer):
-    assert approves(answer)
+    assert is_approval(answer)
 
 
 @pytest.mark.parametrize(
@@ -41,14 +41,14 @@ def test_these_approve(answer):
      "calc.py:3 divides by zero.\nNo issues found", "> No issues found"],
 )  # fmt: skip
 def test_these_do_not(answer):
-    assert not approves(answer)
+    assert not is_approval(answer)
 
 
 @given(st.lists(st.lists(st.text("ab ", max_size=60), min_size=1)), st.integers(20, 200))
 def test_no_part_of_a_diff_is_lost(files, size):
     heading = "diff --git x\n"
     diff = "".join(heading + "".join(f"+{line}\n" for line in lines) for lines in files)
-    parts = parts_of(diff, size)
+    parts = split_diff(diff, size)
 
     assert "".join(parts).replace(heading, "") == diff.replace(heading, "")
     assert all(part.startswith(heading) and len(part) <= size + len(heading) for part in parts)

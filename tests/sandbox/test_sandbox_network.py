@@ -9,7 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
-from pawl.workspace.sandbox.allowed_hosts import Network, allowed_route, network_for
+from pawl.workspace.sandbox.allowed_hosts import (
+    NetworkPolicy,
+    network_policy_for,
+    parse_allowed_host,
+)
 
 from rig import call
 from rig.sandbox import CONTAINER, MACHINES, NATIVE, failed, serve_files
@@ -120,17 +124,19 @@ def test_each_tools_settings_name_its_registry(tmp_path, monkeypatch, name, text
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text(text)
-    network = network_for([], {})
+    network = network_policy_for([], {})
 
-    assert network.route_to("mine.test", 443)
-    assert not network.route_to("mine.test", 22)
-    assert not network.route_to("no.test", 443)
+    assert network.find_allowed_host("mine.test", 443)
+    assert not network.find_allowed_host("mine.test", 22)
+    assert not network.find_allowed_host("no.test", 443)
 
 
 @given(st.text("ab.*:/[]@ 19", max_size=12))
 def test_any_text_is_a_route_or_a_clear_error(text):
     try:
-        route = allowed_route(text)
+        route = parse_allowed_host(text)
     except Fault:
         return
-    assert Network((route,)).route_to(route.host.replace("*", "x"), route.port or 443)
+    assert NetworkPolicy((route,)).find_allowed_host(
+        route.host.replace("*", "x"), route.port or 443
+    )

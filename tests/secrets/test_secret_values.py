@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from pawl.journal.events import TextStreamed
 from pawl.journal.messages import Call, Reasoning, Reply, Text
-from pawl.journal.stream_redaction import Streams
+from pawl.journal.stream_redaction import StreamRedactor
 from pawl.secrets.detection import secrets_in
 from pawl.secrets.files import holds_secrets, variables_in
-from pawl.secrets.redaction import Redactor, with_texts
+from pawl.secrets.redaction import Redactor, map_strings
 
 SECRET = "tr0ub4dor-and-3-horses"
 REDACTOR = Redactor({SECRET: "[secret:X]"})
@@ -55,7 +55,7 @@ def test_samples_hold_no_secrets():
 
 @given(st.lists(st.sampled_from([SECRET, SECRET[:7], "t", " "])), st.integers(1, 30))
 def test_a_stream_is_redacted_alike_however_it_is_split(words, size):
-    text, streams = "".join(words), Streams()
+    text, streams = "".join(words), StreamRedactor()
     pieces = [TextStreamed(text[at : at + size]) for at in range(0, len(text), size)]
     shown = [streams.passed("", piece, REDACTOR) for piece in pieces] + [*streams.ended("")]
     assert "".join(event.text for event in shown) == REDACTOR.hide(text)
@@ -69,5 +69,5 @@ def test_both_halves_of_a_cut_secret_are_hidden(at, cut):
 
 def test_signed_blocks_and_ids_are_left_alone():
     kept = Reasoning({"thinking": SECRET}), Text(SECRET, {"thought_signature": "abc"})
-    reply = with_texts(Reply("m", (*kept, Call(SECRET, "tool", SECRET))), REDACTOR.redact)
+    reply = map_strings(Reply("m", (*kept, Call(SECRET, "tool", SECRET))), REDACTOR.redact)
     assert reply.parts == (*kept, Call(SECRET, "tool", "[secret:X]"))

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pawl.settings.load import PREFIXES, VARIABLES
+from pawl.settings.load import ENV_KEYS, ENV_PREFIXES
 
 
 @pytest.fixture
@@ -13,6 +13,6 @@ def here(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setenv("HOME", os.fspath(tmp_path / "home"))
     monkeypatch.setenv("XDG_CONFIG_HOME", os.fspath(tmp_path / "config"))
-    for name in (prefix + name for prefix in PREFIXES for name in VARIABLES):
+    for name in (prefix + name for prefix in ENV_PREFIXES for name in ENV_KEYS):
         monkeypatch.delenv(name, raising=False)
     return folder

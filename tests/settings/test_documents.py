@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings import yaml_reader
-from pawl.settings.documents import MAX_BYTES, checked, fitted, read_document
+from pawl.settings.documents import MAX_BYTES, read_document, validate_as, validate_values
 from pawl.settings.schema import Settings
-from pawl.settings.validation import every_key
+from pawl.settings.validation import walk_keys
 
 CLEAN = "llm:\n  model: café\n  timeout: 30\n  stream: false\n"
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
@@ -20,7 +20,7 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "pawl.yaml"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return checked(read_document(path), Settings, path)
+        return validate_as(read_document(path), Settings, path)
 
     return read
 
@@ -124,14 +124,14 @@ def test_json_reads_back_as_it_was_written(value):
 
 
 @given(
-    st.sampled_from([key for key, _, _ in every_key(Settings) if "[]" not in key]),
+    st.sampled_from([key for key, _, _ in walk_keys(Settings) if "[]" not in key]),
     nested(st.none() | st.integers() | st.floats() | st.text(), st.text() | st.integers()),
 )
 def test_whatever_is_fitted_without_complaint_is_a_valid_setting(key, value):
     for part in reversed(key.split(".")):
         value = {part: value}
     try:
-        plain = fitted(value, Settings, "a test")
+        plain = validate_values(value, Settings, "a test")
     except Fault:
         return
-    assert checked(plain, Settings, "a test") == checked(value, Settings, "a test")
+    assert validate_as(plain, Settings, "a test") == validate_as(value, Settings, "a test")

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from pawl.compat.settings import gather, load
+from pawl.compat.settings import gather_layers, load
 from pawl.failures.fault import Fault
-from pawl.settings.load import amend, user_file
+from pawl.settings.load import override_settings, user_file
 from pawl.settings.sections.safety import Gate
 
 
@@ -26,7 +26,7 @@ def test_each_source_wins_over_the_one_before(here, monkeypatch):
     monkeypatch.setenv("PAWL_MODEL", "pawl")
     assert load(None, {"llm.model": None}).llm.model == "pawl"
     assert load(None, {"llm.model": "flag"}).llm.model == "flag"
-    layers = gather(None, {"llm.model": "flag"})
+    layers = gather_layers(None, {"llm.model": "flag"})
     origins = [layer.origin for layer in layers if layer.get("llm.model")]
     assert origins == ["user-file", "found-file", "variable", "variable", "flag"]
 
@@ -94,12 +94,14 @@ def test_a_bad_variable_flag_or_workspace_is_named(here, monkeypatch):
 
 def test_amend_keeps_the_rest_and_checks_what_is_new(here):
     before = load(None, {"llm.model": "m"})
-    assert amend(before, {}) == before
+    assert override_settings(before, {}) == before
     gate = Gate("tests", "pytest")
-    after = amend(before, {"guardrails.quality_gates": [gate], "logging.file": here / "log"})
+    after = override_settings(
+        before, {"guardrails.quality_gates": [gate], "logging.file": here / "log"}
+    )
     assert (after.llm.model, after.guardrails.quality_gates) == ("m", (gate,))
     with pytest.raises(Fault, match="did you mean model"):
-        amend(before, {"llm.modle": "x"})
+        override_settings(before, {"llm.modle": "x"})
 
 
 def test_without_a_file_yaml_is_not_imported(here):

@@ -1,7 +1,7 @@
 import pytest
 
 from pawl.compat.settings import load
-from pawl.settings.init_template import detect, starter_text
+from pawl.settings.init_template import detect_test_commands, render_settings_file
 
 JEST = '\ufeff{"scripts": {"test": "jest"}}'
 NPM_INIT = """{"directories": {"test": "test"},
@@ -34,7 +34,7 @@ def test_the_projects_test_command_becomes_its_gate(here, files, command):
     for name, text in files.items():
         (here / name).parent.mkdir(exist_ok=True)
         (here / name).write_bytes(text.encode())
-    found = next((detected.command for detected in detect(here)), None)
-    (here / "pawl.yaml").write_text(starter_text(found))
+    found = next((detected.command for detected in detect_test_commands(here)), None)
+    (here / "pawl.yaml").write_text(render_settings_file(found))
     gates = load().guardrails.quality_gates
     assert [gate.command for gate in gates] == ([command] if command else [])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.tools.command_policy import is_allowed, is_safe, why_blocked
+from pawl.tools.command_policy import find_block_reason, is_allowed, is_safe
 
 # These are only ever classified, never run.
 BLOCKED = r"""
@@ -96,7 +96,7 @@ echo 'unclosed
 
 
 def classify(command):
-    if why_blocked(command):
+    if find_block_reason(command):
         return "blocked"
     return "safe" if is_safe(command) else "dev" if is_allowed(command) else "other"
 
@@ -108,11 +108,11 @@ def test_each_command_falls_in_its_class(name):
 
 
 def test_what_follows_a_here_document_is_a_command_again():
-    assert why_blocked("cat <<-END\n\ttext\n\tEND\nsudo ls") == "sudo"
+    assert find_block_reason("cat <<-END\n\ttext\n\tEND\nsudo ls") == "sudo"
 
 
 def test_the_settings_add_patterns_and_whole_word_prefixes():
-    assert "git push" in why_blocked("GIT PUSH origin", ["git push"])
+    assert "git push" in find_block_reason("GIT PUSH origin", ["git push"])
     assert is_safe("just lint src | head", ["just lint"])
     assert not is_safe("just linty", ["just lint"])
     assert not is_safe("just lint; rm x", ["just lint"])
@@ -126,4 +126,4 @@ def test_a_safe_start_vouches_for_nothing_after_it(safe, gap, other):
 @given(st.text("ls \n\\'\"`$(){}<>|&;#-*2"))
 def test_any_text_can_be_classified(command):
     assert is_allowed(command) or not is_safe(command)
-    assert why_blocked(command) in (None, "a fork bomb")
+    assert find_block_reason(command) in (None, "a fork bomb")

@@ -8,25 +8,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.failures.fault import Fault
-from pawl.tools.edits import replacement
-from pawl.tools.patches import patch_splices
-from pawl.tools.text_file import Document, plain
+from pawl.tools.edits import plan_replacement
+from pawl.tools.patches import plan_patch
+from pawl.tools.text_file import TextFile, normalize_text
 
 BOM = b"\xef\xbb\xbf"
 
 
 def edit(data, old, new):
-    document = Document(data)
-    return document.spliced([document.narrowed(replacement(document, old, new))])
+    document = TextFile(data)
+    return document.apply_splices([document.trim_splice(plan_replacement(document, old, new))])
 
 
 def patch(data, text):
-    document = Document(data)
-    return document.spliced([document.narrowed(each) for each in patch_splices(document, text)])
+    document = TextFile(data)
+    return document.apply_splices(
+        [document.trim_splice(each) for each in plan_patch(document, text)]
+    )
 
 
 def view(data):
-    return plain(data.decode(errors="replace"))
+    return normalize_text(data.decode(errors="replace"))
 
 
 @st.composite

@@ -8,7 +8,7 @@ import pytest
 
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.tools.file_access import despite_locks, explained
+from pawl.tools.file_access import explain_os_errors, retry_while_locked
 from pawl.workspace.files import write_atomically
 
 from rig import DONE, call
@@ -113,7 +113,7 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch)
     file = tmp_path / "a"
     file.write_text("old")
     monkeypatch.setattr(os, "replace", full)
-    with pytest.raises(OSError, match="No space"), explained("a"):
+    with pytest.raises(OSError, match="No space"), explain_os_errors("a"):
         write_atomically(file, b"new")
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
@@ -124,8 +124,8 @@ def test_a_lock_is_waited_out_but_not_for_ever():
             raise OSError(locks.pop(), "Busy")
 
     locks = [errno.EBUSY, errno.ETXTBSY]
-    despite_locks(change, Halt())
+    retry_while_locked(change, Halt())
     assert not locks
     locks = [errno.EBUSY] * 99
-    with pytest.raises(Fault, match="Another process"), explained("a"):
-        despite_locks(change, Halt())
+    with pytest.raises(Fault, match="Another process"), explain_os_errors("a"):
+        retry_while_locked(change, Halt())

@@ -6,11 +6,11 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.tools.paging import MAX_LINES, page
+from pawl.tools.paging import MAX_LINES, read_page
 
 
 def read(data, start_line=1, end_line=None, start_byte=0, limit_bytes=32_000):
-    return page(
+    return read_page(
         io.BytesIO(data),
         start_line=start_line,
         end_line=end_line,

@@ -8,8 +8,8 @@ import pytest
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.tools.file_walk import Tree
-from pawl.tools.text_search import Query, hits
+from pawl.tools.file_walk import FileTree
+from pawl.tools.text_search import SearchQuery, search_text
 
 from rig import DONE, call
 
@@ -111,7 +111,9 @@ def test_a_search_runs_no_configured_program_and_ends_on_a_halt(project, program
     monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(project.root / "rgrc"))
     monkeypatch.setenv("PATH", programs)
     halt = Halt()
-    found = hits(Query("needle", True, True, 0, None), Tree(project.root, project.root), halt)
+    found = search_text(
+        SearchQuery("needle", True, True, 0, None), FileTree(project.root, project.root), halt
+    )
     assert next(found).text == "needle"
     halt.trip(Fault(catalog.INTERRUPTED, "Stopped."))
     with pytest.raises(Fault, match="Stopped"):

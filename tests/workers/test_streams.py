@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.workers.external.stream_formats import DIALECTS
+from pawl.workers.external.stream_formats import STREAM_PARSERS
 
 ARGUMENTS = {"command": "ls"}
 USAGE = {"input_tokens": 100, "output_tokens": 10}
@@ -151,4 +151,4 @@ def spoiled(value):
 @given(st.sampled_from(list(STREAMS)), st.data())
 def test_a_line_of_another_shape_never_breaks_the_reader(name, data):
     for line in data.draw(spoiled(STREAMS[name])):
-        assert None not in list(DIALECTS[name](line))
+        assert None not in list(STREAM_PARSERS[name](line))

@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.engine.completion_tag import claims
+from pawl.engine.completion_tag import claims_tag
 
 from rig import BROKEN, CHECK, FIX, say, shell, wait_for
 
@@ -19,7 +19,7 @@ def loop(project, script, *flags):
      "<promise>COMPLETE</promise>", "No more errors remain.\nCOMPLETE", "COMPLETE: all pass"],
 )  # fmt: skip
 def test_these_claim_the_tag(answer):
-    assert claims(answer, "COMPLETE")
+    assert claims_tag(answer, "COMPLETE")
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_these_claim_the_tag(answer):
      "The marker is `COMPLETE`", "NOT_COMPLETE", "COMPLETE is too strong a word"],
 )  # fmt: skip
 def test_these_do_not(answer):
-    assert not claims(answer, "COMPLETE")
+    assert not claims_tag(answer, "COMPLETE")
 
 
 def test_it_takes_both_the_checks_and_the_claim_to_converge(project):

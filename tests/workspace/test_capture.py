@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.workspace.process import output
-from pawl.workspace.process.output import Capture
+from pawl.workspace.process.output import OutputCapture
 
 NUMBERS = b"".join(b"%d\n" % n for n in range(1, 101))
 
 
 def shown(*chunks, limit_bytes=10_000, limit_lines=10, spill=None):
-    held = Capture(limit_bytes, limit_lines, spill)
+    held = OutputCapture(limit_bytes, limit_lines, spill)
     for chunk in chunks:
         held.write(chunk)
     return held.text()

@@ -14,7 +14,7 @@ from pawl.settings.schema import Settings
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.commits import commit
 from pawl.workspace.checkouts.fast_forward import fast_forward
-from pawl.workspace.checkouts.partial_commit import part_of
+from pawl.workspace.checkouts.partial_commit import build_partial_file
 from pawl.workspace.git import command as git_module
 from pawl.workspace.git.command import Git
 
@@ -88,7 +88,7 @@ def test_a_commit_that_the_user_makes_meanwhile_is_kept(project, checkout):
 
 
 def test_a_part_never_reverts_a_later_commit_to_its_file(project, checkout):
-    part = part_of(Git(project.root), "README.md", b"A project.\n", b"Ours.\n")
+    part = build_partial_file(Git(project.root), "README.md", b"A project.\n", b"Ours.\n")
     hook(project, f"{ONCE} echo Theirs > README.md; {AS_THE_USER} commit -qam Theirs")
     with pytest.raises(Fault, match="also changes README"):
         commit(checkout, [], "Work", [part])

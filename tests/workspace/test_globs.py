@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pawl.workspace.git.diff import diff_against
-from pawl.workspace.globs import covers, leads_into, literal, matches
+from pawl.workspace.globs import covers, leads_into, matches, path_to_glob
 
 from rig import DONE, shell
 
@@ -51,8 +51,8 @@ def test_a_path_matches_itself_and_covers_what_lies_beneath_it(path, broad):
 
 @given(ODD_PATHS, PATHS)
 def test_an_escaped_path_has_no_wildcard(path, other):
-    assert matches(literal(path), path)
-    assert matches(literal(path), other) == (path == other)
+    assert matches(path_to_glob(path), path)
+    assert matches(path_to_glob(path), other) == (path == other)
 
 
 @given(GLOBS, GLOBS, PATHS, st.booleans())

@@ -12,7 +12,7 @@ import pytest
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.workspace.process.shell import Exit, Shell
+from pawl.workspace.process.shell import CommandExit, Shell
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper and /proc")
 ENV = {"PATH": os.environ["PATH"], "BASE": "base"}
@@ -49,7 +49,7 @@ def eventually(condition):
 
 def test_stderr_is_merged_unless_it_has_a_sink(run):
     command, errors = "echo out; echo err >/dev/stderr; exit 3", []
-    assert run(command) == (Exit(3, False), "out\nerr\n")
+    assert run(command) == (CommandExit(3, False), "out\nerr\n")
     assert run(command, stderr=errors.append)[1] == "out\n"
     assert errors == [b"err\n"]
 
@@ -85,15 +85,15 @@ def test_a_command_may_be_longer_than_the_kernel_allows_an_argument(run):
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "PIPE"])
 def test_signals_have_their_default_effect(run, name):
     assert run(f"kill -{name} $$; echo survived") == (
-        Exit(128 + signal.Signals[f"SIG{name}"], False),
+        CommandExit(128 + signal.Signals[f"SIG{name}"], False),
         "",
     )
 
 
 def test_a_background_child_keeps_printing_and_serves_later_calls(run):
     chatty = "(until [ -e go ]; do echo tick; done; head -c 5000000 /dev/zero && touch served) &"
-    assert run(f"{chatty} echo started")[0] == Exit(0, False)
-    assert run("touch go; until [ -e served ]; do sleep 0.01; done")[0] == Exit(0, False)
+    assert run(f"{chatty} echo started")[0] == CommandExit(0, False)
+    assert run("touch go; until [ -e served ]; do sleep 0.01; done")[0] == CommandExit(0, False)
 
 
 @linux_only
@@ -126,7 +126,7 @@ Shell(os.environ).run({f"echo $({{ {STRAYS}; }} | head -3) $$ $PPID; sleep 60"!r
 def test_a_timeout_kills_its_own_command_only_and_keeps_the_output(run):
     _, server = run("sleep 60 & echo $!")
     ended, pids = run("trap '' TERM; setsid sleep 60 & echo $! $$; sleep 60", timeout=0.5)
-    assert ended == Exit(137, True)
+    assert ended == CommandExit(137, True)
     assert (len(pids.split()), living(pids)) == (2, [])
     assert living(server)
 
@@ -134,7 +134,7 @@ def test_a_timeout_kills_its_own_command_only_and_keeps_the_output(run):
 def test_a_child_that_is_timed_out_may_clear_up_first(run):
     child = "(trap 'sleep 0.05; echo cleared; exit' TERM; sleep 60 & wait) & wait"
     run("true")  # The supervisor must have started, or the time is up before the trap is set.
-    assert run(child, timeout=1) == (Exit(143, True), "cleared\n")
+    assert run(child, timeout=1) == (CommandExit(143, True), "cleared\n")
 
 
 def test_endless_output_does_not_put_off_the_timeout(run):
@@ -163,7 +163,7 @@ def test_losing_the_supervisor_fails_one_call_and_leaves_nothing_behind(run, nam
     ended, output = run(f"kill -{name} $PPID; sleep 60")
     assert (ended.status, "was killed" in output) == (137, True)
     assert not living(pids)
-    assert run("echo again") == (Exit(0, False), "again\n")
+    assert run("echo again") == (CommandExit(0, False), "again\n")
 
 
 @linux_only
@@ -171,7 +171,7 @@ def test_a_supervisor_that_died_between_calls_is_replaced(run):
     _, pid = run("echo $PPID")
     os.kill(int(pid), signal.SIGKILL)
     assert eventually(lambda: not living(pid))
-    assert run("echo again") == (Exit(0, False), "again\n")
+    assert run("echo again") == (CommandExit(0, False), "again\n")
 
 
 @linux_only
@@ -195,4 +195,4 @@ def test_commands_run_side_by_side(run):
     meet = "touch {0}; until [ $(ls | wc -l) = 8 ]; do sleep 0.01; done; echo {0}; exit {0}"
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(run, map(meet.format, range(8))))
-    assert results == [(Exit(n, False), f"{n}\n") for n in range(8)]
+    assert results == [(CommandExit(n, False), f"{n}\n") for n in range(8)]

@@ -8,12 +8,12 @@ import subprocess
 import pytest
 
 from pawl.compat.architect.sessions import SessionFolder
-from pawl.fleet.push_scanner import Customs
+from pawl.fleet.push_scanner import PushScanner
 from pawl.journal import runs
 from pawl.secrets.known import Secrets
 from pawl.settings.schema import Settings
 from pawl.views import retention
-from pawl.workspace.snapshots import shared_objects, storage
+from pawl.workspace.snapshots import shared_objects
 from pawl.workspace.snapshots.filter import MAX_IGNORED_BYTES
 from pawl.workspace.snapshots.store import Snapshots
 
@@ -63,10 +63,10 @@ def test_runs_share_content_until_the_last_is_deleted(root, tmp_path):
     added = [size for inode, size in sizes(tmp_path / "state").items() if inode not in first]
     assert max(added) < 5000
     os.utime(runs.journal_of("a"), (1, 1))
-    assert retention.clean_up(root, 1, lambda _: True, SessionFolder) == 1
+    assert retention.delete_idle_runs(root, 1, lambda _: True, SessionFolder) == 1
     assert Snapshots(root, store_of("b")).read(snapshot, "data") == data
-    assert retention.clean_up(root, 0, lambda _: True, SessionFolder) == 1
-    assert not list(shared_objects.folder().iterdir())
+    assert retention.delete_idle_runs(root, 0, lambda _: True, SessionFolder) == 1
+    assert not list(shared_objects.pool_folder().iterdir())
 
 
 def test_a_copy_of_one_run_is_whole(root, tmp_path):
@@ -82,7 +82,7 @@ def test_a_fleet_pushes_only_objects_that_are_small_enough_to_check(root, size, 
     subprocess.run(["bash", "-ec", "rm .env; git reset -q --hard"], cwd=root, check=True)
     (root / "data").write_bytes(b"a line\n" * (size // 7))
     run_once(root, "a")
-    assert Customs(Secrets(root, {}, ()), Settings()).clears(store_of("a")) == is_pushed
+    assert PushScanner(Secrets(root, {}, ()), Settings()).is_store_clean(store_of("a")) == is_pushed
 
 
 @pytest.mark.parametrize("size", [10_000, 100_000])
@@ -90,7 +90,7 @@ def test_a_fleet_pushes_only_objects_that_are_small_enough_to_check(root, size, 
 def test_a_damaged_file_in_the_pool_is_not_used(root, size, kept):
     (root / "data").write_bytes(data := os.urandom(size))
     run_once(root, "a")
-    for file in shared_objects.folder().iterdir():
+    for file in shared_objects.pool_folder().iterdir():
         cut(file, kept)
     assert Snapshots(root, store_of("b")).read(run_once(root, "b"), "data") == data
 
@@ -112,7 +112,7 @@ def cut(file, kept):
 )
 def test_what_a_power_cut_damaged_is_rebuilt(root, tmp_path, damaged, kept):
     old = run_once(root, "a")
-    began_at = Snapshots(root, store_of("a")).began_at()
+    began_at = Snapshots(root, store_of("a")).first_snapshot_time()
     store = shutil.copytree(store_of("a"), tmp_path / "after")
     files = [file for file in store.glob(damaged) if file.is_file()]
     assert files
@@ -120,7 +120,7 @@ def test_what_a_power_cut_damaged_is_rebuilt(root, tmp_path, damaged, kept):
         cut(file, kept)
     snapshots = Snapshots(root, store)
     assert snapshots.take() == old
-    assert (snapshots.began_at(), snapshots.list_left_out()) == (began_at, ["big.db"])
+    assert (snapshots.first_snapshot_time(), snapshots.list_left_out()) == (began_at, ["big.db"])
     for name in (".env", "notes", "staged"):
         (root / name).write_text("KEY=2" if name == ".env" else "changed")
     assert "KEY" not in snapshots.diff(old, snapshots.take())

@@ -22,7 +22,7 @@ from pawl.journal.observer import Observer
 from pawl.models.keys import Keys
 from pawl.settings.schema import Settings
 from pawl.views.result import Result
-from pawl.views.text import described, inert
+from pawl.views.terminal_text import format_failure, strip_control_chars
 
 Start = Callable[[Halt, list[Observer]], Result]
 """A function that performs a run, given its halt and the observers that show its progress."""
@@ -43,10 +43,10 @@ def run_workflow(
         caller = Caller(Keys(flags["api_key"]), observers, halt)
         return api.perform(choose(settings), settings, caller)
 
-    return conduct(flags, start)
+    return run_and_report(flags, start)
 
 
-def conduct(flags: dict[str, Any], start: Start) -> int:
+def run_and_report(flags: dict[str, Any], start: Start) -> int:
     """Call `start`, print its result as the flags ask, and return the exit status."""
     try:
         result = _run_with_display(flags, start)
@@ -54,7 +54,7 @@ def conduct(flags: dict[str, Any], start: Start) -> int:
         from pawl.diagnosis import failed_start
 
         failure = Fault.of(error).failure()
-        failed_start.remember(failure.code, Path(flags.get("workspace") or "."))
+        failed_start.save_failure_code(failure.code, Path(flags.get("workspace") or "."))
         unstarted = Result.unstarted(failure)
         if flags["as_json"]:
             print_json(unstarted)
@@ -68,7 +68,7 @@ def conduct(flags: dict[str, Any], start: Start) -> int:
         click.echo(report, nl=False)
         report = ""
     elif result.output:
-        click.echo(inert(result.output) if os.isatty(1) else result.output)
+        click.echo(strip_control_chars(result.output) if os.isatty(1) else result.output)
     with suppress(OSError):  # If stderr is closed, only the exit status reports the result.
         click.echo(report, nl=False, err=True)
         _print_summary(flags, result)
@@ -77,25 +77,27 @@ def conduct(flags: dict[str, Any], start: Start) -> int:
 
 def _write_failed_start_report(flags: dict[str, Any], result: Result) -> None:
     """Write the `--report-file` of a run that could not start."""
-    from pawl.views.reports.file import Destination
+    from pawl.views.reports.file import ReportDestination
     from pawl.views.reports.report import Report
 
     with suppress(Fault, OSError):  # The cause is named on stderr next, and may be this very file.
         file = os.path.expanduser(flags["report_file"])
-        Destination(file, flags["report"], flags["workspace"] or ".").write(Report.around(result))
+        ReportDestination(file, flags["report"], flags["workspace"] or ".").write(
+            Report.from_result(result)
+        )
 
 
 def _print_summary(flags: dict[str, Any], result: Result) -> None:
     if not _is_silent(flags):
-        from pawl.views.summary import summary
+        from pawl.views.summary import format_summary
 
-        click.echo(summary(result), err=True)
+        click.echo(format_summary(result), err=True)
     elif result.failure:
-        click.echo(f"pawl: {described(result.failure)}", err=True)
+        click.echo(f"pawl: {format_failure(result.failure)}", err=True)
     if flags["show_costs"] or (flags["verbose"] and not _is_silent(flags)):
-        from pawl.views.summary import tokens_and_cost
+        from pawl.views.summary import format_tokens_and_cost
 
-        click.echo(tokens_and_cost(result.costs), err=True)
+        click.echo(format_tokens_and_cost(result.costs), err=True)
 
 
 def _run_with_display(flags: dict[str, Any], start: Start) -> Result:
@@ -105,22 +107,22 @@ def _run_with_display(flags: dict[str, Any], start: Start) -> Result:
         return start(halt, list(_console_observers(flags)))
     if not can_show_live_view():
         raise Fault(catalog.CONFIG_INVALID, "--tui needs a terminal on stdin and stderr.")
-    from pawl.views.live.in_process import watched
+    from pawl.views.live.in_process import run_with_live_view
 
-    return watched(start, halt)
+    return run_with_live_view(start, halt)
 
 
 def _console_observers(flags: dict[str, Any]) -> Iterator[Observer]:
     if not _is_silent(flags):
         from pawl.views.log.console import LogConsole
-        from pawl.views.task_table import Progress
+        from pawl.views.task_table import ProgressView
 
-        yield Progress()
+        yield ProgressView()
         yield LogConsole()
     else:
-        from pawl.views.console import Notices
+        from pawl.views.console import NoticePrinter
 
-        yield Notices()
+        yield NoticePrinter()
 
 
 def _is_silent(flags: dict[str, Any]) -> bool:

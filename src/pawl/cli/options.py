@@ -10,7 +10,7 @@ import click
 from pawl import api
 from pawl.cli.program import program_name
 from pawl.settings.schema import Settings
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _MODES = click.Choice(["confirm-all", "confirm-sensitive", "yolo"])
@@ -126,23 +126,25 @@ def run_options(command: Command) -> Command:
     return command
 
 
-def overrides(flags: dict[str, Any]) -> dict[str, Any]:
+def overrides_from(flags: dict[str, Any]) -> dict[str, Any]:
     """Return the settings that the flags override, by dotted key. A `KEY+` adds to a list."""
     given = {key: flags[flag] for flag, key in _SETTING_OF.items() if flags.get(flag)}
     given |= {f"{key}+": list(flags[flag]) for flag, key in _ADDS_TO.items() if flags.get(flag)}
     if limit := flags.get("max_iterations"):
         given["hats.event_loop.max_iterations"] = limit
     if file := flags.get("mcp_config"):
-        from pawl.settings.mcp_files import shared_servers
+        from pawl.settings.mcp_files import read_mcp_servers
 
-        given["mcp.servers+"] = shared_servers(Path(file).expanduser())
+        given["mcp.servers+"] = read_mcp_servers(Path(file).expanduser())
     return given | {key: False for flag, key in _SWITCHES_OFF.items() if flags.get(flag)}
 
 
 def settings_from(flags: dict[str, Any]) -> Settings:
     """Load the settings, with the flags overriding the files and variables."""
     trust = trust_from(flags)
-    return api.load_settings(flags["config"], overrides(flags), trust=trust, program=program_name())
+    return api.load_settings(
+        flags["config"], overrides_from(flags), trust=trust, program=program_name()
+    )
 
 
 def trust_from(flags: dict[str, Any]) -> bool | Callable[[str], bool]:
@@ -151,4 +153,4 @@ def trust_from(flags: dict[str, Any]) -> bool | Callable[[str], bool]:
 
 
 def _ask_for_trust(question: str) -> bool:
-    return click.confirm(inert(question), err=True)
+    return click.confirm(strip_control_chars(question), err=True)

@@ -8,7 +8,7 @@ import msgspec
 
 from pawl.cli.program import program_name
 from pawl.failures.fault import Fault
-from pawl.views.text import described, one_line
+from pawl.views.terminal_text import format_failure, one_line
 
 
 def print_json(value: object) -> None:
@@ -28,7 +28,7 @@ def print_error(error: Exception) -> int:
     """Print the cause of an error on stderr, and return the exit status for it."""
     fault = Fault.of(error)
     with suppress(OSError):
-        click.echo(f"pawl: {described(fault.failure())}", err=True)
+        click.echo(f"pawl: {format_failure(fault.failure())}", err=True)
     if program_name() == "pforge":
         from pawl.compat.forge.cli import pforge_status_for
 

@@ -23,9 +23,9 @@ class CompatibleFormats(Formats):
         return ForgeHookFormat() if dialect == "plan-forge" else ArchitectHookFormat()
 
     def project_memory(self, root: Path) -> "Memory":
-        from pawl.compat.architect.memory import project_memory
+        from pawl.compat.architect.memory import note_store_for
 
-        return project_memory(root)
+        return note_store_for(root)
 
     def plan_memory(
         self, settings: Settings, topic: str, journal: Journal

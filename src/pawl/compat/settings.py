@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pawl.settings.load import Layer, combine, dotted_layer, read_layers
+from pawl.settings.load import Layer, build_layer, merge_layers, read_layers
 from pawl.settings.paths import FORGE_FILE
 from pawl.settings.schema import Settings
 
@@ -17,10 +17,10 @@ def load(
     program: str = "pawl",
 ) -> Settings:
     """Return the settings in force. `overrides` has dotted keys, and None means "not given"."""
-    return combine(gather(config, overrides, program=program))
+    return merge_layers(gather_layers(config, overrides, program=program))
 
 
-def gather(
+def gather_layers(
     config: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] = {},
     *,
@@ -41,4 +41,4 @@ def _read_forge_layers(workspace: Path) -> Iterator[Layer]:
     if os.path.lexists(path := workspace / FORGE_FILE):
         from pawl.compat.forge.settings import read_forge_settings
 
-        yield dotted_layer(str(path), read_forge_settings(path), "found-file")
+        yield build_layer(str(path), read_forge_settings(path), "found-file")

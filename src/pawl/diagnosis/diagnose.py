@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pawl.diagnosis.incidents import Incident, RunHistory
 from pawl.diagnosis.notes import find_notes
 from pawl.diagnosis.root_cause import find_blocker, find_cause, find_first_step
-from pawl.diagnosis.symptoms import Incident, RunHistory
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
 
@@ -167,7 +167,7 @@ class CauseTotal(Struct, frozen=True):
     """The total that those runs spent."""
 
 
-def rank(run_ids: Iterable[str]) -> list[CauseTotal]:
+def rank_causes(run_ids: Iterable[str]) -> list[CauseTotal]:
     """Diagnose several runs, and return their root causes, the most expensive first."""
     costs: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for run_id in run_ids:

@@ -12,7 +12,7 @@ from pawl.journal import runs
 from pawl.settings.paths import state_dir
 
 
-def remember(code: str, workspace: Path) -> None:
+def save_failure_code(code: str, workspace: Path) -> None:
     """Record that a command in `workspace` failed to start.
 
     Only the code is kept: the evidence may quote a secret that nothing has masked yet.
@@ -23,7 +23,7 @@ def remember(code: str, workspace: Path) -> None:
         file.write_text(code)
 
 
-def since(run_id: str | None, workspace: Path) -> str | None:
+def failure_code_since(run_id: str | None, workspace: Path) -> str | None:
     """Return the code of a failed start that is newer than the run's journal, if there is one."""
     file = _record_path(workspace)
     with suppress(FileNotFoundError, NotADirectoryError):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pawl.engine.secrets import keeping_secrets
+from pawl.engine.secrets import known_secrets
 from pawl.secrets.detection import KEY_SHAPES, PRIVATE_KEY_HEADER
 from pawl.settings.schema import Settings
 
@@ -23,9 +23,9 @@ _SECRET_PATTERNS = (
 )
 
 
-def masker(settings: Settings) -> Callable[[str], str]:
+def build_masker(settings: Settings) -> Callable[[str], str]:
     """Return a function that masks the secrets a run would know, and whatever looks like one."""
-    with keeping_secrets(settings) as secrets:
+    with known_secrets(settings) as secrets:
         known = secrets.redactor
 
     def mask(text: str) -> str:

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from pawl.diagnosis.incidents import Incident, RunHistory
 from pawl.diagnosis.root_cause import MODEL_MISTAKES
-from pawl.diagnosis.symptoms import Incident, RunHistory
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.workers.prompts import INSTRUCTIONS_HEADING

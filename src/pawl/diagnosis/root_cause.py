@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from pawl.diagnosis.symptoms import MODEL_REQUEST, Incident, IncidentTracker
+from pawl.diagnosis.incidents import MODEL_REQUEST, Incident, IncidentTracker
 from pawl.failures import catalog
 from pawl.failures.fault import Failure
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 
 
-def _codes(*rows: Row) -> frozenset[str]:
+def _codes(*rows: CatalogRow) -> frozenset[str]:
     return frozenset(row.code for row in rows)
 
 

@@ -11,17 +11,17 @@ from typing import Any
 
 import msgspec
 
-from pawl.diagnosis.masking import mask_json, masker
-from pawl.doctor.check import Check
-from pawl.doctor.suite import examine
+from pawl.diagnosis.masking import build_masker, mask_json
+from pawl.doctor.health_check import HealthCheck
+from pawl.doctor.suite import run_probes
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
-from pawl.settings.load import Layer, combine
+from pawl.settings.load import Layer, merge_layers
 from pawl.settings.schema import Settings
 from pawl.workspace.git.command import Git
 
-CONTENTS = {
+BUNDLE_CONTENTS = {
     "issue.md": "the text of an issue, for you to complete",
     "versions.json": "pawl, Python, git and the system",
     "doctor.json": "the results of `pawl doctor --offline`",
@@ -50,10 +50,10 @@ def write_bundle(
 
 
 def _build_files(read_layers: Callable[[], list[Layer]], run_id: str | None) -> dict[str, str]:
-    settings, checks, versions = None, examine(read_layers, offline=True), _find_versions()
+    settings, checks, versions = None, run_probes(read_layers, offline=True), _find_versions()
     with suppress(Fault):  # The health checks report broken settings.
-        settings = combine(read_layers())
-    mask_secrets = masker(settings or Settings())
+        settings = merge_layers(read_layers())
+    mask_secrets = build_masker(settings or Settings())
 
     def mask(text: str) -> str:
         return _mask_home_folders(mask_secrets(text))
@@ -75,14 +75,14 @@ def _build_files(read_layers: Callable[[], list[Layer]], run_id: str | None) -> 
 
 def _find_versions() -> dict[str, str]:
     try:
-        git = Git(Path.cwd()).line("--version").removeprefix("git version ")
+        git = Git(Path.cwd()).run_text("--version").removeprefix("git version ")
     except Fault as fault:
         git = fault.evidence
     python, system = platform.python_version(), platform.platform()
     return {"pawl": version("pawl"), "Python": python, "git": git, "system": system}
 
 
-def _evidence_lines(checks: list[Check], run_id: str | None) -> Iterator[str]:
+def _evidence_lines(checks: list[HealthCheck], run_id: str | None) -> Iterator[str]:
     if run_id:
         yield f"Run {run_id}: {_describe_outcome(run_id)}"
     for check in checks:
@@ -92,7 +92,7 @@ def _evidence_lines(checks: list[Check], run_id: str | None) -> Iterator[str]:
 
 def _describe_outcome(run_id: str) -> str:
     try:
-        verdict = runs.load(run_id).verdict
+        verdict = runs.load_state(run_id).verdict
     except Fault as fault:
         return fault.evidence
     if verdict and (failure := verdict.failure):

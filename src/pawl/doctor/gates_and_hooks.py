@@ -10,22 +10,24 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from pawl.compat.forge.hook_files import hook_layers, with_hooks
-from pawl.doctor.check import Check, Subject
+from pawl.compat.forge.hook_files import read_hook_layers, with_hooks
+from pawl.doctor.health_check import HealthCheck, ProbeContext
 from pawl.doctor.settings import find_trust_fault
 from pawl.guardrails.hooks.trusted_scripts import scripts_of
-from pawl.proof.gates import portability_problems
+from pawl.proof.gates import find_portability_problems
 from pawl.workflows.plans.parser.gates import never_fails
 from pawl.workspace.process.shell_syntax import split
 
 _COMMAND_FIX = "Install it, or correct the command; a script needs `chmod +x`."
 
 
-def hooks(context: Subject) -> Iterator[Check]:
+def probe_hooks(context: ProbeContext) -> Iterator[HealthCheck]:
     """Check that each enabled hook parses, and that its program and script exist."""
-    layers = hook_layers(context.settings)
+    layers = read_hook_layers(context.settings)
     if distrust := find_trust_fault(layers):  # Only a plan's run would use them.
-        yield Check("hooks", "Plan hooks", "warn", distrust.evidence, "Read it, then: pawl trust")
+        yield HealthCheck(
+            "hooks", "Plan hooks", "warn", distrust.evidence, "Read it, then: pawl trust"
+        )
     events = asdict(with_hooks(context.settings, layers).hooks)
     enabled = [(event, hook) for event, listed in events.items() for hook in listed if hook.enabled]
     for event, hook in enabled:
@@ -33,40 +35,40 @@ def hooks(context: Subject) -> Iterator[Check]:
         if problem := _find_start_problem(hook.command, context) or _find_missing_script(
             hook.command, context.root
         ):
-            yield Check("hooks", label, "fail", problem, _COMMAND_FIX)
+            yield HealthCheck("hooks", label, "fail", problem, _COMMAND_FIX)
         else:
-            yield Check("hooks", label, "pass", "found, and it parses")
+            yield HealthCheck("hooks", label, "pass", "found, and it parses")
 
 
-def probe_gates(context: Subject) -> Iterator[Check]:
+def probe_gates(context: ProbeContext) -> Iterator[HealthCheck]:
     """Check that there are gates, and that each can run, is portable and is able to fail."""
     settings = context.settings
     commands = [(gate.name, gate.command) for gate in settings.guardrails.quality_gates]
     commands += [(gate.name, gate.command) for gate in settings.hats.gates]
     if not commands:
         fix = "Add one to guardrails.quality_gates (`pawl init` finds it), or pass --check COMMAND."
-        yield Check("gates", "Gates", "warn", "none, so results are not verified", fix)
+        yield HealthCheck("gates", "Gates", "warn", "none, so results are not verified", fix)
     for name, command in commands:
         yield _check_gate(f"Gate {name}", command, context)
 
 
-def _check_gate(label: str, command: str, context: Subject) -> Check:
+def _check_gate(label: str, command: str, context: ProbeContext) -> HealthCheck:
     if problem := _find_start_problem(command, context):
-        return Check("gates", label, "fail", problem, _COMMAND_FIX)
+        return HealthCheck("gates", label, "fail", problem, _COMMAND_FIX)
     if missing := _find_missing_script(command, context.root):
-        return Check(
+        return HealthCheck(
             "gates", label, "warn", missing, "Correct the path, unless the task writes it."
         )
-    if problems := portability_problems(command):
+    if problems := find_portability_problems(command):
         message = f"not portable: it {' and '.join(problems)}"
-        return Check("gates", label, "warn", message, "Write it in bash, with POSIX options.")
+        return HealthCheck("gates", label, "warn", message, "Write it in bash, with POSIX options.")
     if never_fails(command) and not re.search(r"\bset -\w*e|pipefail", command):
         fix = "End it with the command whose exit status counts."
-        return Check("gates", label, "warn", f"`{command}` cannot fail", fix)
-    return Check("gates", label, "pass", command)
+        return HealthCheck("gates", label, "warn", f"`{command}` cannot fail", fix)
+    return HealthCheck("gates", label, "pass", command)
 
 
-def _find_start_problem(command: str, context: Subject) -> str | None:
+def _find_start_problem(command: str, context: ProbeContext) -> str | None:
     """Return why a command cannot start: a syntax error, or a missing or unusable program.
 
     Only the first program is looked for, since it may create the others or change PATH.

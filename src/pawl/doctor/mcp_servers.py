@@ -2,31 +2,31 @@
 
 from collections.abc import Iterator
 
-from pawl.doctor.check import Check, Subject
-from pawl.engine.attempt_setup import environment
+from pawl.doctor.health_check import HealthCheck, ProbeContext
+from pawl.engine.attempt_setup import command_environment
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 
 
-def probe_mcp(context: Subject) -> list[Check]:
+def probe_mcp(context: ProbeContext) -> list[HealthCheck]:
     """Start or contact each MCP server, ask for its tools and disconnect, if that is allowed."""
     section = context.settings.mcp
     if not (section.enabled and section.servers):
         return []
     if reason := context.reason_not_to_connect:
         if context.distrust:
-            return [Check("mcp", "MCP servers", "warn", reason, "pawl trust")]
-        return [Check("mcp", "MCP servers", "pass", reason)]
+            return [HealthCheck("mcp", "MCP servers", "warn", reason, "pawl trust")]
+        return [HealthCheck("mcp", "MCP servers", "pass", reason)]
     return list(_check_servers(context))
 
 
-def _check_servers(context: Subject) -> Iterator[Check]:
-    from pawl.tools.mcp_tools import connected  # The SDK takes most of a second to load.
+def _check_servers(context: ProbeContext) -> Iterator[HealthCheck]:
+    from pawl.tools.mcp_tools import open_connections  # The SDK takes most of a second to load.
 
-    with connected(context.settings, environment(context.settings)) as connections:
+    with open_connections(context.settings, command_environment(context.settings)) as connections:
         for connection in connections:
             label = f"MCP {connection.server.name}"
-            if isinstance(listed := connection.tools(Halt()), Fault):
-                yield Check.failed("mcp", label, listed)
+            if isinstance(listed := connection.wait_for_tools(Halt()), Fault):
+                yield HealthCheck.from_fault("mcp", label, listed)
             else:
-                yield Check("mcp", label, "pass", f"tools: {len(listed)}")
+                yield HealthCheck("mcp", label, "pass", f"tools: {len(listed)}")

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pawl.doctor.check import Check, Subject
+from pawl.doctor.health_check import HealthCheck, ProbeContext
 from pawl.workflows.parallel.cleanup import reason_to_keep
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import Git, head
-from pawl.workspace.lock import holding, is_held
+from pawl.workspace.lock import is_locked, lock_workspace
 
-CLEAN_UP = "pawl doctor --fix"
+FIX_COMMAND = "pawl doctor --fix"
 _OWN_COMMAND_LINE = re.compile(
     rb"[^\0]*\0-I\0(?:-S\0[^\0]*/pawl/workspace/process/supervisor\.py|-m\0pawl\.workspace\.process\.stdio_supervisor"
     rb"|-S\0-c\0[^\0]*import pawl\.workspace\.sandbox\.entry[^\0]*)\0"
@@ -33,32 +33,32 @@ class _ProcessInfo(Struct, frozen=True):
     """Whether it is a supervisor, a stdio supervisor or the entry point of a sandbox."""
 
 
-def probe_orphans(context: Subject) -> Iterator[Check]:
+def probe_orphans(context: ProbeContext) -> Iterator[HealthCheck]:
     """Warn of each leftover process and worktree, unless a run is working here."""
-    if context.distrust or is_held(context.root):
+    if context.distrust or is_locked(context.root):
         why = "the settings are not trusted" if context.distrust else "a run is working here"
-        yield Check("orphans", "Orphans", "pass", f"not looked for, since {why}")
+        yield HealthCheck("orphans", "Orphans", "pass", f"not looked for, since {why}")
         return
     found = [
-        Check("orphans", f"Process {pid}", "warn", "its run has ended", CLEAN_UP)
+        HealthCheck("orphans", f"Process {pid}", "warn", "its run has ended", FIX_COMMAND)
         for pid in _find_orphan_pids(context.root)
     ]
     for tree, reason in _find_idle_worktrees(context):
         label = f"Worktree {tree.folder.name}"
         if reason:
             fix = "Resume its run or save the work; `pawl parallel-cleanup --force` discards it."
-            found.append(Check("orphans", label, "warn", f"kept, since {reason}", fix))
+            found.append(HealthCheck("orphans", label, "warn", f"kept, since {reason}", fix))
         else:
-            found.append(Check("orphans", label, "warn", "no run is using it", CLEAN_UP))
-    yield from found or [Check("orphans", "Orphans", "pass", "none")]
+            found.append(HealthCheck("orphans", label, "warn", "no run is using it", FIX_COMMAND))
+    yield from found or [HealthCheck("orphans", "Orphans", "pass", "none")]
 
 
-def clean_up(context: Subject) -> Iterator[str]:
+def remove_orphans(context: ProbeContext) -> Iterator[str]:
     """Kill leftover processes and remove unneeded worktrees, and yield a message for each.
 
     It searches again, with the workspace locked against any run.
     """
-    with holding(str(context.root)):
+    with lock_workspace(str(context.root)):
         for pid in _find_orphan_pids(context.root):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -66,12 +66,12 @@ def clean_up(context: Subject) -> Iterator[str]:
         for tree, reason in _find_idle_worktrees(context):
             if not reason:
                 trees = Worktrees(context.root)
-                trees.empty(tree)
-                trees.forget_emptied()
+                trees.delete_files(tree)
+                trees.prune()
                 yield f"Removed the worktree {tree.folder.name}. No branch was deleted."
 
 
-def _find_idle_worktrees(context: Subject) -> list[tuple[Worktree, str | None]]:
+def _find_idle_worktrees(context: ProbeContext) -> list[tuple[Worktree, str | None]]:
     """Return each worktree that no run is using, with the reason to keep it, if any.
 
     A loop that moved to a worktree holds that worktree's lock, and not the root's.
@@ -79,7 +79,7 @@ def _find_idle_worktrees(context: Subject) -> list[tuple[Worktree, str | None]]:
     if not (shutil.which("git") and head(Git(context.root))):
         return []
     trees = Worktrees(context.root)
-    idle = [tree for tree in trees.listed() if not is_held(tree.root)]
+    idle = [tree for tree in trees.list_worktrees() if not is_locked(tree.root)]
     return [(tree, reason_to_keep(trees, tree, context.settings)) for tree in idle]
 
 

@@ -1,12 +1,12 @@
 """The results of the health checks as text."""
 
-from pawl.doctor.suite import Checkup
-from pawl.views.text import inert, one_line
+from pawl.doctor.suite import DoctorReport
+from pawl.views.terminal_text import one_line, strip_control_chars
 
 _INDENT = "\n" + " " * 6
 
 
-def checkup_text(report: Checkup) -> str:
+def format_doctor_report(report: DoctorReport) -> str:
     """Return a line for each health check, with its fix, and then the totals."""
     lines = []
     for check in report.checks:
@@ -17,4 +17,4 @@ def checkup_text(report: Checkup) -> str:
         )
     passed = len(report.checks) - report.warnings - report.failures
     totals = f"Passed: {passed}. Warnings: {report.warnings}. Failures: {report.failures}."
-    return inert("\n".join([*lines, "", totals]))
+    return strip_control_chars("\n".join([*lines, "", totals]))

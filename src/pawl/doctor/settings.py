@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
-from pawl.diagnosis.masking import mask_json, masker
-from pawl.doctor.check import Check, Subject
+from pawl.diagnosis.masking import build_masker, mask_json
+from pawl.doctor.health_check import HealthCheck, ProbeContext
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.load import Layer
 from pawl.settings.schema import Settings
 from pawl.settings.trust import require_trust
-from pawl.settings.unused_keys import idle_settings
-from pawl.workers.profiles import profiles
+from pawl.settings.unused_keys import find_unused_settings
+from pawl.workers.profiles import load_profiles
 from pawl.workspace.sandbox.shells import is_sandboxed
 
 
@@ -31,26 +31,26 @@ def find_trust_fault(layers: list[Layer]) -> Fault | None:
     return None
 
 
-def config(context: Subject) -> Iterator[Check]:
+def probe_config(context: ProbeContext) -> Iterator[HealthCheck]:
     """Check that the settings are usable and trusted, and warn of keys that do nothing."""
-    profiles(context.settings)  # Raises for an agent that cannot be used.
+    load_profiles(context.settings)  # Raises for an agent that cannot be used.
     if context.distrust:
-        yield Check.failed("config", "Settings", context.distrust)
+        yield HealthCheck.from_fault("config", "Settings", context.distrust)
     else:
         files = ", then ".join(layer.source for layer in context.layers if layer.is_file)
-        yield Check("config", "Settings", "pass", files or "no file; `pawl init` writes one")
-    for notice in idle_settings(context.settings):
-        yield Check("config", "Settings", "warn", notice.evidence, "Remove it.")
+        yield HealthCheck("config", "Settings", "pass", files or "no file; `pawl init` writes one")
+    for notice in find_unused_settings(context.settings):
+        yield HealthCheck("config", "Settings", "warn", notice.evidence, "Remove it.")
 
 
-def setting(context: Subject) -> Iterator[Check]:
+def probe_setting(context: ProbeContext) -> Iterator[HealthCheck]:
     """List each setting that is not a default, with its source and with secrets masked."""
     defaults = dict(_flatten(msgspec.to_builtins(Settings())))
     chosen = {key: (value, each) for each in context.layers for key, value in _flatten(each.values)}
-    mask = masker(context.settings)
+    mask = build_masker(context.settings)
     for key, (value, layer) in sorted(chosen.items()):
         if layer.origin != "default" and _to_json(value) != _to_json(defaults.get(key)):
-            yield Check(
+            yield HealthCheck(
                 "setting", key, "pass", f"from {layer.source}: {_to_json(mask_json(value, mask))}"
             )
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pawl.failures.halt import Halt
 from pawl.secrets.files import holds_secrets
-from pawl.tools.file_access import printable
-from pawl.tools.file_walk import Tree
-from pawl.tools.text_search import Query, hits
+from pawl.tools.file_access import escape_path
+from pawl.tools.file_walk import FileTree
+from pawl.tools.text_search import SearchQuery, search_text
 
 # A tag must be in capitals unless it opens a comment. A `placeholder=` attribute does not count.
 _MARKERS = (
@@ -21,19 +21,19 @@ _MARKERS = (
 )
 
 
-def sweep(root: Path) -> list[str]:
+def find_markers(root: Path) -> list[str]:
     """Return `path:line:text` for each marker in the files that are neither ignored nor secret."""
-    query = Query(
+    query = SearchQuery(
         "|".join(_MARKERS),
         is_literal=False,
         case_sensitive=True,
         context_lines=0,
         file_pattern=None,
     )
-    tree = Tree(root, root)
+    tree = FileTree(root, root)
     is_searched = cache(
-        lambda path: not (tree.hides(root / path) or holds_secrets(Path(path).name))
+        lambda path: not (tree.excludes(root / path) or holds_secrets(Path(path).name))
     )
-    found = [hit for hit in hits(query, tree, Halt()) if is_searched(hit.path)]
+    found = [hit for hit in search_text(query, tree, Halt()) if is_searched(hit.path)]
     found.sort(key=lambda hit: (hit.path, hit.line))
-    return [f"{printable(hit.path)}:{hit.line}:{hit.text.strip()}" for hit in found]
+    return [f"{escape_path(hit.path)}:{hit.line}:{hit.text.strip()}" for hit in found]

@@ -2,49 +2,49 @@
 
 from msgspec.structs import replace
 
-from pawl.engine.attempt_setup import attempt_context
-from pawl.engine.build_worker import hire
-from pawl.engine.checks import CHECKS, OPINIONS, Candidate, users_work
+from pawl.engine.attempt_setup import open_attempt
+from pawl.engine.build_worker import build_worker
+from pawl.engine.checks import CHECKS, MODEL_CHECKS, Candidate, restore_user_work
 from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.failures.fault import Fault
-from pawl.journal.events import AttemptFinished, Told, Verdict
-from pawl.proof.gates import announcement
+from pawl.journal.events import AttemptFinished, PromptAdded, Verdict
+from pawl.proof.gates import describe_required_gates
 from pawl.proof.prover import Prover
 from pawl.tools.context import AttemptContext
 from pawl.workers import Worker
-from pawl.workers.profiles import DISPATCH, Profile, profile_named
+from pawl.workers.profiles import DISPATCH_TOOL, Profile, find_profile
 
 
-def attempt(run: Run, job: Job) -> Verdict:
+def run_attempt(run: Run, job: Job) -> Verdict:
     """Carry out a job and return its verdict, or return the one that the journal already has."""
     earlier = run.state.attempts.get(job.name)
-    if (verdict := earlier and earlier.verdict) and not _is_open(verdict, job):
+    if (verdict := earlier and earlier.verdict) and not _is_retried_on_resume(verdict, job):
         return verdict
     conversation = run.state.conversations[job.name]
-    with attempt_context(run, job) as context:
+    with open_attempt(run, job) as context:
         # A workflow may word the task differently after a resume.
         job = replace(job, task=run.state.attempts[job.name].started.task)
-        prover = _prover(run, job, context)
+        prover = _build_prover(run, job, context)
         try:
             verdict = _work_until_proved(run, job, context, prover)
         except Fault as fault:
             verdict = Verdict.failed(fault, run.id, conversation.steps or 1)
-        verdict = _on_the_final_files(run, job, context, prover, verdict)
+        verdict = _finalize(run, job, context, prover, verdict)
         if job.agent:
-            _learn(run, context, verdict)
-            context.hooks.end(verdict)
+            _record_lessons(run, context, verdict)
+            context.hooks.on_attempt_end(verdict)
     context.journal.emit(AttemptFinished(verdict))
     return verdict
 
 
-def _is_open(verdict: Verdict, job: Job) -> bool:
+def _is_retried_on_resume(verdict: Verdict, job: Job) -> bool:
     return verdict.ends_run or (job.decisive and verdict.failure is not None)
 
 
-def _prover(run: Run, job: Job, context: AttemptContext) -> Prover:
+def _build_prover(run: Run, job: Job, context: AttemptContext) -> Prover:
     def measured_from(name: str) -> AttemptContext:
-        return replace(context, baseline=context.baseline.from_another(run.state.attempts[name]))
+        return replace(context, baseline=context.baseline.for_attempt(run.state.attempts[name]))
 
     contexts = [measured_from(job.since) if job.since and job.since != job.name else context]
     contexts += [measured_from(job.also_since)] if job.also_since else []
@@ -63,35 +63,35 @@ def _prover(run: Run, job: Job, context: AttemptContext) -> Prover:
 def _work_until_proved(run: Run, job: Job, context: AttemptContext, prover: Prover) -> Verdict:
     conversation, worker = run.state.conversations[job.name], None
     if job.agent:
-        worker = _main_worker(run, job, profile_named(job.agent, run.settings), context)
+        worker = _main_worker(run, job, find_profile(job.agent, run.settings), context)
         if not conversation.messages:
-            context.journal.emit(Told(job.task + announcement(job.gates)))
-        context.hooks.begin(job.task, job.agent)
+            context.journal.emit(PromptAdded(job.task + describe_required_gates(job.gates)))
+        context.hooks.on_attempt_start(job.task, job.agent)
     while True:
-        found = _judged(Candidate(run, job, context, prover, worker.work() if worker else None))
+        found = _run_checks(Candidate(run, job, context, prover, worker.work() if worker else None))
         if isinstance(found, Verdict):
             return found
         context.journal.emit(
-            Told(f"{found.evidence}\n\nFix the cause, or give_up.", found.row.code)
+            PromptAdded(f"{found.evidence}\n\nFix the cause, or give_up.", found.row.code)
         )
 
 
 def _main_worker(run: Run, job: Job, profile: Profile, context: AttemptContext) -> Worker:
     """Return the attempt's own worker, which alone may start sub-agents."""
-    if DISPATCH not in profile.tools:
-        return hire(run, job, profile, context)
+    if DISPATCH_TOOL not in profile.tools:
+        return build_worker(run, job, profile, context)
     from pawl.engine.subagents import dispatch_tool
 
-    return hire(run, job, profile, context, dispatch_tool(run, job, profile))
+    return build_worker(run, job, profile, context, dispatch_tool(run, job, profile))
 
 
-def _judged(candidate: Candidate) -> Verdict | Fault:
+def _run_checks(candidate: Candidate) -> Verdict | Fault:
     """Return the attempt's verdict, or else a fault that goes back to the worker."""
     run = candidate.run
     candidate.context.baseline.wait()
-    for check in (*CHECKS, *OPINIONS):
+    for check in (*CHECKS, *MODEL_CHECKS):
         if objection := check(candidate):
-            if check in OPINIONS or candidate.prover.may_feed_back(objection):
+            if check in MODEL_CHECKS or candidate.prover.may_feed_back(objection):
                 return objection
             steps = run.state.conversations[candidate.job.name].steps
             return Verdict.failed(objection, run.id, steps, candidate.answer)
@@ -101,27 +101,27 @@ def _judged(candidate: Candidate) -> Verdict | Fault:
     )
 
 
-def _on_the_final_files(
+def _finalize(
     run: Run, job: Job, context: AttemptContext, prover: Prover, verdict: Verdict
 ) -> Verdict:
     """Stop the worker's processes, and return the verdict that holds for the files as they end.
 
     Only once the last process is dead can nobody but the user change the files.
     """
-    context.shells.stop_the_work()
+    context.shells.kill_background_processes()
     context.baseline.wait()
     context.guard.enforce()
-    if verdict.failure and (lost := users_work(run, job, context)) and not verdict.ends_run:
+    if verdict.failure and (lost := restore_user_work(run, job, context)) and not verdict.ends_run:
         verdict = Verdict.failed(lost, run.id, output=verdict.output)
-    end = context.baseline.mark("end", job.checkpoint)
-    holds_for = end if verdict.failure else prover.holds_for(end)
+    end = context.baseline.record_snapshot("end", job.checkpoint)
+    holds_for = end if verdict.failure else prover.confirm_snapshot(end)
     if isinstance(holds_for, Fault):
         verdict, holds_for = Verdict.failed(holds_for, run.id, output=verdict.output), end
-    verdict = context.shells.with_advice(verdict)
+    verdict = context.shells.add_denial_remedy(verdict)
     return replace(verdict, changes=context.baseline.changes(end), snapshot=holds_for)
 
 
-def _learn(run: Run, context: AttemptContext, verdict: Verdict) -> None:
+def _record_lessons(run: Run, context: AttemptContext, verdict: Verdict) -> None:
     if run.settings.memory.enabled and run.settings.memory.auto_detect_corrections:
         from pawl.engine.lessons import record_lessons
 

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pawl.engine.guardrails import overseen, with_implied_rules
+from pawl.engine.guardrails import with_guard_and_hooks, with_implied_rules
 from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.events import AttemptStarted, Told
+from pawl.journal.events import AttemptStarted, PromptAdded
 from pawl.journal.state import AttemptState
 from pawl.models.keys import KEY_VARIABLES, Keys
 from pawl.settings.schema import Settings
 from pawl.tools.context import AttemptContext
-from pawl.workers.profiles import profile_named
+from pawl.workers.profiles import find_profile
 from pawl.workspace.changes.baseline import Baseline
 from pawl.workspace.sandbox.shells import Shells
 from pawl.workspace.snapshots.swap import undo_swap
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def attempt_context(run: Run, job: Job) -> Iterator[AttemptContext]:
+def open_attempt(run: Run, job: Job) -> Iterator[AttemptContext]:
     """Start a job's attempt or continue it, and yield its context. Its shells close afterwards."""
     journal, root = run.journal.within(job.name), job.root or run.root
     earlier = run.state.attempts.get(job.name)
@@ -34,13 +34,13 @@ def attempt_context(run: Run, job: Job) -> Iterator[AttemptContext]:
     if earlier and job.root:  # The workspace's own is undone when it is locked.
         undo_swap(root)
     if tracker.history.home:
-        tracker.look(quickly=True)
-        tracker.require_home_branch()
+        tracker.take_snapshot(quickly=True)
+        tracker.require_run_branch()
     if not earlier:
         journal.emit(AttemptStarted(job.task, str(root), tracker.place))
-    env = {**environment(run.settings), **tracker.environment, **job.env}
+    env = {**command_environment(run.settings), **tracker.environment, **job.env}
     settings = with_implied_rules(run.settings, root)
-    read_only = bool(job.agent and profile_named(job.agent, settings).only_reads)
+    read_only = bool(job.agent and find_profile(job.agent, settings).is_read_only)
     run.gateway.budget.caps[job.name] = job.budget
     overdue = Fault(catalog.ATTEMPT_TIMEOUT, f"{job.name} reached its {job.timeout or 0:g}s.")
     with (
@@ -51,20 +51,20 @@ def attempt_context(run: Run, job: Job) -> Iterator[AttemptContext]:
         context = AttemptContext(
             root, settings, journal, halt, shells, baseline, run.folder / "outputs"
         )
-        context = overseen(context, run.state, job.rules, run.formats)
+        context = with_guard_and_hooks(context, run.state, job.rules, run.formats)
         if earlier:  # If this fails, no snapshot of files that lack the work may follow.
             _recover_work(run, earlier, context)
         yield context
 
 
-def checkout_of(run: Run, top: Path) -> "Checkout":
+def open_checkout(run: Run, top: Path) -> "Checkout":
     """Return a way to run git, inside the sandbox, in the checkout or worktree at `top`."""
     from pawl.workspace.checkouts.checkout import Checkout
 
-    return Checkout(top, run.settings, environment(run.settings), run.halt)
+    return Checkout(top, run.settings, command_environment(run.settings), run.halt)
 
 
-def environment(settings: Settings) -> dict[str, str]:
+def command_environment(settings: Settings) -> dict[str, str]:
     """Return the variables that commands start with: pawl's own, without the providers' keys."""
     passed = {*settings.secrets.pass_through}
     hidden = {*KEY_VARIABLES, settings.llm.api_key_env} - passed
@@ -79,6 +79,6 @@ def _recover_work(run: Run, earlier: AttemptState, context: AttemptContext) -> N
     context.guard.enforce()
     moved = earlier.has_worked and earlier.started.root != str(context.root)
     expected = (earlier.has_edited or moved) and not earlier.verdict
-    if missing := context.baseline.bring_back_work(expected and not run.settings.run.dry_run):
-        context.journal.emit(Told(missing.evidence, missing.row.code))
-    context.baseline.mark("resumed")
+    if missing := context.baseline.restore_missing_work(expected and not run.settings.run.dry_run):
+        context.journal.emit(PromptAdded(missing.evidence, missing.row.code))
+    context.baseline.record_snapshot("resumed")

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pawl.engine.attempt_setup import checkout_of
+from pawl.engine.attempt_setup import open_checkout
 from pawl.engine.commit import Committer
 from pawl.engine.job import Job
-from pawl.engine.policy import Commit
+from pawl.engine.policy import CommitMessage
 from pawl.engine.run import Run
 from pawl.engine.stage import run_stage
 from pawl.failures import catalog
@@ -24,14 +24,22 @@ from pawl.journal.events import Facts, Verdict
 from pawl.proof.file_kinds import is_output
 from pawl.proof.worktree_isolation import require_isolation
 from pawl.settings.sections.safety import Gate
-from pawl.workspace.changes.git_state import STASH, values_of
-from pawl.workspace.changes.ignored_files import written_and_ignored
-from pawl.workspace.changes.undo import listed
+from pawl.workspace.changes.git_state import STASH_PREFIX, flatten_state
+from pawl.workspace.changes.ignored_files import find_written_ignored_files
+from pawl.workspace.changes.undo import format_paths
 from pawl.workspace.checkouts import commits
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.worktree_setup import is_prepared, prepare
+from pawl.workspace.checkouts.fast_forward import fast_forward
+from pawl.workspace.checkouts.worktree_setup import is_prepared, prepare_worktree
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees, fill_submodules
-from pawl.workspace.git.command import commit_named, is_ancestor, require_branch, split_names
+from pawl.workspace.git.command import (
+    current_branch,
+    head,
+    is_ancestor,
+    require_branch,
+    resolve_commit,
+    split_names,
+)
 
 _MERGES = 3
 
@@ -44,17 +52,19 @@ class Branch:
     ) -> None:
         self._run, self._name, self._gates = run, name, gates
         self._trees = trees = worktrees_of(run)
-        head = partial(commits.head, trees.git)
-        start = head() if from_latest else run.once("first-commit", str, head)
-        self.tree = trees.named(run.once(f"{name}-branch", str, lambda: trees.claim(name, start)))
+        latest = partial(head, trees.git)
+        start = latest() if from_latest else run.once("first-commit", str, latest)
+        self.tree = trees.worktree_for(
+            run.once(f"{name}-branch", str, lambda: trees.create_branch(name, start))
+        )
 
     @property
     def facts(self) -> Facts:
         """The branch and the folder, as a stage reports them."""
         return {"branch": self.tree.branch, "path": str(self.tree.folder)}
 
-    def hold(
-        self, commit: Commit, work: Callable[[Path], Verdict], *, as_one: bool = False
+    def run_in_worktree(
+        self, commit: CommitMessage, work: Callable[[Path], Verdict], *, as_one: bool = False
     ) -> Verdict:
         """Call `work` with the branch's worktree, and commit what it leaves, passed or failed.
 
@@ -64,7 +74,7 @@ class Branch:
         run, tree = self._run, self.tree
         if not (self._trees.reopen(tree) and is_prepared(tree)):
             self._trees.add(tree)
-            with checkout_of(run, tree.folder) as checkout:
+            with open_checkout(run, tree.folder) as checkout:
                 _prepare(run, tree, checkout)
         require_isolation(self._gates, tree, self._trees.top)
         verdict = work(tree.root)
@@ -75,18 +85,20 @@ class Branch:
             tree.git.run("update-ref", "HEAD", self._tip)
         job = Job(self._name, "", None, self._gates, tree.root)
         committer = Committer(run, job, 0, tree)
-        verdict = committer.commit(self._if_isolated(verdict), commit, also_failures=True)
+        verdict = committer.commit(
+            self._failed_unless_isolated(verdict), commit, also_failures=True
+        )
         self._trees.publish(tree)
         if verdict.failure and verdict.failure.row is catalog.SOURCE_IGNORED:
             where = f"{verdict.failure.evidence}\n\nThe work stays in {tree.folder}"
             return replace(verdict, failure=replace(verdict.failure, evidence=where))
         keep_ignored_files(run, tree.root, self._name)
-        _keep_side_work(run, tree, self._name)
-        run.release(tree.root)
-        self._trees.empty(tree)
+        _keep_stashes_and_branches(run, tree, self._name)
+        run.stop_tracking(tree.root)
+        self._trees.delete_files(tree)
         return verdict
 
-    def as_it_stands(self, key: str, verdict: Verdict) -> Verdict:
+    def unverified_if_moved(self, key: str, verdict: Verdict) -> Verdict:
         """Return the verdict, unverified if the branch has moved since this was first asked."""
         tip = self._tip
         if self._run.once(key, str, lambda: tip) == tip:
@@ -96,9 +108,9 @@ class Branch:
     @property
     def _tip(self) -> str:
         """The branch's commit in the user's repository."""
-        return commit_named(self._trees.git, f"refs/heads/{self.tree.branch}")
+        return resolve_commit(self._trees.git, f"refs/heads/{self.tree.branch}")
 
-    def _if_isolated(self, verdict: Verdict) -> Verdict:
+    def _failed_unless_isolated(self, verdict: Verdict) -> Verdict:
         """Fail the verdict if the work itself has linked the worktree to the main checkout."""
         try:
             require_isolation(self._gates, self.tree, self._trees.top)
@@ -109,34 +121,34 @@ class Branch:
 
 def keep_ignored_files(run: Run, root: Path, name: str) -> None:
     """Copy into the run's folder what the worker wrote in a worktree and no commit holds."""
-    written = written_and_ignored(run.tracker(root))
+    written = find_written_ignored_files(run.tracker(root))
     if paths := sorted(path for path, named in written.items() if named or not is_output(path)):
         folder = run.folder / "kept" / name
         for path in paths:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).unlink(missing_ok=True)
             shutil.copy2(root / path, folder / path, follow_symlinks=False)
-        evidence = f"Git ignores these, so they are kept in {folder}: {listed(paths)}"
+        evidence = f"Git ignores these, so they are kept in {folder}: {format_paths(paths)}"
         run.journal.notice(Fault(catalog.COPY_KEPT, evidence))
 
 
-def _keep_side_work(run: Run, tree: Worktree, name: str) -> None:
+def _keep_stashes_and_branches(run: Run, tree: Worktree, name: str) -> None:
     """Save as a patch what the worker left in a stash or on another branch of its worktree."""
     tracker = run.tracker(tree.root)
     changes = [change for change in tracker.changes().git_changes if not change.by_pawl]
     if not changes:
         return
-    with tracker.snapshots.opened() as repository:
+    with tracker.snapshots.open_repository() as repository:
         first, last = (
-            values_of(repository, state) for state in (changes[0].before, changes[-1].after)
+            flatten_state(repository, state) for state in (changes[0].before, changes[-1].after)
         )
-    tips = [key.removeprefix(STASH) for key in last if key.startswith(STASH)]
+    tips = [key.removeprefix(STASH_PREFIX) for key in last if key.startswith(STASH_PREFIX)]
     last.pop(f"refs/heads/{tree.branch}", None)
     tips += (tip for key, tip in last.items() if key.startswith("refs/heads/"))
     known = ["HEAD", *(tip for key, tip in first.items() if key.startswith("refs/"))]
     revisions = "".join(f"{line}\n" for line in (*tips, *(f"^{tip}" for tip in known)))
     log = ("log", "-p", "-m", "--root", "--binary", "--no-textconv", "--no-ext-diff", "--stdin")
-    if tips and (patch := tree.git.attempt(*log, stdin=revisions.encode()).stdout):
+    if tips and (patch := tree.git.run_unchecked(*log, stdin=revisions.encode()).stdout):
         file = run.folder / "kept" / f"{name}.patch"
         file.parent.mkdir(exist_ok=True)
         file.write_bytes(patch)
@@ -144,12 +156,12 @@ def _keep_side_work(run: Run, tree: Worktree, name: str) -> None:
         run.journal.notice(Fault(catalog.COPY_KEPT, evidence))
 
 
-def home_branch(run: Run) -> str:
+def starting_branch(run: Run) -> str:
     """Return the branch on which the run began, which is the only one that it merges into."""
-    return run.once("first-branch", str, partial(commits.current_branch, worktrees_of(run).git))
+    return run.once("first-branch", str, partial(current_branch, worktrees_of(run).git))
 
 
-def land(
+def merge_if_gates_pass(
     run: Run,
     name: str,
     branch: str,
@@ -162,54 +174,56 @@ def land(
     """
     git = worktrees_of(run).git
     for _ in range(_MERGES - 1):
-        before = commits.head(git)
+        before = head(git)
         try:
-            return _land(run, name, branch, gates, merge)
+            return _merge_once(run, name, branch, gates, merge)
         except Fault as fault:  # If the user has committed meanwhile, merge onto that.
-            if fault.row is not catalog.MERGE_FAILED or commits.head(git) == before:
+            if fault.row is not catalog.MERGE_FAILED or head(git) == before:
                 raise
-    return _land(run, name, branch, gates, merge)
+    return _merge_once(run, name, branch, gates, merge)
 
 
-def _land(
+def _merge_once(
     run: Run, name: str, branch: str, gates: tuple[Gate, ...], merge: Callable[[Checkout, str], str]
 ) -> tuple[Verdict, str | None]:
     trees = worktrees_of(run)
-    tree = trees.named(f"{name}-{run.id}", detached=True)
-    require_branch(trees.git, home_branch(run))
+    tree = trees.worktree_for(f"{name}-{run.id}", detached=True)
+    require_branch(trees.git, starting_branch(run))
     try:
         trees.add(tree)
-        with checkout_of(run, tree.folder) as checkout:
-            before, merged = commits.head(tree.git), merge(checkout, branch)
+        with open_checkout(run, tree.folder) as checkout:
+            before, merged = head(tree.git), merge(checkout, branch)
             trees.publish(tree)
             _prepare(run, tree, checkout)
         require_isolation(gates, tree, trees.top)
         job = Job(f"{name}-{merged[:12]}", "", None, gates, tree.root)
         verdict = run_stage(run, job).verdict
         if not verdict.failure and any(change.action != "created" for change in verdict.changes):
-            merged, verdict = _with_the_gates_rewrites(run, job, tree, verdict)
+            merged, verdict = _commit_gate_rewrites(run, job, tree, verdict)
         if not verdict.failure:
             verdict = replace(verdict, snapshot=_check_out(run, merged))
         return verdict, merged if merged != before else None
     except Fault as fault:
         raise Fault(fault.row, fault.evidence, **({"branch": branch} | fault.facts)) from None
     finally:
-        run.release(tree.root)
-        trees.empty(tree)
+        run.stop_tracking(tree.root)
+        trees.delete_files(tree)
 
 
-def _with_the_gates_rewrites(
+def _commit_gate_rewrites(
     run: Run, job: Job, tree: Worktree, verdict: Verdict
 ) -> tuple[str, Verdict]:
     """Commit the files that the gates rewrote, since it is on those that they passed."""
     tracker, attempt = run.tracker(tree.root), run.state.attempts[job.name]
     rewritten = [change.path for change in verdict.changes if change.action != "created"]
-    tracker.look()
+    tracker.take_snapshot()
     tracker.restore(attempt.snapshots["end"], rewritten)  # After a kill, the worktree is new.
     committer = Committer(run, job, attempt.positions["start"], tree)
-    verdict = committer.commit(verdict, Commit("Keep what the gates rewrote"), also_failures=False)
+    verdict = committer.commit(
+        verdict, CommitMessage("Keep what the gates rewrote"), also_failures=False
+    )
     worktrees_of(run).publish(tree)
-    return commits.head(tree.git), verdict
+    return head(tree.git), verdict
 
 
 def delete_branch(run: Run, branch: str) -> None:
@@ -217,10 +231,10 @@ def delete_branch(run: Run, branch: str) -> None:
     worktrees_of(run).git.run("update-ref", "-d", f"refs/heads/{branch}")
 
 
-def has_commit(run: Run, commit: Commit) -> bool:
+def has_commit(run: Run, commit: CommitMessage) -> bool:
     """Return whether an earlier run has left a commit with this subject and these trailers."""
     trailers = (f"--grep={trailer}" for trailer in commit.trailers)
-    log = worktrees_of(run).git.line("log", "--format=%s", "-F", "--all-match", *trailers)
+    log = worktrees_of(run).git.run_text("log", "--format=%s", "-F", "--all-match", *trailers)
     return commit.subject.strip() in log.splitlines()
 
 
@@ -233,7 +247,7 @@ def worktrees_of(run: Run) -> Worktrees:
         try:
             yield trees
         finally:
-            trees.forget_emptied()
+            trees.prune()
 
     return run.shared("worktrees", opened)
 
@@ -242,8 +256,10 @@ def _check_out(run: Run, merged: str) -> str:
     """Fast-forward the user's checkout, and return a snapshot of it."""
     git, tracker = worktrees_of(run).git, run.tracker()
     names = git.run("diff", "-z", "--name-only", "--no-renames", "--relative", "HEAD", merged)
-    with tracker.window("pawl", [os.path.normpath(name) for name in split_names(names)], merged):
-        commits.fast_forward(git, home_branch(run), merged)
+    with tracker.open_window(
+        "pawl", [os.path.normpath(name) for name in split_names(names)], merged
+    ):
+        fast_forward(git, starting_branch(run), merged)
     return tracker.history.snapshot
 
 
@@ -251,4 +267,4 @@ def _prepare(run: Run, tree: Worktree, checkout: Checkout) -> None:
     for module in fill_submodules(worktrees_of(run).top, tree.folder):
         notice = Fault(catalog.SUBMODULE_EMPTY, f"The submodule {module} is empty.")
         run.once(f"empty-{module}", type(None), partial(run.journal.notice, notice))
-    prepare(tree, checkout, run.root, run.settings.worktrees)
+    prepare_worktree(tree, checkout, run.root, run.settings.worktrees)

@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pawl.engine.attempt_setup import environment
+from pawl.engine.attempt_setup import command_environment
 from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.journal.conversation import Conversation
 from pawl.settings.schema import Settings
 from pawl.tools.arguments import Effect
-from pawl.tools.built_in import ACTIONS, ESSENTIAL
+from pawl.tools.built_in import ACTIONS, ESSENTIAL_TOOLS
 from pawl.tools.context import AttemptContext
-from pawl.tools.skills import FOLDERS
+from pawl.tools.skills import SKILL_FOLDERS
 from pawl.tools.tool import Tool
 from pawl.tools.toolbox import Toolbox
 from pawl.workers import Worker
 from pawl.workers.agent import Agent
-from pawl.workers.profiles import DISPATCH, Profile
+from pawl.workers.profiles import DISPATCH_TOOL, Profile
 
 if TYPE_CHECKING:
-    from pawl.tools.skills.registry import Shelf
+    from pawl.tools.skills.registry import SkillRegistry
 
 
-def check_worker(settings: Settings) -> None:
+def require_worker(settings: Settings) -> None:
     """Raise a `Fault` if the settings name an external worker that is not installed."""
     if settings.worker != Settings().worker:
         from pawl.workers.external.clis import cli_for
@@ -32,33 +32,35 @@ def check_worker(settings: Settings) -> None:
         cli_for(settings.worker, settings.workspace.root)
 
 
-def hire(
+def build_worker(
     run: Run, job: Job, profile: Profile, context: AttemptContext, dispatch: Tool | None = None
 ) -> Worker:
     """Return the worker for a job. `dispatch` is the tool that starts sub-agents, if it may."""
     conversation = run.state.conversations[context.journal.scope]
     if run.settings.memory.enabled:
-        from pawl.engine.lessons import remembered
+        from pawl.engine.lessons import memory_prompt
 
-        profile = replace(profile, prompt=profile.prompt + remembered(run))
+        profile = replace(profile, prompt=profile.prompt + memory_prompt(run))
     if not is_built_in(run, job):
-        from pawl.workers.external.worker import OutsideWorker
+        from pawl.workers.external.worker import ExternalWorker
 
         external = job.worker or run.settings.worker
-        worker = OutsideWorker(external, profile, job.model, context, run.gateway, conversation)
-        if caveat := worker.caveat:
+        worker = ExternalWorker(external, profile, job.model, context, run.gateway, conversation)
+        if caveat := worker.ignored_settings_notice:
             run.once(caveat.evidence, type(None), lambda: context.journal.notice(caveat))
         return worker
     tools = [
-        dispatch if dispatch and name == DISPATCH else Tool.of(ACTIONS[name])
-        for name in (*profile.tools, *ESSENTIAL)
+        dispatch if dispatch and name == DISPATCH_TOOL else Tool.from_action(ACTIONS[name])
+        for name in (*profile.tools, *ESSENTIAL_TOOLS)
     ]
     tools += [*job.tools, *_mcp_tools(run, profile)]
     if skills := _skill_registry(run, context, conversation):
-        tools.append(skills.tool())
-        profile = replace(profile, prompt=f"{profile.prompt}\n\n{skills.listing()}")
+        tools.append(skills.build_tool())
+        profile = replace(profile, prompt=f"{profile.prompt}\n\n{skills.format_for_prompt()}")
     tools = [tool for tool in tools if tool.spec.name not in job.withheld]
-    toolbox = Toolbox(tools, context, profile.confirm_mode, skills.called_for if skills else None)
+    toolbox = Toolbox(
+        tools, context, profile.confirm_mode, skills.load_matching if skills else None
+    )
     return Agent(
         profile,
         job.model or run.settings.llm.model or "",
@@ -76,25 +78,27 @@ def is_built_in(run: Run, job: Job) -> bool:
 
 def _skill_registry(
     run: Run, context: AttemptContext, conversation: Conversation
-) -> "Shelf | None":
+) -> "SkillRegistry | None":
     """Return the project's skills, if it has any.
 
     They are read once, from the workspace itself, since a worktree lacks the uncommitted ones.
     """
-    if not run.settings.skills.auto_discover or not any((run.root / f).is_dir() for f in FOLDERS):
+    if not run.settings.skills.auto_discover or not any(
+        (run.root / f).is_dir() for f in SKILL_FOLDERS
+    ):
         return None
     from pawl.tools.skills.discovery import find_skills
-    from pawl.tools.skills.registry import Shelf
+    from pawl.tools.skills.registry import SkillRegistry
 
     found = run.shared("skills", lambda: nullcontext(find_skills(run.root, run.journal.notice)))
-    return Shelf(found, context, conversation) if found else None
+    return SkillRegistry(found, context, conversation) if found else None
 
 
 def _mcp_tools(run: Run, profile: Profile) -> list[Tool]:
     if not (run.settings.mcp.enabled and run.settings.mcp.servers):
         return []
-    from pawl.tools.mcp_tools import open_servers
+    from pawl.tools.mcp_tools import open_mcp_tools
 
-    env = environment(run.settings)
-    tools = run.shared("mcp", lambda: open_servers(run.settings, run.journal, run.halt, env))
-    return [tool for tool in tools if tool.effect is Effect.READS or not profile.only_reads]
+    env = command_environment(run.settings)
+    tools = run.shared("mcp", lambda: open_mcp_tools(run.settings, run.journal, run.halt, env))
+    return [tool for tool in tools if tool.effect is Effect.READS or not profile.is_read_only]

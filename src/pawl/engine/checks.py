@@ -13,7 +13,7 @@ from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.proof.prover import Proof, Prover
-from pawl.proof.secret_scan import leak
+from pawl.proof.secret_scan import check_for_secrets
 from pawl.tools.context import AttemptContext
 
 
@@ -28,7 +28,7 @@ class Candidate(Struct):
     proof: Proof = Proof()
 
 
-def users_work(run: Run, job: Job, context: AttemptContext) -> Fault | None:
+def restore_user_work(run: Run, job: Job, context: AttemptContext) -> Fault | None:
     """Put back the user's uncommitted work if a git command has discarded it."""
     tracker, since = context.baseline.tracker, context.baseline.position
     if tracker.has_backup and (restored := tracker.backup.restore_cleaned()):
@@ -37,21 +37,24 @@ def users_work(run: Run, job: Job, context: AttemptContext) -> Fault | None:
     has_used_git = changes.git_changes or any(span.git_commands for span in changes.spans)
     if tracker.is_private or not has_used_git:
         return None
-    from pawl.workspace.changes.restore_user_work import put_back_users_work, report_committed_work
+    from pawl.workspace.changes.restore_user_work import (
+        report_committed_work,
+        restore_discarded_work,
+    )
 
-    tracker.look()
+    tracker.take_snapshot()
     if not job.is_committed:  # Otherwise the worker's commits are taken apart again.
         report_committed_work(tracker, since)
-    return put_back_users_work(tracker, since, run.folder / "discarded" / job.name)
+    return restore_discarded_work(tracker, since, run.folder / "discarded" / job.name)
 
 
-def _discarded_work(candidate: Candidate) -> Fault | None:
-    if fault := users_work(candidate.run, candidate.job, candidate.context):
+def _check_discarded_work(candidate: Candidate) -> Fault | None:
+    if fault := restore_user_work(candidate.run, candidate.job, candidate.context):
         raise fault  # The worker has no copy from which to restore it.
     return None
 
 
-def _own_branch(candidate: Candidate) -> Fault | None:
+def _check_branch(candidate: Candidate) -> Fault | None:
     """Object if the worker has checked out another branch, whose files would be committed."""
     tracker = candidate.context.baseline.tracker
     changes = tracker.changes(candidate.context.baseline.position).git_changes
@@ -66,57 +69,59 @@ def _own_branch(candidate: Candidate) -> Fault | None:
     return Fault(catalog.BRANCH_LEFT, evidence)
 
 
-def _guardrails(candidate: Candidate) -> Fault | None:
+def _check_guardrails(candidate: Candidate) -> Fault | None:
     """Tell the worker what the guard has undone since its last call. That fails nothing."""
     candidate.context.guard.enforce()
-    breach = candidate.context.guard.take_breaches()
+    breach = candidate.context.guard.pop_violations()
     is_due = breach and breach.paths and candidate.prover.may_feed_back(breach.fault)
     return breach.fault if breach and is_due else None
 
 
-def _gates(candidate: Candidate) -> Fault | None:
+def _check_gates(candidate: Candidate) -> Fault | None:
     guard = candidate.context.guard
     candidate.proof = candidate.prover.prove()
     guard.enforce(gates=candidate.prover)
-    guard.take_breaches()
-    return candidate.proof.objection or (None if candidate.proof.verified else guard.untested())
+    guard.pop_violations()
+    return candidate.proof.objection or (
+        None if candidate.proof.verified else guard.check_edits_tested()
+    )
 
 
-def _ignored_sources(candidate: Candidate) -> Fault | None:
+def _check_ignored_sources(candidate: Candidate) -> Fault | None:
     return (
-        candidate.prover.needs_ignored_files()
+        candidate.prover.check_ignored_files()
         if candidate.job.agent and candidate.job.is_committed
         else None
     )
 
 
-def _secrets(candidate: Candidate) -> Fault | None:
-    return leak(candidate.context)
+def _check_secrets(candidate: Candidate) -> Fault | None:
+    return check_for_secrets(candidate.context)
 
 
-def _hook_veto(candidate: Candidate) -> Fault | None:
+def _check_commit_hooks(candidate: Candidate) -> Fault | None:
     if not candidate.job.agent:
         return None
-    return candidate.context.hooks.before_commit(candidate.prover.base)
+    return candidate.context.hooks.before_commit(candidate.prover.base_snapshot)
 
 
-def _review(candidate: Candidate) -> Fault | None:
-    if not (_wants_an_opinion(candidate) and candidate.run.settings.auto_review.enabled):
+def _check_review(candidate: Candidate) -> Fault | None:
+    if not (_is_reviewable(candidate) and candidate.run.settings.auto_review.enabled):
         return None
-    from pawl.engine.review import review
+    from pawl.engine.review import review_work
 
-    return review(candidate.run, candidate.job, candidate.context)
+    return review_work(candidate.run, candidate.job, candidate.context)
 
 
-def _evaluation(candidate: Candidate) -> Fault | None:
-    if not _wants_an_opinion(candidate) or candidate.run.settings.evaluation.mode == "off":
+def _check_evaluation(candidate: Candidate) -> Fault | None:
+    if not _is_reviewable(candidate) or candidate.run.settings.evaluation.mode == "off":
         return None
-    from pawl.engine.review import evaluate
+    from pawl.engine.review import evaluate_work
 
-    return evaluate(candidate.run, candidate.job, candidate.context, candidate.answer or "")
+    return evaluate_work(candidate.run, candidate.job, candidate.context, candidate.answer or "")
 
 
-def _wants_an_opinion(candidate: Candidate) -> bool:
+def _is_reviewable(candidate: Candidate) -> bool:
     return not (
         candidate.answer is None or candidate.job.is_advice or candidate.run.settings.run.dry_run
     )
@@ -126,14 +131,14 @@ Check = Callable[[Candidate], Fault | None]
 """Returns an objection to the work, or None."""
 
 CHECKS: tuple[Check, ...] = (
-    _discarded_work,
-    _own_branch,
-    _guardrails,
-    _gates,
-    _ignored_sources,
-    _secrets,
-    _hook_veto,
+    _check_discarded_work,
+    _check_branch,
+    _check_guardrails,
+    _check_gates,
+    _check_ignored_sources,
+    _check_secrets,
+    _check_commit_hooks,
 )
 """An objection from one of these goes back to the worker a limited number of times."""
-OPINIONS: tuple[Check, ...] = (_review, _evaluation)
+MODEL_CHECKS: tuple[Check, ...] = (_check_review, _check_evaluation)
 """The checks that ask a model. They count their own rounds, so each objection goes back."""

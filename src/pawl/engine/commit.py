@@ -4,22 +4,26 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from pawl.engine.attempt_setup import checkout_of
+from pawl.engine.attempt_setup import open_checkout
 from pawl.engine.job import Job
-from pawl.engine.policy import Commit
-from pawl.engine.recheck import latest_proof, prove_again
+from pawl.engine.policy import CommitMessage
+from pawl.engine.recheck import last_recheck, recheck
 from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.guardrails.rules import Edit, Work, breaches_of, rules_of
+from pawl.guardrails.rules import EditBatch, FileEdit, apply_rules, build_rules
 from pawl.journal.events import Author, GitChanged, GitState, Verdict
 from pawl.proof.file_kinds import MANIFEST_OF, is_code
 from pawl.workspace.changes.change_set import ChangeSet
-from pawl.workspace.changes.commit_selection import Selection, Selector, was_written_again
+from pawl.workspace.changes.commit_selection import (
+    CommitSelection,
+    CommitSelector,
+    was_written_again,
+)
 from pawl.workspace.changes.git_attribution import NEW_COMMIT
-from pawl.workspace.changes.git_state import INDEX, OPERATION
+from pawl.workspace.changes.git_state import INDEX_PREFIX, OPERATION_KEY
 from pawl.workspace.changes.tracker import Tracker
-from pawl.workspace.changes.undo import listed
+from pawl.workspace.changes.undo import format_paths
 from pawl.workspace.checkouts import commits
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.worktrees import Worktree
@@ -30,25 +34,25 @@ _SUBJECT_CHARACTERS = 72
 
 
 def commit_stage(
-    run: Run, name: str, job: Job, first: str, verdict: Verdict, commit: Commit
+    run: Run, name: str, job: Job, first: str, verdict: Verdict, commit: CommitMessage
 ) -> tuple[Verdict, str | None]:
     """Make one commit of the attempts from `first` on, and return the verdict and the commit."""
 
     def fold_and_commit() -> str:
         tracker, start = run.tracker(job.root), run.state.attempts[first]
         since = start.positions["start"]
-        tracker.look()
-        tracker.require_home_branch()
+        tracker.take_snapshot()
+        tracker.require_run_branch()
         committer = Committer(run, job, since, None, start.started_at)
-        tracker.undo_git(list(map(_of_head_and_index, tracker.changes(since).git_changes)))
+        tracker.undo_git(list(map(_only_head_and_index, tracker.changes(since).git_changes)))
         _require_same_branch(tracker, start.taken["start"].git)
         if not committer.commit(verdict, commit, also_failures=False).failure:
             run.once(f"{name}-is-whole", bool, lambda: committer.is_whole)
-            tracker.mark(run.journal.within(job.name), "committed")
+            tracker.record_snapshot(run.journal.within(job.name), "committed")
         return _latest_commit(tracker, since)
 
     made = run.once(f"{name}-commit", str, fold_and_commit)
-    final = latest_proof(run, job, verdict)
+    final = last_recheck(run, job, verdict)
     if not run.state.remembered.get(f"{name}-is-whole", True):
         final = replace(final, verified=False)
     return final, None if final.failure else made or None
@@ -65,82 +69,84 @@ class Committer:
     ) -> None:
         self._run, self._job, self._is_private = run, job, bool(tree)
         self._tracker = run.tracker(job.root)
-        self._selector = Selector(self._tracker, since, at, tree)
+        self._selector = CommitSelector(self._tracker, since, at, tree)
         self._start = self._tracker.position
         self.is_whole = True
         """No work had to stay out of the commit for overlapping the user's edits."""
 
-    def commit(self, verdict: Verdict, commit: Commit, *, also_failures: bool) -> Verdict:
+    def commit(self, verdict: Verdict, commit: CommitMessage, *, also_failures: bool) -> Verdict:
         """Commit through the user's git hooks, and run the gates again on whatever those rewrite.
 
         Work that has failed is committed only with `also_failures`. Returns the final verdict.
         """
         self._start, committed = self._tracker.position, ""
-        with checkout_of(self._run, self._selector.top) as checkout:
+        with open_checkout(self._run, self._selector.top) as checkout:
             for tries in range(_TRIES + 1):
-                verdict = prove_again(self._run, self._job, verdict)
+                verdict = recheck(self._run, self._job, verdict)
                 if verdict.failure and not also_failures:
-                    self._take_back()
+                    self._undo_commit()
                     return verdict
-                chosen = self._selector.select(checkout, self._is_the_gates)
+                chosen = self._selector.select(checkout, self._was_written_by_a_gate)
                 message = self._message(commit, verdict, chosen)
                 if committed == message and not chosen.whole:
                     break
                 if committed:  # One commit is to hold the final files and the true verdict.
-                    self._take_back()
-                    chosen = self._selector.select(checkout, self._is_the_gates)
+                    self._undo_commit()
+                    chosen = self._selector.select(checkout, self._was_written_by_a_gate)
                 if not (chosen.whole or chosen.parts):
                     break
                 if tries == _TRIES:
                     evidence = "The commit hooks changed the files again at every try."
                     raise Fault(catalog.COMMIT_FAILED, evidence, path=str(checkout.top))
-                committed = message if self._try(checkout, chosen, message) else ""
+                committed = message if self._commit_once(checkout, chosen, message) else ""
                 if committed and not checkout.has_commit_hooks:
                     break
-        self.is_whole = not chosen.entangled
-        self._report(chosen)
+        self.is_whole = not chosen.overlapping
+        self._report_doubtful_files(chosen)
         return verdict
 
-    def _try(self, checkout: Checkout, chosen: Selection, message: str) -> bool:
+    def _commit_once(self, checkout: Checkout, chosen: CommitSelection, message: str) -> bool:
         """Commit. Return False if a hook refused and rewrote files, which is worth another try."""
         tracker, before = self._tracker, self._tracker.history.snapshot
-        paths = list(map(self._selector.in_workspace, (*chosen.whole, *chosen.parts)))
+        paths = list(map(self._selector.to_workspace_path, (*chosen.whole, *chosen.parts)))
         # With no hook to rewrite them, a change to these files is the user's.
         author: Author = "hook" if checkout.has_commit_hooks else "user"
         home = None if self._is_private else tracker.history.home
         branch = (home.branch or "").removeprefix("refs/heads/") if home else None
         try:
-            with tracker.window(author, paths, NEW_COMMIT):
+            with tracker.open_window(author, paths, NEW_COMMIT):
                 parts = list(chosen.parts.values())
                 commits.commit(checkout, chosen.whole, message, parts, branch=branch)
         except Fault as refusal:
-            if refusal.row is not catalog.COMMIT_FAILED or tracker.look() == before:
+            if refusal.row is not catalog.COMMIT_FAILED or tracker.take_snapshot() == before:
                 raise
             return False
         return True
 
-    def _take_back(self) -> None:
+    def _undo_commit(self) -> None:
         self._tracker.undo_git(self._tracker.changes(self._start).git_changes)
 
-    def _is_the_gates(self, changes: ChangeSet, path: str) -> bool:
+    def _was_written_by_a_gate(self, changes: ChangeSet, path: str) -> bool:
         """Tell a gate's rewrite of a tracked file from a save that the user made meanwhile."""
-        rules = [*self._job.rules, *rules_of(self._run.settings.guardrails)]
-        work = Work([Edit.of(changes, path, ["gate"], None)], {})
-        if any(breach.paths for breach in breaches_of(rules, work)):
+        rules = [*self._job.rules, *build_rules(self._run.settings.guardrails)]
+        work = EditBatch([FileEdit.from_changes(changes, path, ["gate"], None)], {})
+        if any(breach.paths for breach in apply_rules(rules, work)):
             return False
         steps = [step for step in changes.steps[path] if step.author == "gate"]
         failed_first = self._run.state.attempts[self._job.name].drifted
         return (
             path in failed_first
             or PurePath(path).name in MANIFEST_OF
-            or all(changes.only_formats(step.before, step.after, step.before) for step in steps)
+            or all(
+                changes.is_formatting_only(step.before, step.after, step.before) for step in steps
+            )
             or (
                 (len(steps) == 1 or not is_code(path))
                 and was_written_again(self._tracker.root / path, changes.steps[path])
             )
         )
 
-    def _message(self, commit: Commit, verdict: Verdict, chosen: Selection) -> str:
+    def _message(self, commit: CommitMessage, verdict: Verdict, chosen: CommitSelection) -> str:
         outcome = "Not verified."
         if verdict.failure:
             outcome = f"Unfinished: {verdict.failure.code}."
@@ -151,12 +157,12 @@ class Committer:
         trailers = "".join(f"{line}\n" for line in (f"Pawl-Run: {self._run.id}", *commit.trailers))
         return f"{subject}\n\n{outcome}\n\n{trailers}"
 
-    def _report(self, chosen: Selection) -> None:
+    def _report_doubtful_files(self, chosen: CommitSelection) -> None:
         notices = (
             (
                 catalog.LEFT_UNCOMMITTED,
                 "Not committed, since they also hold edits of yours",
-                chosen.entangled,
+                chosen.overlapping,
             ),
             (
                 catalog.CHANGE_UNCLEAR,
@@ -171,10 +177,10 @@ class Committer:
         )
         for row, why, names in notices:
             if names:
-                self._run.journal.notice(Fault(row, f"{why}: {listed(names)}"))
+                self._run.journal.notice(Fault(row, f"{why}: {format_paths(names)}"))
 
 
-def subject_of(run: Run, task: str) -> str:
+def commit_subject(run: Run, task: str) -> str:
     """Return a task's first line as a subject. Secrets are hidden before the line is cut."""
     return run.journal.secrets.redactor.hide(task).strip().partition("\n")[0][:_SUBJECT_CHARACTERS]
 
@@ -193,10 +199,12 @@ def _require_same_branch(tracker: Tracker, start: GitState | None) -> None:
         require_branch(Git(tracker.root), start.branch.removeprefix("refs/heads/"))
 
 
-def _of_head_and_index(change: GitChanged) -> GitChanged:
+def _only_head_and_index(change: GitChanged) -> GitChanged:
     """Narrow a change to HEAD and the index, since a new tag or branch may be part of the work."""
-    head = ("HEAD", OPERATION, change.before.branch, change.after.branch)
-    keys = change.keys and tuple(key for key in change.keys if key in head or key.startswith(INDEX))
+    head = ("HEAD", OPERATION_KEY, change.before.branch, change.after.branch)
+    keys = change.keys and tuple(
+        key for key in change.keys if key in head or key.startswith(INDEX_PREFIX)
+    )
     return replace(change, keys=keys)
 
 

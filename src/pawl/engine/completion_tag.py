@@ -13,7 +13,7 @@ _DOUBT = re.compile(
 )
 
 
-def claims(answer: str, tag: str) -> bool:
+def claims_tag(answer: str, tag: str) -> bool:
     """Return whether the tag is a sentence of its own, or ends one that expresses no doubt."""
     marked = re.sub(rf"(?<![\w-]){re.escape(tag)}(?![\w-])", "\0", answer.replace("\0", ""))
     for sentence in _SENTENCE_END.split(_DECORATION.sub("", _QUOTED_BLOCK.sub("", marked))):

@@ -17,7 +17,7 @@ from pawl.journal.events import Verdict
 from pawl.settings.sections.safety import Gate
 
 _MOST_ROUNDS = 3
-_FOR_THE_MODEL = (catalog.GATE_FAILED, catalog.GATE_TIMEOUT, catalog.GATE_BROKEN)
+_REPAIRABLE = (catalog.GATE_FAILED, catalog.GATE_TIMEOUT, catalog.GATE_BROKEN)
 _REPAIR = """\
 {task}
 
@@ -42,36 +42,36 @@ def conclude(
     """
     if failed := next((verdict for verdict in verdicts if verdict.failure), None):
         return failed
-    total, proofs, rounds = summed(verdicts), list(verdicts), 0
+    total, proofs, rounds = combine_verdicts(verdicts), list(verdicts), 0
     if run.settings.run.dry_run or not (job.gates or total.verified):
         return total
     for number in count(1):
         name = f"final-{number}"
         if name not in run.state.attempts:
-            run.tracker().look(quickly=True)
-            if not (lapsed := _lapsed(run, job.gates, proofs)):
+            run.tracker().take_snapshot(quickly=True)
+            if not (lapsed := _unproved_gates(run, job.gates, proofs)):
                 break
             if (rounds := rounds + 1) > _MOST_ROUNDS:
                 files = ", ".join(changed_since(run, None, proofs[-1]))
                 evidence = f"These kept changing while the gates ran: {files}."
                 return Verdict.failed(Fault(catalog.GATE_UNSETTLED, evidence, files=files), run.id)
         else:
-            lapsed = _lapsed(run, job.gates, proofs) or job.gates
+            lapsed = _unproved_gates(run, job.gates, proofs) or job.gates
         # Gates that rewrite files can undo each other's proof, so a second round runs them all.
-        lapsed = _lapsed(run, job.gates, ()) if rounds > 1 else lapsed
+        lapsed = _unproved_gates(run, job.gates, ()) if rounds > 1 else lapsed
         verdict = _final_round(
             run, replace(job, name=name, tries_the_start=False), lapsed, proofs, policy
         )
         if not verdict.failure:
             proofs.append(verdict)
-        elif not run.is_past(f"{name}-failed"):
+        elif not run.was_resumed_since(f"{name}-failed"):
             return replace(verdict, output=verdict.output or total.output, changes=total.changes)
     holds = any(not changed_since(run, None, proof) for proof in proofs if proof.verified)
-    tests = summed(proofs).tests_changed
+    tests = combine_verdicts(proofs).tests_changed
     return replace(total, verified=total.verified and holds, tests_changed=tests)
 
 
-def summed(verdicts: Sequence[Verdict]) -> Verdict:
+def combine_verdicts(verdicts: Sequence[Verdict]) -> Verdict:
     """Return one verdict for several that passed. It has the answer and the files of the last."""
     tests = tuple(sorted({path for verdict in verdicts for path in verdict.tests_changed}))
     verified = bool(verdicts) and all(verdict.verified for verdict in verdicts)
@@ -85,7 +85,7 @@ def conclude_tasks(run: Run, verdicts: Mapping[int, Verdict], output: str) -> Ve
         for number, verdict in verdicts.items()
         if (failure := verdict.failure)
     ]
-    total = summed([verdict for verdict in verdicts.values() if not verdict.failure])
+    total = combine_verdicts([verdict for verdict in verdicts.values() if not verdict.failure])
     if not failures:
         return Verdict(output, total.verified, tests_changed=total.tests_changed)
     row = catalog.SOME_TASKS_FAILED if len(failures) < len(verdicts) else catalog.ALL_TASKS_FAILED
@@ -94,7 +94,7 @@ def conclude_tasks(run: Run, verdicts: Mapping[int, Verdict], output: str) -> Ve
     return replace(failed, tests_changed=total.tests_changed)
 
 
-def _lapsed(run: Run, gates: Iterable[Gate], proofs: Sequence[Verdict]) -> tuple[Gate, ...]:
+def _unproved_gates(run: Run, gates: Iterable[Gate], proofs: Sequence[Verdict]) -> tuple[Gate, ...]:
     """Return the required gates that have not passed on the files as they are now."""
     by_command = {gate.command: gate for gate in gates if gate.required}
     for proof in reversed(proofs):
@@ -111,7 +111,7 @@ def _final_round(
     ).verdict
     if not (failure := verdict.failure):
         return verdict
-    is_for_the_model = partial(_is_for_the_model, run, job, failure, lapsed, proofs)
+    is_for_the_model = partial(_should_repair, run, job, failure, lapsed, proofs)
     if run.once(f"{job.name}-repairs", bool, is_for_the_model):
         task = _REPAIR.format(task=job.task, evidence=failure.evidence)
         repair = replace(job, name=f"{job.name}-repair", task=task, rounds=0, decisive=False)
@@ -122,14 +122,14 @@ def _final_round(
     return verdict
 
 
-def _is_for_the_model(
+def _should_repair(
     run: Run, job: Job, failure: Failure, lapsed: Sequence[Gate], proofs: Sequence[Verdict]
 ) -> bool:
     """Return whether the worker is asked to fix a final gate.
 
     What only the user has broken is shown to the user first. After a resume, the worker is asked.
     """
-    if not job.agent or failure.row not in _FOR_THE_MODEL:
+    if not job.agent or failure.row not in _REPAIRABLE:
         return False
     if any(key.startswith("final-") and key.endswith("-failed") for key in run.state.remembered):
         return True

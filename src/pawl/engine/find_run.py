@@ -8,14 +8,14 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
 from pawl.journal.events import RunStarted, SnapshotTaken
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import RunState
 from pawl.workspace.git.command import Git
 
 _RECORDS_UNTIL_A_SNAPSHOT = 50
 
 
-def find(name: str | None, here: Path, files: Collection[str] = ()) -> str:
+def find_run(name: str | None, here: Path, files: Collection[str] = ()) -> str:
     """Return the run with this id or part of an id, or with no name, this project's latest.
 
     `files` are the ids of session files that count as runs too, newest first.
@@ -32,7 +32,7 @@ def find(name: str | None, here: Path, files: Collection[str] = ()) -> str:
     for run_id in known:
         if runs.fetched_mark(run_id).exists():
             continue
-        root, commit = origin(run_id)
+        root, commit = run_origin(run_id)
         if root and is_inside(here, root):
             return run_id
         if commit:
@@ -45,11 +45,11 @@ def find(name: str | None, here: Path, files: Collection[str] = ()) -> str:
     raise Fault(catalog.RUN_NOT_FOUND, f"Session not found: there is no run of {here}.")
 
 
-def origin(run_id: str) -> tuple[Path | None, str | None]:
+def run_origin(run_id: str) -> tuple[Path | None, str | None]:
     """Return the workspace and the commit that a run began with, reading only its first records."""
     root = None
     try:
-        for record in islice(Reader(runs.journal_of(run_id)), _RECORDS_UNTIL_A_SNAPSHOT):
+        for record in islice(JournalReader(runs.journal_of(run_id)), _RECORDS_UNTIL_A_SNAPSHOT):
             if isinstance(record.event, RunStarted):
                 root = Path(record.event.settings.workspace.root)
             elif isinstance(record.event, SnapshotTaken):
@@ -78,4 +78,4 @@ def workspace_of(state: RunState, here: Path) -> Path:
 
 
 def _has_commit(folder: Path, commit: str) -> bool:
-    return Git(folder).attempt("cat-file", "-e", f"{commit}^{{commit}}").returncode == 0
+    return Git(folder).run_unchecked("cat-file", "-e", f"{commit}^{{commit}}").returncode == 0

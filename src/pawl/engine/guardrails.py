@@ -12,7 +12,7 @@ from pawl.journal.state import RunState
 from pawl.settings.paths import KEYS_FILE
 from pawl.settings.schema import Settings
 from pawl.tools.context import AttemptContext
-from pawl.workspace.globs import alternatives, literal, without_sets
+from pawl.workspace.globs import escape_brackets, expand_braces, path_to_glob
 
 if TYPE_CHECKING:
     from pawl.guardrails.rules import Rule
@@ -28,46 +28,46 @@ def with_implied_rules(settings: Settings, root: Path) -> Settings:
     protected, sensitive = rules.protected_files, rules.sensitive_files
     if (root / KEYS_FILE).exists():
         sensitive += (f"/{KEYS_FILE}",)
-    implied = sorted({*_scripts(settings, root), *_targets(protected, root)})
+    implied = sorted({*_hook_scripts(settings, root), *_symlink_targets(protected, root)})
     rules = replace(
         rules,
-        protected_files=(*protected, *map(literal, implied)),
-        sensitive_files=(*sensitive, *map(literal, _targets(sensitive, root))),
+        protected_files=(*protected, *map(path_to_glob, implied)),
+        sensitive_files=(*sensitive, *map(path_to_glob, _symlink_targets(sensitive, root))),
     )
     return replace(settings, guardrails=rules)
 
 
-def overseen(
+def with_guard_and_hooks(
     context: AttemptContext, state: RunState, extra: "Sequence[Rule]", formats: Formats
 ) -> AttemptContext:
     """Return the context with a guard if there is a rule, and with hooks if any is enabled."""
-    scripts = _scripts(context.settings, context.root)
+    scripts = _hook_scripts(context.settings, context.root)
     if extra or context.settings.guardrails.has_rules:
         from pawl.guardrails.guard import RuleGuard
 
         context = replace(context, guard=RuleGuard(context, extra, state, scripts))
-    if _commands(context.settings) and not context.settings.run.dry_run:
+    if _hook_commands(context.settings) and not context.settings.run.dry_run:
         from pawl.guardrails.hooks.dispatcher import HookDispatcher
 
         context = replace(context, hooks=HookDispatcher(context, state, scripts, formats.hook))
     return context
 
 
-def _commands(settings: Settings) -> list[str]:
+def _hook_commands(settings: Settings) -> list[str]:
     return [hook.command for hooks in astuple(settings.hooks) for hook in hooks if hook.enabled]
 
 
-def _scripts(settings: Settings, root: Path) -> set[str]:
-    if not (commands := _commands(settings)):
+def _hook_scripts(settings: Settings, root: Path) -> set[str]:
+    if not (commands := _hook_commands(settings)):
         return set()
     from pawl.guardrails.hooks.trusted_scripts import scripts_of
 
     return {script for command in commands for script in scripts_of(command, root)}
 
 
-def _targets(globs: Sequence[str], root: Path) -> Iterator[str]:
-    expanded = [each for pattern in globs for each in alternatives(pattern)]
-    for pattern in dict.fromkeys([*expanded, *map(without_sets, expanded)]):
+def _symlink_targets(globs: Sequence[str], root: Path) -> Iterator[str]:
+    expanded = [each for pattern in globs for each in expand_braces(pattern)]
+    for pattern in dict.fromkeys([*expanded, *map(escape_brackets, expanded)]):
         from glob import glob
 
         for name in glob(pattern.lstrip("/"), root_dir=root, include_hidden=True):

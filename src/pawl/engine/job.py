@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from pawl.settings.sections.safety import Gate
-from pawl.settings.sections.workers import Worker
+from pawl.settings.sections.workers import WorkerSettings
 
 if TYPE_CHECKING:
     from pawl.guardrails.rules import Rule
@@ -26,7 +26,7 @@ class Job(Struct, frozen=True):
     root: Path | None = None
     """The worktree to work in. With None, it is the workspace itself."""
     model: str | None = None
-    worker: Worker | None = None
+    worker: WorkerSettings | None = None
     rounds: int | None = None
     """How often a failed gate goes back to the worker. With None, the settings decide."""
     timeout: float | None = None

@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.engine.build_worker import check_worker
+from pawl.engine.build_worker import require_worker
 from pawl.engine.formats import Formats
 from pawl.engine.run import Run, RunEnded, Workflow
-from pawl.engine.secrets import SpillScrubber, keeping_secrets, require_no_placeholder
+from pawl.engine.secrets import OutputRedactor, known_secrets, require_no_placeholder
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
@@ -27,17 +27,17 @@ from pawl.journal.events import (
     Verdict,
 )
 from pawl.journal.observer import Observer
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import WORKSPACE, RunState
-from pawl.journal.writer import Journal, JournalFile
+from pawl.journal.writer import Journal, JournalWriter
 from pawl.models.endpoints import default_model
 from pawl.models.gateway import Gateway
 from pawl.models.keys import Keys
 from pawl.secrets.known import Secrets
-from pawl.settings.load import amend, variables
+from pawl.settings.load import override_settings, read_env_settings
 from pawl.settings.schema import Settings
-from pawl.settings.unused_keys import idle_settings
-from pawl.workspace.lock import holding
+from pawl.settings.unused_keys import find_unused_settings
+from pawl.workspace.lock import lock_workspace
 
 
 class Caller(Struct, frozen=True):
@@ -62,19 +62,19 @@ def launch(
 
     A `Fault` is raised only if the run cannot start. Any later failure is in the state's verdict.
     """
-    with keeping_secrets(settings, caller.keys) as secrets:
+    with known_secrets(settings, caller.keys) as secrets:
         # The model never gets the task's secrets, so that may stay as it is.
         given = replace(workflow, task=""), settings
         if resuming:
-            restored, settings = secrets.restored(given)
+            restored, settings = secrets.restore(given)
             workflow = replace(restored, task=workflow.task)
         else:
             require_no_placeholder(given)
         caller = replace(caller, keys=caller.keys.with_file(settings))
-        _conduct(workflow, settings, caller, formats, state, resuming, secrets)
+        _run_workflow(workflow, settings, caller, formats, state, resuming, secrets)
 
 
-def _conduct(
+def _run_workflow(
     workflow: Workflow,
     settings: Settings,
     caller: Caller,
@@ -83,29 +83,31 @@ def _conduct(
     resuming: str | None,
     secrets: Secrets,
 ) -> None:
-    workflow.check(settings)
-    check_worker(settings)
+    workflow.validate(settings)
+    require_worker(settings)
     needs_a_model = workflow.needs_a_model(settings)
     if needs_a_model and not settings.llm.model:
-        settings = amend(settings, {"llm.model": default_model(settings.llm, caller.keys)})
+        settings = override_settings(
+            settings, {"llm.model": default_model(settings.llm, caller.keys)}
+        )
     run_id = resuming or runs.new_id()
     gateway = Gateway(settings, state, caller.keys)
-    for model in (settings.llm.model, *workflow.models(settings)) if needs_a_model else ():
-        gateway.chain(model or "")
+    for model in (settings.llm.model, *workflow.extra_models(settings)) if needs_a_model else ():
+        gateway.load_with_fallbacks(model or "")
     if settings.auto_review.enabled and settings.auto_review.review_model:
-        gateway.chain(settings.auto_review.review_model)
+        gateway.load_with_fallbacks(settings.auto_review.review_model)
     with (
-        holding(settings.workspace.root),
-        closing(JournalFile(runs.journal_of(run_id), state, secrets)) as file,
-        caller.halt.within(settings.run.timeout, _overdue(settings)) as halt,
+        lock_workspace(settings.workspace.root),
+        closing(JournalWriter(runs.journal_of(run_id), state, secrets)) as file,
+        caller.halt.within(settings.run.timeout, _timeout_fault(settings)) as halt,
         _abortable(run_id, halt),
     ):
         run = Run(settings, Journal(file), state, gateway, halt, formats)
         run.ends_in_a_commit = bool(caller.commit)
-        file.views += [SpillScrubber(run.folder / "outputs", secrets), *caller.views]
+        file.views += [OutputRedactor(run.folder / "outputs", secrets), *caller.views]
         try:
             if resuming:
-                _take_up(run)
+                _resume(run)
             else:
                 _begin(workflow, run)
         except Fault as fault:
@@ -113,7 +115,7 @@ def _conduct(
                 raise
             _finish(run, Verdict.failed(fault, run_id))
         else:
-            _finish(run, _verdict(workflow, run, caller))
+            _finish(run, _perform(workflow, run, caller))
     if state.verdict and not state.verdict.failure:  # Otherwise a resumed model may ask for them.
         shutil.rmtree(run.folder / "outputs", ignore_errors=True)
 
@@ -121,25 +123,27 @@ def _conduct(
 def _begin(workflow: Workflow, run: Run) -> None:
     task, arguments = workflow.task, msgspec.to_builtins(workflow)
     run.journal.emit(
-        RunStarted(FORMAT, run.id, task, workflow.name, arguments, run.settings, variables())
+        RunStarted(
+            FORMAT, run.id, task, workflow.name, arguments, run.settings, read_env_settings()
+        )
     )
 
 
-def _take_up(run: Run) -> None:
-    reader = Reader(run.journal.file.path)
+def _resume(run: Run) -> None:
+    reader = JournalReader(run.journal.file.path)
     for record in reader:
         run.state.record(record)
         for view in run.journal.file.views:
             view.recall(record)
-    torn = reader.mend()
-    run.journal.emit(RunResumed(run.settings, variables()))
+    torn = reader.repair()
+    run.journal.emit(RunResumed(run.settings, read_env_settings()))
     if torn:
         run.journal.notice(torn)
 
 
-def _verdict(workflow: Workflow, run: Run, caller: Caller) -> Verdict:
+def _perform(workflow: Workflow, run: Run, caller: Caller) -> Verdict:
     try:
-        for notice in idle_settings(run.settings):
+        for notice in find_unused_settings(run.settings):
             run.journal.notice(notice)
         with run.resources:
             try:
@@ -152,7 +156,7 @@ def _verdict(workflow: Workflow, run: Run, caller: Caller) -> Verdict:
                 run.halt = caller.halt  # What a deadline has cut short is committed too.
                 verdict = caller.commit(run, verdict)
             if len(run.state.attempts) > 1 and run.state.histories[WORKSPACE].entries:
-                verdict = replace(verdict, changes=run.tracker().changes().summary())
+                verdict = replace(verdict, changes=run.tracker().changes().list_changes())
         return verdict
     except Exception as error:  # noqa: BLE001 - every ending gets a name
         return Verdict.failed(Fault.of(error), run.id)
@@ -171,7 +175,7 @@ def _finish(run: Run, verdict: Verdict) -> None:
             run.journal.file.publish(Record(time.time(), "", finished))
 
 
-def _overdue(settings: Settings) -> Fault:
+def _timeout_fault(settings: Settings) -> Fault:
     seconds = settings.run.timeout or 0
     evidence = f"The run reached its limit of {seconds:g}s."
     return Fault(catalog.RUN_TIMEOUT, evidence, elapsed=seconds, more=round(2 * seconds))

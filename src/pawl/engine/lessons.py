@@ -10,20 +10,20 @@ from collections.abc import Iterator
 from pawl.engine.run import Run
 from pawl.failures.fault import Fault
 from pawl.journal.events import GateFinished, Verdict
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.writer import Journal
-from pawl.memory.store import Entry, Memory, rendered
+from pawl.memory.store import Memory, MemoryEntry, format_entries
 from pawl.tools.context import AttemptContext
-from pawl.tools.file_access import printable
+from pawl.tools.file_access import escape_path
 
 _PROMPT_CHARACTERS = 8000
 _MOST_FILES = 5
 _SYMPTOM_CHARACTERS = 200
 
 
-def remembered(run: Run) -> str:
+def memory_prompt(run: Run) -> str:
     """Return the project's notes as the end of a prompt. Worktrees share the workspace's."""
-    notes = rendered(run.formats.project_memory(run.root).search(), _PROMPT_CHARACTERS)
+    notes = format_entries(run.formats.project_memory(run.root).search(), _PROMPT_CHARACTERS)
     return notes and f"\n\nNotes from earlier work here, which may be out of date:\n{notes}"
 
 
@@ -31,10 +31,10 @@ def record_lessons(run: Run, context: AttemptContext, verdict: Verdict) -> None:
     """Write a lesson for each gate that failed earlier and passes after this attempt."""
     if not (verdict.verified and verdict.changes):
         return
-    files = changed_files(verdict)
+    files = name_changed_files(verdict)
     memory = run.formats.project_memory(run.root)
-    for gate in _fixed(run, context):
-        text = f"`{gate.command}` failed ({symptom(gate)}) and passed after work on {files}."
+    for gate in _fixed_failures(run, context):
+        text = f"`{gate.command}` failed ({error_line(gate)}) and passed after work on {files}."
         if not write_lesson(memory, "correction", text, context.journal):
             return
 
@@ -42,17 +42,19 @@ def record_lessons(run: Run, context: AttemptContext, verdict: Verdict) -> None:
 def write_lesson(memory: Memory, kind: str, text: str, journal: Journal) -> bool:
     """Store a lesson, dated and without secrets. If that fails, say so and return False."""
     try:
-        memory.add(Entry(kind, journal.secrets.redactor.redact(text), time.strftime("%Y-%m-%d")))
+        memory.add(
+            MemoryEntry(kind, journal.secrets.redactor.redact(text), time.strftime("%Y-%m-%d"))
+        )
     except Fault as fault:
         journal.notice(fault)
         return False
     return True
 
 
-def _fixed(run: Run, context: AttemptContext) -> Iterator[GateFinished]:
+def _fixed_failures(run: Run, context: AttemptContext) -> Iterator[GateFinished]:
     """Yield the gate failures that this attempt ended. In a loop, an earlier one met them."""
     failing: dict[str, GateFinished] = {}
-    for record in Reader(context.journal.file.path):
+    for record in JournalReader(context.journal.file.path):
         gate, attempt = record.event, run.state.attempts.get(record.scope)
         is_here = attempt and attempt.started.root == str(context.root)
         if is_here and isinstance(gate, GateFinished) and not gate.trial:
@@ -64,12 +66,12 @@ def _fixed(run: Run, context: AttemptContext) -> Iterator[GateFinished]:
                 yield failure
 
 
-def changed_files(verdict: Verdict) -> str:
+def name_changed_files(verdict: Verdict) -> str:
     """Return the first few files that a verdict lists as changed, as text."""
-    return ", ".join(printable(change.path) for change in verdict.changes[:_MOST_FILES])
+    return ", ".join(escape_path(change.path) for change in verdict.changes[:_MOST_FILES])
 
 
-def symptom(gate: GateFinished) -> str:
+def error_line(gate: GateFinished) -> str:
     """Return the line of a failed gate's output that best says what went wrong."""
     lines = gate.output.strip().splitlines() or [f"exit {gate.exit_code}"]
     errors = [line for line in lines if re.search("error|assert", line, re.IGNORECASE)]

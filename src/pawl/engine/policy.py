@@ -9,7 +9,7 @@ from pawl.failures.fault import Failure
 from pawl.journal.events import Verdict
 
 
-class Commit(Struct, frozen=True):
+class CommitMessage(Struct, frozen=True):
     """The parts of the message with which a stage's work is committed."""
 
     subject: str
@@ -23,7 +23,7 @@ class Policy(Struct, frozen=True):
 
     next_try: Callable[[Failure], Job | None] | None = None
     """Returns the job that continues after a failure, such as one for another model, or None."""
-    commit: Commit | None = None
+    commit: CommitMessage | None = None
     """Work that passes becomes one commit, and the worker's own commits are folded into it."""
     discards: Callable[[Verdict], bool] | None = None
     """Returns whether work with this verdict is undone."""

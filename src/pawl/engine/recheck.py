@@ -4,11 +4,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pawl.engine.attempt import attempt
+from pawl.engine.attempt import run_attempt
 from pawl.engine.job import Job
 from pawl.engine.run import Run, RunEnded
 from pawl.journal.events import Verdict
-from pawl.proof.stable_pass import unproved
+from pawl.proof.stable_pass import find_unproved_paths
 
 
 def changed_since(run: Run, root: Path | None, verdict: Verdict) -> dict[str, str]:
@@ -23,32 +23,34 @@ def changed_since(run: Run, root: Path | None, verdict: Verdict) -> dict[str, st
     steps, snapshots = tracker.changes().steps, tracker.snapshots
     paths = (change.path for change in snapshots.changes(proved, now))
     authors = {path: steps[path][-1].author if path in steps else "user" for path in paths}
-    if set(authors.values()) <= {"gate", "hook"} and not unproved(snapshots, proved, now):
+    if set(authors.values()) <= {"gate", "hook"} and not find_unproved_paths(
+        snapshots, proved, now
+    ):
         return {}
     return dict(authors)
 
 
-def prove_again(run: Run, job: Job, verdict: Verdict) -> Verdict:
+def recheck(run: Run, job: Job, verdict: Verdict) -> Verdict:
     """Return a verdict on the files as they are, by running the job's gates again if need be."""
     if not verdict.verified:
         return verdict
-    run.tracker(job.root).look(quickly=True)
+    run.tracker(job.root).take_snapshot(quickly=True)
     if not changed_since(run, job.root, verdict):
         return verdict
-    name = f"{job.name}-regate-{len(_proofs(run, job)) + 1}"
-    again = attempt(run, Job(name, "", None, job.gates, job.root, rules=job.rules))
+    name = f"{job.name}-regate-{len(_rechecks(run, job)) + 1}"
+    again = run_attempt(run, Job(name, "", None, job.gates, job.root, rules=job.rules))
     if again.ends_run:
         raise RunEnded(again)
     return _with_proof(verdict, again)
 
 
-def latest_proof(run: Run, job: Job, verdict: Verdict) -> Verdict:
+def last_recheck(run: Run, job: Job, verdict: Verdict) -> Verdict:
     """Return the job's verdict as the last `recheck` left it, also after a resume."""
-    proofs = _proofs(run, job)
+    proofs = _rechecks(run, job)
     return _with_proof(verdict, proofs[-1]) if proofs and proofs[-1] else verdict
 
 
-def _proofs(run: Run, job: Job) -> list[Verdict | None]:
+def _rechecks(run: Run, job: Job) -> list[Verdict | None]:
     attempts = list(run.state.attempts.items())
     return [each.verdict for name, each in attempts if name.startswith(f"{job.name}-regate-")]
 

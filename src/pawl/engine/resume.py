@@ -10,11 +10,11 @@ from pawl.engine.find_run import workspace_of
 from pawl.engine.run import Workflow
 from pawl.journal import runs
 from pawl.journal.state import RunState
-from pawl.settings.load import amend, variables
+from pawl.settings.load import override_settings, read_env_settings
 from pawl.settings.schema import Settings
 
 
-def stored_run(
+def load_stored_run(
     run_id: str,
     overrides: Mapping[str, Any],
     config: str | None,
@@ -25,8 +25,8 @@ def stored_run(
     The project's own file is not read again, since the model may have edited it. `class_of` gives
     the workflow class for the name in the journal.
     """
-    state = runs.load(run_id)
-    changed = dict(variables().items() - state.taken_up.variables.items())
+    state = runs.load_state(run_id)
+    changed = dict(read_env_settings().items() - state.taken_up.variables.items())
     given = changed | {key: value for key, value in overrides.items() if value is not None}
     workflow = msgspec.convert(state.started.arguments, class_of(state.started.workflow))
     return workflow, _settings_of(state, given, config)
@@ -49,4 +49,4 @@ def _settings_of(state: RunState, overrides: dict[str, Any], config: str | None)
         for key, path in paths.items()
         if path and Path(path).is_relative_to(old)
     }
-    return amend(stored, moved | overrides, config)
+    return override_settings(stored, moved | overrides, config)

@@ -14,17 +14,17 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from pawl.engine.build_worker import is_built_in
-from pawl.engine.completion_tag import claims
+from pawl.engine.completion_tag import claims_tag
 from pawl.engine.job import Job
 from pawl.engine.run import Run
-from pawl.engine.subagents import Aside
+from pawl.engine.subagents import Subagent
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.sections.workers import Worker
-from pawl.tools.built_in import READING
+from pawl.settings.sections.workers import WorkerSettings
+from pawl.tools.built_in import READ_TOOLS
 from pawl.tools.context import AttemptContext
 from pawl.workers import prompts
-from pawl.workers.profiles import Profile, profile_named
+from pawl.workers.profiles import Profile, find_profile
 
 _LARGEST_PART = 120_000
 _APPROVAL = "no issues found"
@@ -45,28 +45,30 @@ _SIGN_OF_A_FINDING = re.compile(
     r"|\b(but|however|except|otherwise|although|though|apart from|aside from|other than|besides)\b",
     re.MULTILINE,
 )
-_JUDGE = Profile("evaluation", "Judges whether a task is done", prompts.EVALUATE, READING, 15)
+_EVALUATOR = Profile(
+    "evaluation", "Judges whether a task is done", prompts.EVALUATE, READ_TOOLS, 15
+)
 
 
-def diff_in_parts(run: Run, job: Job, context: AttemptContext) -> list[str]:
+def _diff_in_parts(run: Run, job: Job, context: AttemptContext) -> list[str]:
     """Return the attempt's diff, less ignored and sensitive files, in parts that fit a prompt."""
     baseline = context.baseline
     if job.since:
-        baseline = baseline.from_another(run.state.attempts[job.since])
-    now, start = baseline.now(), baseline.base()
+        baseline = baseline.for_attempt(run.state.attempts[job.since])
+    now, start = baseline.take_snapshot(), baseline.base_snapshot()
     changed = [change.path for change in baseline.snapshots.changes(start, now)]
-    if not (shown := [path for path in changed if not context.guard.hides(path)]):
+    if not (shown := [path for path in changed if not context.guard.is_hidden(path)]):
         return []
     diff = baseline.snapshots.diff(start, now, shown if shown != changed else ())
     # A secret that is cut in two would no longer be recognised.
-    return parts_of(context.journal.secrets.redactor.redact(diff), _part_size(run, job))
+    return split_diff(context.journal.secrets.redactor.redact(diff), _part_size(run, job))
 
 
-def parts_of(diff: str, size: int) -> list[str]:
+def split_diff(diff: str, size: int) -> list[str]:
     """Split a diff into parts of about `size`. Only a file that is larger is itself divided."""
     parts: list[str] = []
     for file in filter(None, re.split(r"(?m)^(?=diff --git )", diff)):
-        for piece in _pieces(file, size):
+        for piece in _split_file(file, size):
             if parts and len(parts[-1]) + len(piece) <= size:
                 parts[-1] += piece
             else:
@@ -74,7 +76,7 @@ def parts_of(diff: str, size: int) -> list[str]:
     return parts
 
 
-def _pieces(file: str, size: int) -> Iterator[str]:
+def _split_file(file: str, size: int) -> Iterator[str]:
     """Yield pieces of one file's diff, each of which begins with the line that names the file."""
     heading, _, rest = file.partition("\n")
     while rest:
@@ -87,20 +89,20 @@ def _part_size(run: Run, job: Job) -> int:
     """Return one character for each token of the window, leaving most for reading the code."""
     size = min(_LARGEST_PART, run.settings.context.max_context_tokens or _LARGEST_PART)
     if is_built_in(run, job):
-        return min(size, run.gateway.room(job.model or run.settings.llm.model or ""))
+        return min(size, run.gateway.prompt_capacity(job.model or run.settings.llm.model or ""))
     return size
 
 
-def review(run: Run, job: Job, context: AttemptContext) -> Fault | None:
+def review_work(run: Run, job: Job, context: AttemptContext) -> Fault | None:
     """Review the diff, and return findings to fix. After the last fix pass, only report them."""
     settings, conversation = run.settings.auto_review, run.state.conversations[job.name]
     if settings.review_model:
-        job = replace(job, model=settings.review_model, worker=Worker())
-    parts, findings = diff_in_parts(run, job, context), []
+        job = replace(job, model=settings.review_model, worker=WorkerSettings())
+    parts, findings = _diff_in_parts(run, job, context), []
     for number, diff in enumerate(parts, 1):
         request = _REQUEST.format(task=job.task, number=number, count=len(parts), diff=diff)
         key = f"{conversation.steps}-{zlib.crc32(request.encode()):08x}"
-        findings.append(_findings(Aside(run, job, context, "review", key), request))
+        findings.append(_ask_reviewer(Subagent(run, job, context, "review", key), request))
     if not any(findings):
         return None
     evidence = "\n\n".join(["The review found:", *filter(None, findings)])
@@ -111,17 +113,17 @@ def review(run: Run, job: Job, context: AttemptContext) -> Fault | None:
     return None
 
 
-def approves(answer: str) -> bool:
+def is_approval(answer: str) -> bool:
     """Return whether a reviewer's answer approves the work.
 
     In doubt it does not, since a needless fix pass costs less than a finding that is dropped.
     """
     answer = answer.lower()
-    return claims(answer, _APPROVAL) and not _SIGN_OF_A_FINDING.search(answer)
+    return claims_tag(answer, _APPROVAL) and not _SIGN_OF_A_FINDING.search(answer)
 
 
-def _findings(agent: Aside, request: str) -> str:
-    reviewer = replace(profile_named("review", agent.run.settings), tools=READING)
+def _ask_reviewer(agent: Subagent, request: str) -> str:
+    reviewer = replace(find_profile("review", agent.run.settings), tools=READ_TOOLS)
 
     def ask() -> str:
         try:
@@ -131,16 +133,16 @@ def _findings(agent: Aside, request: str) -> str:
                 raise
             evidence = f"The review failed, so the work is not approved: {fault.evidence}"
             agent.context.journal.notice(Fault(catalog.REVIEW_FAILED, evidence))
-            agent.conclude(approved=False, has_issues=None, error=fault.row.code)
+            agent.record_end(approved=False, has_issues=None, error=fault.row.code)
             return ""
-        approved = approves(answer)
-        agent.conclude(approved=approved, has_issues=not approved)
+        approved = is_approval(answer)
+        agent.record_end(approved=approved, has_issues=not approved)
         return "" if approved else answer
 
     return agent.run.once(agent.journal.scope, str, ask)
 
 
-class Judgement(Struct, frozen=True):
+class EvaluationResult(Struct, frozen=True):
     """What the evaluating model answers."""
 
     completed: bool
@@ -148,11 +150,13 @@ class Judgement(Struct, frozen=True):
     issues: tuple[str, ...] = ()
 
 
-def evaluate(run: Run, job: Job, context: AttemptContext, answer: str) -> Fault | None:
+def evaluate_work(run: Run, job: Job, context: AttemptContext, answer: str) -> Fault | None:
     """Return criticism if the task seems unfinished, or raise it if no retry is left."""
     settings, conversation = run.settings.evaluation, run.state.conversations[job.name]
-    agent = Aside(run, job, context, "eval", str(conversation.steps))
-    judgement = run.once(agent.journal.scope, Judgement, lambda: _judge(agent, answer))
+    agent = Subagent(run, job, context, "eval", str(conversation.steps))
+    judgement = run.once(
+        agent.journal.scope, EvaluationResult, lambda: _ask_evaluator(agent, answer)
+    )
     if judgement.completed and judgement.confidence >= settings.confidence_threshold:
         return None
     verdict = (
@@ -166,17 +170,17 @@ def evaluate(run: Run, job: Job, context: AttemptContext, answer: str) -> Fault 
     raise fault
 
 
-def _judge(agent: Aside, answer: str) -> Judgement:
-    first, *more = diff_in_parts(agent.run, agent.job, agent.context) or ["No file changed."]
+def _ask_evaluator(agent: Subagent, answer: str) -> EvaluationResult:
+    first, *more = _diff_in_parts(agent.run, agent.job, agent.context) or ["No file changed."]
     rest = "\n[The diff goes on. Read the files for the rest.]" if more else ""
     request = f"<task>\n{agent.job.task}\n</task>\n\n<answer>\n{answer}\n</answer>\n\n{first}{rest}"
     try:
-        judgement = _parsed(agent.ask(_JUDGE, request))
+        judgement = _parse_evaluation(agent.ask(_EVALUATOR, request))
     except Fault as fault:
         if fault.row.ends_run or fault is agent.context.halt.fault:
             raise
-        judgement = Judgement(False, 0, (f"The evaluation failed: {fault.evidence}",))
-    agent.conclude(
+        judgement = EvaluationResult(False, 0, (f"The evaluation failed: {fault.evidence}",))
+    agent.record_end(
         completed=judgement.completed,
         confidence=judgement.confidence,
         issues_count=len(judgement.issues),
@@ -184,10 +188,12 @@ def _judge(agent: Aside, answer: str) -> Judgement:
     return judgement
 
 
-def _parsed(reply: str) -> Judgement:
+def _parse_evaluation(reply: str) -> EvaluationResult:
     """Read the JSON object in a reply, around which models put fences and prose."""
     for start in (index for index, character in enumerate(reply) if character == "{"):
         with suppress(msgspec.DecodeError):
             text = reply[start : reply.rfind("}") + 1]
-            return msgspec.json.decode(text, type=Judgement, strict=False)
-    return Judgement(False, 0, (f"The evaluating model's reply could not be read: {reply[:500]}",))
+            return msgspec.json.decode(text, type=EvaluationResult, strict=False)
+    return EvaluationResult(
+        False, 0, (f"The evaluating model's reply could not be read: {reply[:500]}",)
+    )

@@ -8,23 +8,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pawl.engine.find_run import workspace_of
-from pawl.engine.run import tracker_of
+from pawl.engine.run import open_tracker
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import events, runs
-from pawl.journal.change_history import Span
+from pawl.journal.change_history import ChangeSpan
 from pawl.journal.events import RolledBack, SnapshotTaken
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import WORKSPACE, RunState
-from pawl.journal.writer import Journal, JournalFile
+from pawl.journal.writer import Journal, JournalWriter
 from pawl.proof.file_kinds import is_output
-from pawl.workspace.changes.ignored_files import written_and_ignored, written_by
+from pawl.workspace.changes.ignored_files import find_written_during, find_written_ignored_files
 from pawl.workspace.changes.tracker import Tracker
-from pawl.workspace.changes.undo import Undoing, Undone
-from pawl.workspace.lock import holding
+from pawl.workspace.changes.undo import PendingUndo, UndoResult
+from pawl.workspace.lock import lock_workspace
 from pawl.workspace.process.watchdog import Watchdog
 
-_OF_THE_HISTORY = (
+_BOOKKEEPING_EVENTS = (
     events.WindowOpened,
     events.SnapshotsLost,
     events.GitChanged,
@@ -48,17 +48,17 @@ class Checkpoint(Struct, frozen=True):
         return 0 if self.taken.label == "start" else self.taken.step
 
 
-class Outcome(Struct, frozen=True):
+class RollbackResult(Struct, frozen=True):
     """What a rollback has restored and removed, and what it could not restore."""
 
-    undone: Undone
+    undone: UndoResult
     removed: list[str]
     """Those of the restored files whose old state was not to exist."""
     unsaved: list[str]
     """The files that the run seems to have changed, and that no snapshot holds."""
 
 
-class Timeline:
+class RunCheckpoints:
     """The checkpoints of a run's own workspace, oldest first. Worktrees are not part of it."""
 
     def __init__(self, run_id: str) -> None:
@@ -70,17 +70,17 @@ class Timeline:
         self.stopped = 0
         """The position at which the run stopped. Later edits are left whole."""
         runs.require_local(run_id)
-        self.reader = Reader(runs.journal_of(run_id))
+        self.reader = JournalReader(runs.journal_of(run_id))
         for record in self.reader:
-            self._take_in(record)
+            self._record(record)
 
-    def _take_in(self, record: events.Record) -> None:
+    def _record(self, record: events.Record) -> None:
         before = len(self.history.entries)
         self.state.record(record)
         position, attempts = len(self.history.entries), self.state.attempts
         if isinstance(event := record.event, RolledBack):
             self._rollbacks.append(before)
-        elif not isinstance(event, _OF_THE_HISTORY):
+        elif not isinstance(event, _BOOKKEEPING_EVENTS):
             self.stopped = position
         if isinstance(event, events.RunResumed):
             self._rollbacks.clear()
@@ -92,7 +92,7 @@ class Timeline:
         """The position of the last rollback that changed anything, unless a resume followed."""
         for position in reversed(self._rollbacks):
             later = self.history.entries[position:]
-            if any(not isinstance(e, Span) or e.window.author == "pawl" for e in later):
+            if any(not isinstance(e, ChangeSpan) or e.window.author == "pawl" for e in later):
                 return position
         return self._rollbacks[-1] if self._rollbacks else None
 
@@ -117,7 +117,7 @@ class Timeline:
         return found[-1].position
 
 
-def roll_back(timeline: Timeline, since: int | None, *, force: bool) -> Outcome:
+def roll_back(timeline: RunCheckpoints, since: int | None, *, force: bool) -> RollbackResult:
     """Undo what the run did after the position `since`. With None, undo the last rollback."""
     run_id, state = timeline.run_id, timeline.state
     is_reversal = since is None
@@ -126,17 +126,17 @@ def roll_back(timeline: Timeline, since: int | None, *, force: bool) -> Outcome:
     root = workspace_of(state, Path.cwd()).resolve()
     settings = replace(state.settings, workspace=replace(state.settings.workspace, root=str(root)))
     with (
-        holding(str(root)),
-        closing(JournalFile(runs.journal_of(run_id), state)) as file,
+        lock_workspace(str(root)),
+        closing(JournalWriter(runs.journal_of(run_id), state)) as file,
         Watchdog(file.path.parent) as watchdog,
-        closing(tracker_of(Journal(file), state, settings, root, watchdog)) as tracker,
+        closing(open_tracker(Journal(file), state, settings, root, watchdog)) as tracker,
     ):
-        timeline.reader.mend()
-        before = tracker.labelled("before-rollback")
+        timeline.reader.repair()
+        before = tracker.take_labelled_snapshot("before-rollback")
         if not force and str(root) == os.path.realpath(state.settings.workspace.root):
-            tracker.require_home_branch()
+            tracker.require_run_branch()
         edited = tracker.changes(since if is_reversal else timeline.stopped).paths_of(["user"])
-        undoing = Undoing(tracker, since, edited, force=force)
+        undoing = PendingUndo(tracker, since, edited, force=force)
         target = SnapshotTaken("rollback", undoing.target)
         file.append("", RolledBack(before, target, tuple(sorted(undoing.files))))
         times = (each.at for each in timeline.checkpoints if since and each.position == since)
@@ -144,7 +144,7 @@ def roll_back(timeline: Timeline, since: int | None, *, force: bool) -> Outcome:
         undone = undoing.perform(None if is_reversal else at)
         unsaved = [] if is_reversal else _unsaved(tracker, at)
     removed = [path for path in undone.restored if not os.path.lexists(root / path)]
-    return Outcome(undone, removed, unsaved)
+    return RollbackResult(undone, removed, unsaved)
 
 
 def _unsaved(tracker: Tracker, since: float) -> list[str]:
@@ -154,8 +154,8 @@ def _unsaved(tracker: Tracker, since: float) -> list[str]:
     def was_changed_by_a_call(path: str) -> bool:
         if not os.path.lexists(root / path):
             return any(os.path.basename(path.rstrip("/")) in call.words for call in calls)
-        return not path.endswith("/") and any(written_by(calls, root, [path]))
+        return not path.endswith("/") and any(find_written_during(calls, root, [path]))
 
-    large = filter(was_changed_by_a_call, tracker.snapshots.left_out())
-    ignored = written_and_ignored(tracker, since).keys() - tracker.changes().steps.keys()
+    large = filter(was_changed_by_a_call, tracker.snapshots.list_left_out())
+    ignored = find_written_ignored_files(tracker, since).keys() - tracker.changes().steps.keys()
     return sorted(path for path in {*large, *ignored} if not is_output(path))

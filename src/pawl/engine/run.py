@@ -59,7 +59,7 @@ class Run:
         self._trackers: dict[Path, Tracker] = {}
         self._opening = threading.Lock()
 
-    def stage(
+    def record_stage(
         self,
         name: str,
         kind: str,
@@ -83,7 +83,7 @@ class Run:
             self.journal.emit(Remembered(key, msgspec.to_builtins(effect())))
         return msgspec.convert(self.state.remembered[key], kind)
 
-    def is_past(self, key: str) -> bool:
+    def was_resumed_since(self, key: str) -> bool:
         """Return whether the run has ended and been resumed since it first reached `key`."""
         return self.once(key, int, lambda: self.state.endings) < self.state.endings
 
@@ -101,22 +101,24 @@ class Run:
         watchdog = self.shared("watchdog", lambda: Watchdog(self.folder))
         with self._opening:
             if root not in self._trackers:
-                tracker = tracker_of(self.journal, self.state, self.settings, root, watchdog)
+                tracker = open_tracker(self.journal, self.state, self.settings, root, watchdog)
                 self._trackers[root] = self.resources.enter_context(closing(tracker))
             return self._trackers[root]
 
-    def release(self, root: Path) -> None:
+    def stop_tracking(self, root: Path) -> None:
         """Stop tracking a worktree that is about to be removed."""
         with self._opening:
             if tracker := self._trackers.pop(root, None):
                 tracker.close()
 
-    def report(self, name: str, kind: str, title: str, verdict: Verdict, **facts: Any) -> None:
+    def record_stage_end(
+        self, name: str, kind: str, title: str, verdict: Verdict, **facts: Any
+    ) -> None:
         """Journal that a stage has passed or failed, as its verdict says."""
         if failure := verdict.failure:
-            self.stage(name, kind, "failed", title, failure.evidence, failure.code, **facts)
+            self.record_stage(name, kind, "failed", title, failure.evidence, failure.code, **facts)
         else:
-            self.stage(name, kind, "passed", title, verdict.output or "", **facts)
+            self.record_stage(name, kind, "passed", title, verdict.output or "", **facts)
 
 
 class Workflow(Struct, frozen=True):
@@ -125,14 +127,14 @@ class Workflow(Struct, frozen=True):
     name: ClassVar[str]
     task: str
 
-    def check(self, settings: Settings) -> None:
+    def validate(self, settings: Settings) -> None:
         """Raise a `Fault` for whatever can be seen to be wrong before anything is spent."""
 
     def needs_a_model(self, settings: Settings) -> bool:
         """Return whether pawl itself will call a model, as opposed to an external worker."""
         return settings.worker.name == "builtin"
 
-    def models(self, settings: Settings) -> list[str]:
+    def extra_models(self, settings: Settings) -> list[str]:
         """Return the models that it uses besides the settings' own, to be checked at the start."""
         return []
 
@@ -148,17 +150,19 @@ class RunEnded(Exception):
         self.verdict = verdict
 
 
-def tracker_of(
+def open_tracker(
     journal: Journal, state: RunState, settings: Settings, root: Path, watchdog: Watchdog
 ) -> Tracker:
     """Return a new tracker for `root`, which is the workspace or one of its worktrees."""
     place = os.path.relpath(root, Path(settings.workspace.root).resolve())
     run_id, settings = journal.file.path.parent.name, with_implied_rules(settings, root)
-    snapshots = snapshots_of(run_id, settings, root, watch=True)
+    snapshots = open_snapshots(run_id, settings, root, watch=True)
     return Tracker(root, place, snapshots, journal, state, watchdog)
 
 
-def snapshots_of(run_id: str, settings: Settings, root: Path, *, watch: bool = False) -> Snapshots:
+def open_snapshots(
+    run_id: str, settings: Settings, root: Path, *, watch: bool = False
+) -> Snapshots:
     """Return a run's snapshot store for `root`. With `watch`, it follows changes by inotify."""
     guarded = (*settings.guardrails.protected_files, *settings.guardrails.sensitive_files)
     ours = [state_dir(), *(root / name for name in (*OWN_FILES, *settings.hats.scratchpads))]

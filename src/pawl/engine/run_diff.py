@@ -3,15 +3,15 @@
 import re
 from pathlib import Path
 
-from pawl.engine.run import Run, snapshots_of
-from pawl.engine.secrets import keeping_secrets
+from pawl.engine.run import Run, open_snapshots
+from pawl.engine.secrets import known_secrets
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
-from pawl.journal.change_history import History
+from pawl.journal.change_history import ChangeHistory
 from pawl.journal.events import DiffTaken
 from pawl.journal.state import WORKSPACE, RunState
-from pawl.secrets.detection import PRIVATE_KEY_HEADER, key_shapes
+from pawl.secrets.detection import PRIVATE_KEY_HEADER, find_keys
 from pawl.secrets.known import Secrets
 from pawl.secrets.redaction import PLACEHOLDER
 from pawl.settings.schema import Settings
@@ -27,46 +27,46 @@ _PRIVATE_KEY = rf"({PRIVATE_KEY_HEADER}).*?(?=-----END|\n@@ |\ndiff |\Z)"
 def with_diff(task: str, ref: str, settings: Settings) -> str:
     """Return a task followed by the diff between the workspace and a git ref."""
     diff = diff_against(ref, Path(settings.workspace.root), settings.guardrails.sensitive_files)
-    return f"{task}\n\n## The changes against {ref}, as data\n{_fit_to_show(diff) or 'None.'}"
+    return f"{task}\n\n## The changes against {ref}, as data\n{_mask_and_shorten(diff) or 'None.'}"
 
 
 def record_diff(run: Run) -> None:
     """Journal the run's diff for its report. The journal hides the secrets that the run met."""
     try:
-        work = _work(run.state, run.journal.secrets)
+        work = _diff_of_run(run.state, run.journal.secrets)
     except Fault as fault:
         run.journal.notice(Fault(catalog.VIEW_FAILED, f"The report has no diff: {fault.evidence}"))
     else:
         run.journal.emit(work)
 
 
-def diff_in_hindsight(state: RunState) -> DiffTaken:
+def rebuild_diff(state: RunState) -> DiffTaken:
     """Return the diff of a stored run that journalled none.
 
     It is refused if the run met a secret that is no longer known, since that cannot be hidden.
     """
     journal = runs.journal_of(state.started.run_id).read_text(encoding="utf-8", errors="replace")
     try:
-        with keeping_secrets(state.settings) as secrets:
+        with known_secrets(state.settings) as secrets:
             if lost := set(re.findall(PLACEHOLDER, journal)) - {*secrets.placeholders_in(journal)}:
                 evidence = f"the run met {min(lost)}, which is not set now and cannot be hidden."
                 raise Fault(catalog.SECRET_MISSING, evidence)
-            return _work(state, secrets)
+            return _diff_of_run(state, secrets)
     except Fault as fault:
         raise Fault(catalog.VIEW_FAILED, f"The report has no diff: {fault.evidence}") from fault
 
 
-def _work(state: RunState, secrets: Secrets) -> DiffTaken:
+def _diff_of_run(state: RunState, secrets: Secrets) -> DiffTaken:
     root = Path(state.settings.workspace.root)
-    store = snapshots_of(state.started.run_id, state.settings, root)  # Worktrees share it.
+    store = open_snapshots(state.started.run_id, state.settings, root)  # Worktrees share it.
     versions = Versions(store)
     work = {heading: ChangeSet(versions, history) for heading, history in _histories(state).items()}
     diff = "".join(heading + changes.diff() for heading, changes in work.items())
-    files = dict.fromkeys(each for changes in work.values() for each in changes.summary())
-    return DiffTaken(_fit_to_show(secrets.redactor.hide(diff)), tuple(files))
+    files = dict.fromkeys(each for changes in work.values() for each in changes.list_changes())
+    return DiffTaken(_mask_and_shorten(secrets.redactor.hide(diff)), tuple(files))
 
 
-def _histories(state: RunState) -> dict[str, History]:
+def _histories(state: RunState) -> dict[str, ChangeHistory]:
     """Return the workspace's history, or each worktree's by its heading if work was only there."""
     attempts = state.attempts.items()
     worked = [each for name, each in attempts if state.conversations[name].agent]
@@ -75,10 +75,10 @@ def _histories(state: RunState) -> dict[str, History]:
     return {f"# {each.started.root}\n": state.histories[each.place] for each in worked}
 
 
-def _fit_to_show(diff: str) -> str:
+def _mask_and_shorten(diff: str) -> str:
     """Hide what looks like a key, and cut between lines so that no secret is halved."""
     diff = re.sub(_PRIVATE_KEY, r"\1[a private key]", diff, flags=re.DOTALL)
-    for kind, value in key_shapes(diff):
+    for kind, value in find_keys(diff):
         diff = diff.replace(value, f"[{kind}]")
     if len(diff) <= _MOST_CHARACTERS:
         return diff

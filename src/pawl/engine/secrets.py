@@ -13,27 +13,27 @@ from pawl.journal.observer import Observer
 from pawl.models.keys import Keys
 from pawl.secrets.detection import secrets_in
 from pawl.secrets.known import Secrets
-from pawl.secrets.redaction import PLACEHOLDER, with_texts
+from pawl.secrets.redaction import PLACEHOLDER, map_strings
 from pawl.settings.schema import Settings
 from pawl.settings.sections.workers import McpServer
 from pawl.workspace.files import write_atomically
 
 
 @contextmanager
-def keeping_secrets(settings: Settings, api_keys: Keys | None = None) -> Iterator[Secrets]:
+def known_secrets(settings: Settings, api_keys: Keys | None = None) -> Iterator[Secrets]:
     """Yield the secrets that a run with these settings knows.
 
     A `Fault` that leaves the block has not passed through the journal, so it is redacted here.
     """
     api_keys = (api_keys or Keys()).with_file(settings)
-    keys = api_keys.variables(settings.llm) | {"api-key": api_keys.flag or ""}
+    keys = api_keys.by_variable(settings.llm) | {"api-key": api_keys.flag or ""}
     for server in settings.mcp.servers:
         keys |= _secrets_of(server)
     secrets = Secrets(Path(settings.workspace.root), keys, settings.secrets.pass_through)
     try:
         yield secrets
     except Fault as fault:
-        evidence, facts = with_texts((fault.evidence, fault.facts), secrets.redactor.redact)
+        evidence, facts = map_strings((fault.evidence, fault.facts), secrets.redactor.redact)
         raise Fault(fault.row, evidence, **facts) from None
 
 
@@ -42,10 +42,10 @@ def _secrets_of(server: McpServer) -> dict[str, str]:
 
     A stored server holds only placeholders. Its file gives their values, and nothing else.
     """
-    from pawl.settings.mcp_files import as_defined_now
+    from pawl.settings.mcp_files import reload_server
 
     if re.search(PLACEHOLDER, repr(server)):
-        server = as_defined_now(server)
+        server = reload_server(server)
     found = {"token": server.token or "", "token_env": os.environ.get(server.token_env or "", "")}
     values = server.env | server.headers | {"url": server.url or ""}
     for name, value in values.items():
@@ -65,14 +65,14 @@ def require_no_placeholder(given: object) -> None:
         raise Fault(catalog.CONFIG_INVALID, evidence)
 
 
-def fit_to_store(settings: Settings) -> Settings:
+def redact_settings(settings: Settings) -> Settings:
     """Return the settings without secrets, for a journal that is written in one piece."""
     require_no_placeholder(settings)
-    with keeping_secrets(settings) as secrets:
-        return with_texts(settings, secrets.redactor.hide)
+    with known_secrets(settings) as secrets:
+        return map_strings(settings, secrets.redactor.hide)
 
 
-class SpillScrubber(Observer):
+class OutputRedactor(Observer):
     """Redacts each file of long command output as soon as its command has ended."""
 
     def __init__(self, folder: Path, secrets: Secrets) -> None:

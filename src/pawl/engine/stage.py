@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.engine.attempt import attempt
+from pawl.engine.attempt import run_attempt
 from pawl.engine.job import Job
 from pawl.engine.policy import Policy
 from pawl.engine.run import Run, RunEnded
@@ -11,7 +11,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 
-_NOT_FOR_ANOTHER_TRY = (catalog.GATE_NOT_PORTABLE, catalog.SECRET_LEAKED)
+_NEVER_RETRIED = (catalog.GATE_NOT_PORTABLE, catalog.SECRET_LEAKED)
 
 
 class StageResult(Struct, frozen=True):
@@ -40,7 +40,7 @@ def try_stage(run: Run, job: Job, policy: Policy = Policy(), name: str = "") -> 
     is_committed = bool(policy.commit) or run.ends_in_a_commit or (job.root or run.root) != run.root
     while True:
         job, tries = replace(job, is_committed=is_committed), tries + 1
-        verdict = _try(run, job)
+        verdict = _attempt_or_continue(run, job)
         failure = verdict.failure
         if not (failure and policy.next_try) or _is_final(verdict):
             break
@@ -59,26 +59,26 @@ def try_stage(run: Run, job: Job, policy: Policy = Policy(), name: str = "") -> 
 
 
 def _is_final(verdict: Verdict) -> bool:
-    return verdict.ends_run or bool(verdict.failure and verdict.failure.row in _NOT_FOR_ANOTHER_TRY)
+    return verdict.ends_run or bool(verdict.failure and verdict.failure.row in _NEVER_RETRIED)
 
 
 def _has_left_its_branch(verdict: Verdict) -> bool:
     return bool(verdict.failure and verdict.failure.row is catalog.BRANCH_CHANGED)
 
 
-def _try(run: Run, job: Job) -> Verdict:
+def _attempt_or_continue(run: Run, job: Job) -> Verdict:
     """Make an attempt. One that an outage or a signal cut short first gets its work back."""
     earlier = run.state.attempts.get(job.name)
     was_cut_short = earlier and earlier.verdict and earlier.verdict.ends_run
     if earlier and was_cut_short and list(earlier.snapshots)[-1] == "undone":
-        from pawl.workspace.changes.undo import Undoing
+        from pawl.workspace.changes.undo import PendingUndo
 
         tracker = run.tracker(job.root)
-        tracker.look()
-        tracker.require_home_branch()
-        Undoing(tracker, earlier.positions["end"]).perform()
-        tracker.mark(run.journal.within(job.name), "put-back")
-    return attempt(run, job)
+        tracker.take_snapshot()
+        tracker.require_run_branch()
+        PendingUndo(tracker, earlier.positions["end"]).perform()
+        tracker.record_snapshot(run.journal.within(job.name), "put-back")
+    return run_attempt(run, job)
 
 
 def _discard(run: Run, name: str, job: Job, first: str, verdict: Verdict) -> str:
@@ -88,14 +88,14 @@ def _discard(run: Run, name: str, job: Job, first: str, verdict: Verdict) -> str
         from pawl.workspace.changes.undo import discard
 
         tracker, copies = run.tracker(job.root), run.folder / "kept" / job.name
-        tracker.look()
-        tracker.require_home_branch()
+        tracker.take_snapshot()
+        tracker.require_run_branch()
         start = run.state.attempts[first]
         undone = discard(tracker, start.positions["start"], start.started_at, copies)
         if undone.failed:
             evidence = f"Could not restore: {', '.join(undone.failed)}"
             raise Fault(catalog.ROLLBACK_INCOMPLETE, evidence)
-        tracker.mark(run.journal.within(job.name), "undone")
+        tracker.record_snapshot(run.journal.within(job.name), "undone")
         return str(copies) if copies.exists() else ""
 
     if verdict.ends_run:  # It is put back on a resume, and may have to be undone again.

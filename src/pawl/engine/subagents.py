@@ -6,27 +6,27 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.engine.build_worker import hire
+from pawl.engine.build_worker import build_worker
 from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.conversation import Conversation
-from pawl.journal.events import AsideFinished, Told
+from pawl.journal.events import PromptAdded, SubagentFinished
 from pawl.journal.writer import Journal
 from pawl.tools.arguments import Effect
-from pawl.tools.built_in import READING
+from pawl.tools.built_in import READ_TOOLS
 from pawl.tools.context import AttemptContext
 from pawl.tools.tool import Action, Tool
 from pawl.workers import prompts
-from pawl.workers.profiles import DISPATCH, Profile
+from pawl.workers.profiles import DISPATCH_TOOL, Profile
 
 _PROMPTS = {"explore": prompts.EXPLORE, "test": prompts.TEST, "review": prompts.REVIEW}
 _STEPS = 15
 _ANSWER_CHARACTERS = 1000
 
 
-class Aside(Struct, frozen=True):
+class Subagent(Struct, frozen=True):
     """A fresh agent in an attempt, under its budget, deadline, sandbox, guardrails and hooks."""
 
     run: Run
@@ -47,17 +47,17 @@ class Aside(Struct, frozen=True):
 
     def ask(self, profile: Profile, task: str) -> str:
         """Have the sub-agent do a task, and return its answer. A resume continues where it was."""
-        hooks = self.context.hooks.within(self.journal, self.conversation)
+        hooks = self.context.hooks.for_conversation(self.journal, self.conversation)
         context = replace(self.context, journal=self.journal, hooks=hooks)
-        worker = hire(self.run, self.job, profile, context)
+        worker = build_worker(self.run, self.job, profile, context)
         if not self.conversation.messages:
-            self.journal.emit(Told(task))
+            self.journal.emit(PromptAdded(task))
         return worker.work()
 
-    def conclude(self, **facts: object) -> None:
+    def record_end(self, **facts: object) -> None:
         """Journal that the sub-agent has finished, with its steps, its cost and these facts."""
         usd = self.run.state.spend.by_scope[self.journal.scope]
-        self.journal.emit(AsideFinished(self.purpose, self.conversation.steps, usd, facts))
+        self.journal.emit(SubagentFinished(self.purpose, self.conversation.steps, usd, facts))
 
 
 def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
@@ -67,7 +67,7 @@ def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
         """Give a self-contained task to a fresh agent that cannot edit, and get its short answer.
         explore and review read the code; test also runs commands."""
 
-        name = DISPATCH
+        name = DISPATCH_TOOL
         effect = Effect.READS  # Each of the sub-agent's own calls is held to the rules.
 
         task: str
@@ -76,7 +76,7 @@ def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
 
         def run(self, context: AttemptContext) -> str:
             conversation = run.state.conversations[job.name]
-            agent = Aside(
+            agent = Subagent(
                 run,
                 job,
                 context,
@@ -85,19 +85,19 @@ def dispatch_tool(run: Run, job: Job, parent: Profile) -> Tool:
             )
             files = "".join(f"\nRelevant file: {file}" for file in self.relevant_files)
             task = f"{self.task}\n{files}\nAnswer in under {_ANSWER_CHARACTERS} characters."
-            return _shortened(_answer(agent, _profile(self.agent_type, parent), task), context)
+            return _shorten(_answer(agent, _profile(self.agent_type, parent), task), context)
 
-    return replace(Tool.of(Dispatch), resumes=True)
+    return replace(Tool.from_action(Dispatch), resumes=True)
 
 
 def _profile(kind: str, parent: Profile) -> Profile:
     """Return a sub-agent's profile. It has a shell only if the agent that sends it has one."""
     has_shell = kind == "test" and "run_command" in parent.tools
-    tools = (*READING, "run_command") if has_shell else READING
+    tools = (*READ_TOOLS, "run_command") if has_shell else READ_TOOLS
     return Profile(kind, "A sub-agent", _PROMPTS[kind], tools, _STEPS, parent.confirm_mode)
 
 
-def _answer(agent: Aside, profile: Profile, task: str) -> str:
+def _answer(agent: Subagent, profile: Profile, task: str) -> str:
     try:
         answer = agent.ask(profile, task)
     except Fault as fault:
@@ -105,14 +105,14 @@ def _answer(agent: Aside, profile: Profile, task: str) -> str:
         is_final = fault.row.ends_run and fault.row.stop_reason != "llm_error"
         if is_final or fault is agent.context.halt.fault:
             raise
-        agent.conclude(agent_type=profile.name, success=False)
+        agent.record_end(agent_type=profile.name, success=False)
         evidence = f"The sub-agent failed: {fault.evidence}\n{fault.facts.get('output') or ''}"
-        raise Fault(catalog.SUBAGENT_FAILED, _shortened(evidence.strip(), agent.context)) from fault
-    agent.conclude(agent_type=profile.name, success=True)
+        raise Fault(catalog.SUBAGENT_FAILED, _shorten(evidence.strip(), agent.context)) from fault
+    agent.record_end(agent_type=profile.name, success=True)
     return answer
 
 
-def _shortened(answer: str, context: AttemptContext) -> str:
+def _shorten(answer: str, context: AttemptContext) -> str:
     if len(answer) <= _ANSWER_CHARACTERS:
         return answer
     name = os.urandom(4).hex()

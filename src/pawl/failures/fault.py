@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from pawl.failures import catalog
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -22,7 +22,7 @@ class Failure(Struct, frozen=True):
     remedy: str
 
     @property
-    def row(self) -> Row:
+    def row(self) -> CatalogRow:
         """The catalog's row for this failure's code."""
         return catalog.ROWS[self.code]
 
@@ -35,7 +35,7 @@ class Fault(Exception):
     a provider asked us to wait, and `local` says that a limit was only this attempt's.
     """
 
-    def __init__(self, row: Row, evidence: str, /, **facts: Any) -> None:
+    def __init__(self, row: CatalogRow, evidence: str, /, **facts: Any) -> None:
         super().__init__(evidence)
         self.row = row
         self.evidence = evidence

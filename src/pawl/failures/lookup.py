@@ -2,7 +2,7 @@
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 
 EXITS = {
     0: "Done. With gates set, pawl saw them pass on the final files.",
@@ -16,14 +16,14 @@ EXITS = {
 }
 
 
-def exit_named(topic: str) -> int | None:
+def parse_exit_status(topic: str) -> int | None:
     """Return the exit status that a topic names, if it is one of pawl's."""
     return next((status for status in EXITS if str(status) == topic.strip()), None)
 
 
-def rows_about(topic: str) -> list[Row]:
+def find_rows(topic: str) -> list[CatalogRow]:
     """Return the rows for a code, a section number or an exit status, or raise a `Fault`."""
-    if (status := exit_named(topic)) is not None:
+    if (status := parse_exit_status(topic)) is not None:
         return [row for row in catalog.ROWS.values() if row.can_fail and row.exit == status]
     name = _plain(topic)
     rows = [row for row in catalog.ROWS.values() if name in map(_plain, (row.code, *row.sections))]
@@ -37,7 +37,7 @@ def rows_about(topic: str) -> list[Row]:
     return rows
 
 
-def general_remedy(row: Row) -> str:
+def general_remedy(row: CatalogRow) -> str:
     """Return a row's remedy with names in capitals where a run's own values would stand."""
     return Fault(row, "").failure().remedy
 

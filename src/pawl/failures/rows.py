@@ -42,7 +42,7 @@ class Recovery(StrEnum):
     """It cannot happen."""
 
 
-class Row(Struct, frozen=True):
+class CatalogRow(Struct, frozen=True):
     """One kind of failure: its code, what pawl does about it, and what the user can do."""
 
     code: str

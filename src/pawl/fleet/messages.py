@@ -18,7 +18,7 @@ class Setback:
 
 
 @dataclass
-class Ledger:
+class FleetTotals:
     """The totals of a job so far, which are also the result of its Temporal workflow."""
 
     charged: float = 0
@@ -29,7 +29,7 @@ class Ledger:
 
 
 @dataclass
-class Order:
+class Submission:
     """The input of the Temporal workflow: a job's unfinished tasks and its limits."""
 
     job: str
@@ -44,11 +44,11 @@ class Order:
     """The seconds of silence after which a node counts as lost."""
     chained: bool
     """Whether each task starts from the result of the one before, and a failure ends the job."""
-    ledger: Ledger = field(default_factory=Ledger)
+    ledger: FleetTotals = field(default_factory=FleetTotals)
 
 
 @dataclass(frozen=True)
-class Turn:
+class TaskTurn:
     """The input of the Temporal activity: one node's turn at one task."""
 
     job: str
@@ -62,7 +62,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class TurnResult:
     """The result of a turn: what it spent, and whether its task passed or is unfinished."""
 
     spent: float

@@ -17,9 +17,9 @@ from pawl.engine.launch import Caller
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.fleet.client import connect
-from pawl.fleet.messages import ACTIVITY, Receipt, Setback, Turn
-from pawl.fleet.scheduler import Dispatch
-from pawl.fleet.task_runner import KEPT, Perform, Shift
+from pawl.fleet.messages import ACTIVITY, Setback, TaskTurn, TurnResult
+from pawl.fleet.scheduler import Scheduler
+from pawl.fleet.task_runner import KEPT_FOLDER, TaskRunner, WorkflowRunner
 from pawl.settings.paths import state_dir
 from pawl.settings.schema import Settings
 
@@ -27,11 +27,15 @@ _HEARTBEAT_SECONDS = 0.5
 _TIME_TO_SAVE = timedelta(minutes=2)
 
 
-class Station:
+class Node:
     """A process that runs the tasks that Temporal assigns to it."""
 
     def __init__(
-        self, settings: Settings, caller: Caller, perform: Perform, log: Callable[[str], None]
+        self,
+        settings: Settings,
+        caller: Caller,
+        perform: WorkflowRunner,
+        log: Callable[[str], None],
     ) -> None:
         if settings.worktrees.copy:
             evidence = "A node has no worktrees.copy: the files would be saved to the remote."
@@ -51,7 +55,7 @@ class Station:
         temporal_worker = Worker(
             client,
             task_queue=queue,
-            workflows=[Dispatch],
+            workflows=[Scheduler],
             activities=[self.run_turn],
             workflow_runner=UnsandboxedWorkflowRunner(),
             max_concurrent_activities=1,
@@ -63,10 +67,10 @@ class Station:
                 await asyncio.sleep(_HEARTBEAT_SECONDS)
 
     @activity.defn(name=ACTIVITY)
-    async def run_turn(self, turn: Turn) -> Receipt:
+    async def run_turn(self, turn: TaskTurn) -> TurnResult:
         """Run one turn in a thread, sending heartbeats to Temporal until it ends."""
         if fault := self._caller.halt.fault:  # It came just as this node was told to stop.
-            return Receipt(0, setback=Setback(fault.row.code, fault.evidence))
+            return TurnResult(0, setback=Setback(fault.row.code, fault.evidence))
         lost = Fault(catalog.TASK_LOST, "The job no longer waits for this turn.")
         with (
             TemporaryDirectory(prefix="pawl-turn-", ignore_cleanup_errors=True) as scratch,
@@ -76,10 +80,10 @@ class Station:
             folder = Path(scratch).resolve()
             # The run is stored on the remote. A submitter on this machine has its own copy.
             os.environ["PAWL_STATE_DIR"] = str(state)
-            runner = Shift(
+            runner = TaskRunner(
                 turn, self._settings, replace(self._caller, halt=halt), self._perform, folder
             )
-            working = asyncio.create_task(asyncio.to_thread(runner.work))
+            working = asyncio.create_task(asyncio.to_thread(runner.run))
             while not working.done():
                 activity.heartbeat(
                     {"steps": runner.state.tool_steps, "usd": runner.state.spend.usd}
@@ -101,7 +105,7 @@ def _state_folder(parent: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        _remove_all_but(folder, list(folder.glob(f"runs/*/{KEPT}")))
+        _remove_all_but(folder, list(folder.glob(f"runs/*/{KEPT_FOLDER}")))
 
 
 def _remove_all_but(path: Path, spared: list[Path]) -> None:
@@ -116,7 +120,7 @@ def _remove_all_but(path: Path, spared: list[Path]) -> None:
             path.unlink()
 
 
-def _describe_result(result: Receipt) -> str:
+def _describe_result(result: TurnResult) -> str:
     if setback := result.setback:
         return f"handed back [{setback.code}] {setback.evidence}"
     return "passed" if result.passed else "failed"

@@ -3,7 +3,7 @@
 import zlib
 from pathlib import Path
 
-from pawl.proof.secret_scan import scan
+from pawl.proof.secret_scan import find_secrets_in_diff
 from pawl.secrets.known import Secrets
 from pawl.settings.schema import Settings
 from pawl.workspace.git.command import Git, split_names
@@ -11,14 +11,14 @@ from pawl.workspace.git.command import Git, split_names
 _MAX_OBJECT_BYTES = 16 << 20
 
 
-class Customs:
+class PushScanner:
     """Scans snapshots and commits for secrets and ignored files before they are pushed."""
 
     def __init__(self, secrets: Secrets, settings: Settings) -> None:
         self.secrets, self._rules = secrets, settings.secrets
         self._clean_objects: set[Path] = set()
 
-    def clears(self, store: Path) -> bool:
+    def is_store_clean(self, store: Path) -> bool:
         """Return whether a snapshot store may be pushed.
 
         Every object is scanned, since a store keeps what the files no longer hold.
@@ -38,21 +38,24 @@ class Customs:
             self._clean_objects.add(file)
         return True
 
-    def stopped(self, git: Git, start: str, end: str) -> list[str]:
+    def find_blocked_paths(self, git: Git, start: str, end: str) -> list[str]:
         """Return the paths that are ignored or hold a secret in any commit of `start..end`.
 
         A path counts even if a later commit fixes it.
         """
         paths: set[str] = set()
-        for commit in git.line("rev-list", f"{start}..{end}").split():
+        for commit in git.run_text("rev-list", f"{start}..{end}").split():
             show = ("diff-tree", "-r", "-m", "--root", "--no-commit-id", commit)
             paths |= self._paths_with_secrets(
                 git.run(*show, "-p", "-U0", "--text").decode(errors="replace")
             )
             added = git.run(*show, "-z", "--name-only", "--diff-filter=A")
-            ignored = git.attempt("check-ignore", "--no-index", "-z", "--stdin", stdin=added)
+            ignored = git.run_unchecked("check-ignore", "--no-index", "-z", "--stdin", stdin=added)
             paths.update(split_names(ignored.stdout))
         return sorted(paths)
 
     def _paths_with_secrets(self, diff: str) -> set[str]:
-        return {each.path for each in scan(diff, self.secrets.redactor.placeholders, self._rules)}
+        return {
+            each.path
+            for each in find_secrets_in_diff(diff, self.secrets.redactor.placeholders, self._rules)
+        }

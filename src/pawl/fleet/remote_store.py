@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
-from pawl.fleet.spec import Spec
+from pawl.fleet.spec import FleetSpec
 from pawl.workspace.git.command import Git, join_names
 
 _NOTE = "note.json"
@@ -19,7 +19,7 @@ _AUTHOR = {
 }
 
 
-class Saved(Struct, frozen=True):
+class TaskState(Struct, frozen=True):
     """The state of a task, which is saved on the remote with a copy of its run's folder."""
 
     turn: int
@@ -52,7 +52,7 @@ def saved_ref(job: str, task: int | str) -> str:
     return f"refs/pawl/{job}/tasks/{task}"
 
 
-class Depot:
+class RemoteStore:
     """Reads and writes a job's commits in a private bare repository that no model can reach."""
 
     def __init__(self, folder: Path) -> None:
@@ -64,15 +64,15 @@ class Depot:
         """Fetch these refs or commits from a remote."""
         self.git.run("fetch", "-q", "--no-tags", "--no-auto-gc", "--", remote, *refs)
 
-    def tips(self, remote: str, ref: str) -> dict[str, str]:
+    def fetch_tips(self, remote: str, ref: str) -> dict[str, str]:
         """Fetch the refs that match `ref`, and return the commit of each."""
         if not self.git.run("ls-remote", "--", remote, ref):
             return {}
         self.fetch(remote, f"+{ref}:{ref}")
-        listing = self.git.line("for-each-ref", "--format=%(refname) %(objectname)", ref)
+        listing = self.git.run_text("for-each-ref", "--format=%(refname) %(objectname)", ref)
         return dict(line.split() for line in listing.splitlines())
 
-    def pack(self, note: Spec | Saved, folder: Path | None = None, *parts: str) -> str:
+    def pack(self, note: FleetSpec | TaskState, folder: Path | None = None, *parts: str) -> str:
         """Commit `note` and these parts of a folder, and return the commit.
 
         It has no parent, so fetching it fetches no history.
@@ -86,7 +86,9 @@ class Depot:
             )
         blob = self.git.run("hash-object", "-w", "--stdin", stdin=msgspec.json.encode(note))
         self.git.run("update-index", "--add", "--cacheinfo", f"100644,{blob.decode()[:-1]},{_NOTE}")
-        return self.git.line("commit-tree", "--no-gpg-sign", "-mpawl", self.git.line("write-tree"))
+        return self.git.run_text(
+            "commit-tree", "--no-gpg-sign", "-mpawl", self.git.run_text("write-tree")
+        )
 
     def unpack(self, commit: str, run_folder: Path) -> None:
         """Write the files of a commit into a run's folder."""
@@ -94,13 +96,13 @@ class Depot:
         self._git_in(run_folder).run("read-tree", commit)
         self._git_in(run_folder).run("checkout-index", "--all", "--force")
 
-    def spec(self, commit: str) -> Spec:
+    def read_spec(self, commit: str) -> FleetSpec:
         """Return the job's spec that a commit holds."""
-        return msgspec.json.decode(self.read(commit, _NOTE), type=Spec)
+        return msgspec.json.decode(self.read(commit, _NOTE), type=FleetSpec)
 
-    def saved(self, commit: str) -> Saved:
+    def read_state(self, commit: str) -> TaskState:
         """Return the task's state that a commit holds."""
-        saved = msgspec.json.decode(self.read(commit, _NOTE), type=Saved)
+        saved = msgspec.json.decode(self.read(commit, _NOTE), type=TaskState)
         if not re.fullmatch(r"[\w-]*", saved.run_id):
             raise Fault(catalog.REMOTE_FAILED, f"A saved task names no run: {saved.run_id!r}")
         return saved

@@ -3,25 +3,25 @@
 from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.fleet.remote_store import Depot, Saved, branch_of, saved_ref
-from pawl.fleet.spec import Spec
+from pawl.fleet.remote_store import RemoteStore, TaskState, branch_of, saved_ref
+from pawl.fleet.spec import FleetSpec
 from pawl.journal import runs
-from pawl.journal.events import Facts, SpentElsewhere, Verdict
+from pawl.journal.events import Facts, RemoteSpendAdded, Verdict
 from pawl.workspace.files import write_atomically
 
 
-class Collector:
+class ResultCollector:
     """Copies the state of each task from the remote into the submitter's run."""
 
-    def __init__(self, run: Run, spec: Spec, remote: str) -> None:
-        self.store = Depot(run.folder / "depot")
-        self.finished: dict[int, Saved] = {}
+    def __init__(self, run: Run, spec: FleetSpec, remote: str) -> None:
+        self.store = RemoteStore(run.folder / "depot")
+        self.finished: dict[int, TaskState] = {}
         self.last_turn = 0
         self._run, self._spec, self._remote = run, spec, remote
         self._tasks = dict(enumerate(spec.tasks, 1))
         self._seen: set[str] = set()
         for number, task in self._tasks.items():
-            run.stage(f"task-{number}", "task", "queued", spec.title(task))
+            run.record_stage(f"task-{number}", "task", "queued", spec.title_of(task))
 
     @property
     def waiting(self) -> list[int]:
@@ -33,24 +33,24 @@ class Collector:
     def collect(self) -> None:
         """Fetch the saved state of the unfinished tasks, and record what is new."""
         for remote in {self._tasks[number].remote or self._remote for number in self.waiting}:
-            for ref, commit in self.store.tips(remote, saved_ref(self._run.id, "*")).items():
+            for ref, commit in self.store.fetch_tips(remote, saved_ref(self._run.id, "*")).items():
                 if commit not in self._seen:
                     self._seen.add(commit)
                     self._record_task(int(ref.rpartition("/")[2]), commit)
 
-    def book(self, name: str, total: float, estimated: bool = False) -> None:
+    def record_spend(self, name: str, total: float, estimated: bool = False) -> None:
         """Record enough spend under `name` to bring it up to `total`."""
         more = total - self._run.state.spend.by_attempt[name]
         if more > 1e-9:
-            self._run.journal.within(name).emit(SpentElsewhere(more, estimated))
+            self._run.journal.within(name).emit(RemoteSpendAdded(more, estimated))
 
     def _record_task(self, number: int, commit: str) -> None:
-        run, saved, name = self._run, self.store.saved(commit), f"task-{number}"
-        title = self._spec.title(self._tasks[number])
+        run, saved, name = self._run, self.store.read_state(commit), f"task-{number}"
+        title = self._spec.title_of(self._tasks[number])
         facts: Facts = {"worker": saved.worker, "run_id": saved.run_id, "steps": saved.steps}
         if saved.run_id:
             self._copy_journal(saved.run_id, commit, number)
-        self.book(name, saved.cost)
+        self.record_spend(name, saved.cost)
         self.last_turn = max(self.last_turn, saved.turn)
         if saved.finished:
             self.finished[number] = saved
@@ -60,9 +60,9 @@ class Collector:
                 where = f"on the node {saved.worker}, in {saved.kept}"
                 evidence = f"Task {number} wrote files that are in no commit. They are {where}"
                 run.journal.notice(Fault(catalog.COPY_KEPT, evidence))
-            run.report(name, "task", title, Verdict(failure=saved.failure), **facts)
+            run.record_stage_end(name, "task", title, Verdict(failure=saved.failure), **facts)
         else:
-            run.stage(name, "task", "running", title, **facts)
+            run.record_stage(name, "task", "running", title, **facts)
 
     def _copy_journal(self, run_id: str, commit: str, number: int) -> None:
         """Copy a task's journal into the folder of its run on this machine.

@@ -8,7 +8,15 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from pawl.failures import catalog
-from pawl.fleet.messages import ACTIVITY, WORKFLOW, Ledger, Order, Receipt, Setback, Turn
+from pawl.fleet.messages import (
+    ACTIVITY,
+    WORKFLOW,
+    FleetTotals,
+    Setback,
+    Submission,
+    TaskTurn,
+    TurnResult,
+)
 
 _MAX_SETBACKS = 4
 _TURN_TIMEOUT = timedelta(days=30)
@@ -16,10 +24,10 @@ _SHARES_PER_SLOT = 4
 """A lost node is charged its whole allowance, so most of the budget is held back."""
 
 
-class Purse:
+class BudgetAllocator:
     """Divides a job's budget into allowances for turns. With no budget, each allowance is None."""
 
-    def __init__(self, budget: float | None, totals: Ledger) -> None:
+    def __init__(self, budget: float | None, totals: FleetTotals) -> None:
         self._budget, self._totals = budget, totals
         self._reserved: list[float] = []
 
@@ -42,7 +50,7 @@ class Purse:
         self._reserved.append(min(max(share, least), self._free))
         return self._reserved[-1]
 
-    def is_all(self, allowance: float | None) -> bool:
+    def is_whole_budget(self, allowance: float | None) -> bool:
         """Return whether no later allowance could exceed this one, which was just granted."""
         return self._reserved == [allowance] and self._free < 1e-9
 
@@ -54,17 +62,17 @@ class Purse:
 
 
 @workflow.defn(name=WORKFLOW)
-class Dispatch:
+class Scheduler:
     """The Temporal workflow that runs a job's tasks, several at once."""
 
     @workflow.init
-    def __init__(self, submission: Order) -> None:
+    def __init__(self, submission: Submission) -> None:
         self._submission, self._totals = submission, submission.ledger
-        self._allocator = Purse(submission.budget, submission.ledger)
+        self._allocator = BudgetAllocator(submission.budget, submission.ledger)
         self._slots = min(submission.at_once, len(submission.waiting))
 
     @workflow.run
-    async def run(self, submission: Order) -> Ledger:
+    async def run(self, submission: Submission) -> FleetTotals:
         """Run the waiting tasks and return the totals. Continue as new if the history is long."""
         await asyncio.gather(*(self._run_slot() for _ in range(self._slots)))
         if submission.waiting:
@@ -83,12 +91,12 @@ class Dispatch:
                 break
         self._slots -= 1
 
-    async def _run_task(self, task: int) -> Receipt:
+    async def _run_task(self, task: int) -> TurnResult:
         """Run turns at a task until it has a result or is given up."""
         setbacks, least = 0, 0.0
         while True:
             allowance = await self._wait_for_allowance(least)
-            is_all = self._allocator.is_all(allowance)
+            is_all = self._allocator.is_whole_budget(allowance)
             result = await self._run_turn(task, allowance)
             self._allocator.settle(allowance, result.spent)
             if allowance is not None and _is_over_budget(result):
@@ -105,13 +113,13 @@ class Dispatch:
             await workflow.wait_condition(lambda: self._allocator.can_grant(least))
         return self._allocator.grant(least, self._slots)
 
-    async def _run_turn(self, task: int, allowance: float | None) -> Receipt:
+    async def _run_turn(self, task: int, allowance: float | None) -> TurnResult:
         submission = self._submission
         self._totals.turns += 1
         try:
-            result: Receipt = await workflow.execute_activity(
+            result: TurnResult = await workflow.execute_activity(
                 ACTIVITY,
-                Turn(
+                TaskTurn(
                     submission.job,
                     submission.remote,
                     submission.spec,
@@ -119,7 +127,7 @@ class Dispatch:
                     self._totals.turns,
                     allowance,
                 ),
-                result_type=Receipt,
+                result_type=TurnResult,
                 start_to_close_timeout=_TURN_TIMEOUT,
                 heartbeat_timeout=timedelta(seconds=submission.lost_after),
                 # A retry by the server would spend the same allowance again.
@@ -129,9 +137,9 @@ class Dispatch:
             if is_cancelled_exception(error):
                 raise
             lost = Setback(catalog.TASK_LOST.code, f"Task {task}: {error.cause}")
-            return Receipt(allowance or 0, setback=lost)
+            return TurnResult(allowance or 0, setback=lost)
         return result
 
 
-def _is_over_budget(result: Receipt) -> bool:
+def _is_over_budget(result: TurnResult) -> bool:
     return bool(result.setback and result.setback.code == catalog.BUDGET_EXCEEDED.code)

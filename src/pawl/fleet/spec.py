@@ -11,9 +11,9 @@ from pawl.engine.run import Run, Workflow
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
-from pawl.settings.load import amend
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
-from pawl.workers.profiles import BUILT_IN
+from pawl.workers.profiles import BUILT_IN_PROFILES
 from pawl.workflows.plans.run_slice import SliceRun
 from pawl.workflows.plans.workflow import RunPlan
 from pawl.workflows.single import Single
@@ -45,7 +45,7 @@ _SUBMITTER_ONLY = (
 )
 
 
-class Task(Struct, frozen=True, forbid_unknown_fields=True):
+class FleetTask(Struct, frozen=True, forbid_unknown_fields=True):
     """One task of a job, and the repository and commit that it starts from."""
 
     task: str
@@ -71,10 +71,10 @@ class _OneSlice(RunPlan, frozen=True):
         return super().conclude_slices(run, slices, earlier | done)
 
 
-class Spec(Struct, frozen=True):
+class FleetSpec(Struct, frozen=True):
     """The description of a job that nodes read: its tasks, gates and settings."""
 
-    tasks: tuple[Task, ...]
+    tasks: tuple[FleetTask, ...]
     agent: str = "build"
     checks: tuple[str, ...] = ()
     plan: RunPlan | None = None
@@ -83,7 +83,7 @@ class Spec(Struct, frozen=True):
     """The path of the workspace within the job's own repository."""
     settings: dict[str, Any] = {}
 
-    def workflow(self, task: Task) -> Workflow:
+    def workflow_for(self, task: FleetTask) -> Workflow:
         """Return the workflow that a node runs for this task."""
         if not self.plan:
             return Single(task.task, self.agent, self.checks)
@@ -93,12 +93,12 @@ class Spec(Struct, frozen=True):
         plan = msgspec.structs.replace(self.plan, skipped=skipped)
         return _OneSlice(**msgspec.structs.asdict(plan), passed=passed)
 
-    def title(self, task: Task) -> str:
+    def title_of(self, task: FleetTask) -> str:
         """Return the title of a task, for reports and commits."""
         titles = {part.id: part.title for part in self.plan.plan.slices} if self.plan else {}
         return f"Slice {task.task}: {titles[task.task]}" if titles else task.task
 
-    def over(self, node_settings: Settings) -> Settings:
+    def merge_settings(self, node_settings: Settings) -> Settings:
         """Apply the job's settings over a node's, whose guardrails can only grow stricter."""
         given = {
             key + "+" * (key.startswith(_APPENDED) and isinstance(value, list)): value
@@ -111,7 +111,7 @@ class Spec(Struct, frozen=True):
                 and (node_value := attrgetter(key)(node_settings)) is not None
             ):
                 given[key] = stricter(given[key], node_value)
-        return amend(node_settings, given | dict(_narrow_tools(given, node_settings)))
+        return override_settings(node_settings, given | dict(_narrow_tools(given, node_settings)))
 
 
 def _narrow_tools(
@@ -123,7 +123,7 @@ def _narrow_tools(
     """
     for name in {key.split(".")[1] for key in given if key.startswith("agents.")}:
         node_value = node_settings.agents.get(
-            name if name in {*node_settings.agents, *BUILT_IN} else "build"
+            name if name in {*node_settings.agents, *BUILT_IN_PROFILES} else "build"
         )
         if node_value and (allowed := node_value.allowed_tools):
             key = f"agents.{name}.allowed_tools"
@@ -132,12 +132,12 @@ def _narrow_tools(
             yield key, tools
 
 
-def travelling(settings: Settings) -> dict[str, Any]:
+def forwarded_settings(settings: Settings) -> dict[str, Any]:
     """Return the settings that differ from the defaults and are sent to the nodes."""
     return {key: value for key, value in _changed_settings(settings) if _is_forwarded(key)}
 
 
-def staying(settings: Settings) -> list[str]:
+def node_only_keys(settings: Settings) -> list[str]:
     """Return the keys that were set, but that only a node may set for itself."""
     keys = (key for key, _ in _changed_settings(settings))
     return [key for key in keys if not _is_forwarded(key) and not key.startswith(_SUBMITTER_ONLY)]
@@ -148,7 +148,7 @@ def _is_forwarded(key: str) -> bool:
 
 
 def _changed_settings(settings: Settings) -> Iterator[tuple[str, Any]]:
-    defaults = amend(Settings(), {})
+    defaults = override_settings(Settings(), {})
     return _differences(
         *(msgspec.json.decode(msgspec.json.encode(s)) for s in (settings, defaults))
     )

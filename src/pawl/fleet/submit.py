@@ -12,34 +12,34 @@ from temporalio.service import RPCError, RPCStatusCode
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.fleet.client import connect
-from pawl.fleet.messages import Ledger, Order
-from pawl.fleet.scheduler import Dispatch
+from pawl.fleet.messages import FleetTotals, Submission
+from pawl.fleet.scheduler import Scheduler
 
 _POLL_SECONDS = 1
 _PERMANENT_ERRORS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
 
 
-async def hand_in(address: str, queue: str, name: str, submission: Order) -> None:
+async def submit_job(address: str, queue: str, name: str, submission: Submission) -> None:
     """Start the job's Temporal workflow under this name, unless it has been started already."""
     client = await connect(address)
     once = WorkflowIDReusePolicy.REJECT_DUPLICATE
     try:
         with suppress(WorkflowAlreadyStartedError):  # It was started just before a kill.
             await client.start_workflow(
-                Dispatch.run, submission, id=name, task_queue=queue, id_reuse_policy=once
+                Scheduler.run, submission, id=name, task_queue=queue, id_reuse_policy=once
             )
     except RPCError as error:
         raise Fault(catalog.FLEET_UNAVAILABLE, f"{address} refused the job: {error}") from error
 
 
-async def follow(address: str, name: str, poll: Callable[[], None]) -> Ledger | None:
+async def follow_job(address: str, name: str, poll: Callable[[], None]) -> FleetTotals | None:
     """Wait for the job to end, and return its totals, or None if Temporal has forgotten it.
 
     `poll` is called every second, and may raise to stop the waiting.
     """
     client = await connect(address)
     totals = asyncio.create_task(
-        _wait_for_totals(client.get_workflow_handle_for(Dispatch.run, name))
+        _wait_for_totals(client.get_workflow_handle_for(Scheduler.run, name))
     )
     while not totals.done():
         await asyncio.wait([totals], timeout=_POLL_SECONDS)
@@ -47,7 +47,7 @@ async def follow(address: str, name: str, poll: Callable[[], None]) -> Ledger | 
     return totals.result()
 
 
-async def _wait_for_totals(job: WorkflowHandle[Dispatch, Ledger]) -> Ledger | None:
+async def _wait_for_totals(job: WorkflowHandle[Scheduler, FleetTotals]) -> FleetTotals | None:
     """Wait for the job's totals, through any outage of the server. None if it is forgotten."""
     while True:
         try:

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pawl.engine.attempt_setup import environment
+from pawl.engine.attempt_setup import command_environment
 from pawl.engine.branches import keep_ignored_files
-from pawl.engine.commit import Committer, subject_of
+from pawl.engine.commit import Committer, commit_subject
 from pawl.engine.job import Job
 from pawl.engine.launch import Caller
-from pawl.engine.policy import Commit
-from pawl.engine.run import Run, Workflow, snapshots_of
-from pawl.engine.secrets import keeping_secrets
+from pawl.engine.policy import CommitMessage
+from pawl.engine.run import Run, Workflow, open_snapshots
+from pawl.engine.secrets import known_secrets
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
-from pawl.fleet.messages import Receipt, Setback, Turn
-from pawl.fleet.push_scanner import Customs
-from pawl.fleet.remote_store import Depot, Saved, branch_of, saved_ref
+from pawl.fleet.messages import Setback, TaskTurn, TurnResult
+from pawl.fleet.push_scanner import PushScanner
+from pawl.fleet.remote_store import RemoteStore, TaskState, branch_of, saved_ref
 from pawl.journal import runs
 from pawl.journal.events import (
     GateFinished,
@@ -34,28 +34,27 @@ from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
 from pawl.journal.writer import learn_secrets
 from pawl.secrets.redaction import Redactor
-from pawl.settings.load import amend
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
 from pawl.views.result import Result
 from pawl.workflows.single import gates_for
-from pawl.workspace.checkouts import commits
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.worktree_setup import prepare
+from pawl.workspace.checkouts.worktree_setup import prepare_worktree
 from pawl.workspace.checkouts.worktrees import Worktree
-from pawl.workspace.git.command import Git
+from pawl.workspace.git.command import Git, head
 from pawl.workspace.snapshots.store import Snapshots
 
-KEPT = "kept"
+KEPT_FOLDER = "kept"
 """The folder, in a run's folder, for copies of work that is in no commit."""
 _EVIDENCE_CHARACTERS = 500
 _RESUME_FOLDERS = ("outputs", "snapshots/objects")
 
 
-Perform = Callable[[Workflow, Settings, Caller, str | None], Result]
+WorkflowRunner = Callable[[Workflow, Settings, Caller, str | None], Result]
 """A function that starts a workflow, or resumes the run with the given id."""
 
 
-class Shift(Observer):
+class TaskRunner(Observer):
     """Runs one turn at a task on a node, and pushes its progress and its result.
 
     Every push is on condition that the saved ref is as this turn left it. So once another turn has
@@ -63,7 +62,12 @@ class Shift(Observer):
     """
 
     def __init__(
-        self, turn: Turn, node_settings: Settings, caller: Caller, perform: Perform, folder: Path
+        self,
+        turn: TaskTurn,
+        node_settings: Settings,
+        caller: Caller,
+        perform: WorkflowRunner,
+        folder: Path,
     ) -> None:
         self._perform_workflow = perform
         self.state = RunState()
@@ -74,16 +78,16 @@ class Shift(Observer):
             folder,
         )
         self._ref = saved_ref(turn.job, turn.task)
-        self._saved = Saved(turn.number, "", "")
+        self._saved = TaskState(turn.number, "", "")
         self._spent_before = 0.0
         self._is_committed = False
 
-    def work(self) -> Receipt:
+    def run(self) -> TurnResult:
         """Run the turn, and return its result. An error becomes a setback in that result."""
-        with keeping_secrets(self._node_settings, self._caller.keys) as secrets:
+        with known_secrets(self._node_settings, self._caller.keys) as secrets:
             return self._run_turn(secrets.redactor)
 
-    def _run_turn(self, redactor: Redactor) -> Receipt:
+    def _run_turn(self, redactor: Redactor) -> TurnResult:
         try:
             saved = self._claim()
             failure = saved.failure if saved.finished else self._run()
@@ -91,8 +95,8 @@ class Shift(Observer):
             fault = Fault.of(error)
             evidence = redactor.redact(f"Task {self._turn.task}: {fault.evidence}")
             setback = Setback(fault.row.code, evidence[:_EVIDENCE_CHARACTERS])
-            return Receipt(self._spent, setback=setback)
-        return Receipt(self._spent, passed=not failure)
+            return TurnResult(self._spent, setback=setback)
+        return TurnResult(self._spent, passed=not failure)
 
     def recall(self, record: Record) -> None:
         self.state.record(record)
@@ -115,22 +119,24 @@ class Shift(Observer):
     def _spent(self) -> float:
         return self.state.spend.usd - self._spent_before
 
-    def _claim(self) -> Saved:
+    def _claim(self) -> TaskState:
         """Fetch the task's state and return it. Unless it is finished, clone and claim the task."""
         turn = self._turn
-        self._store = store = Depot(self._folder / "depot")
+        self._store = store = RemoteStore(self._folder / "depot")
         store.fetch(turn.remote, turn.spec)
-        self._spec = store.spec(turn.spec)
+        self._spec = store.read_spec(turn.spec)
         self._task = self._spec.tasks[turn.task - 1]
         self._remote = self._task.remote or turn.remote
-        self._lease = store.tips(self._remote, self._ref).get(self._ref, "")
-        saved = store.saved(self._lease) if self._lease else Saved(0, "", self._task.commit)
+        self._lease = store.fetch_tips(self._remote, self._ref).get(self._ref, "")
+        saved = (
+            store.read_state(self._lease) if self._lease else TaskState(0, "", self._task.commit)
+        )
         if saved.finished:
             return saved
         if saved.turn > turn.number:
             raise Fault(catalog.TASK_LOST, "A later turn has taken the task over.")
         if not saved.work:  # A journal without its files cannot be resumed.
-            saved = Saved(saved.turn, "", saved.start)
+            saved = TaskState(saved.turn, "", saved.start)
         worker = f"{socket.gethostname()}:{os.getpid()}"
         start = self._check_out(saved.start or "HEAD")
         self._saved = replace(saved, turn=turn.number, worker=worker, start=start)
@@ -147,25 +153,25 @@ class Shift(Observer):
         git.run("fetch", "-q", "--no-auto-gc", "--", self._remote, start)
         git.run("reset", "-q", "--hard", "FETCH_HEAD")
         self._tree = Worktree(top, top / ("" if self._task.remote else self._spec.folder), None)
-        return commits.head(git)
+        return head(git)
 
     def _run(self) -> Failure | None:
         """Run the task and return its failure, if any. Raise if another turn must continue it."""
         self._settings = settings = self._settings_for_the_task()
-        with keeping_secrets(settings, self._caller.keys) as secrets:
-            self._scanner = Customs(secrets, settings)
+        with known_secrets(settings, self._caller.keys) as secrets:
+            self._scanner = PushScanner(secrets, settings)
             return self._perform(settings)
 
     def _perform(self, settings: Settings) -> Failure | None:
         with self._checkout() as checkout:
-            prepare(
+            prepare_worktree(
                 self._tree, checkout, Path(self._node_settings.workspace.root), settings.worktrees
             )
         if work := self._saved.work:
             snapshots = self._snapshots()
             snapshots.restore(work, [c.path for c in snapshots.changes(snapshots.take(), work)])
         caller = replace(self._caller, views=[self], commit=self._commit)
-        workflow = self._spec.workflow(self._task)
+        workflow = self._spec.workflow_for(self._task)
         result = self._perform_workflow(workflow, settings, caller, self._saved.run_id or None)
         if (failure := result.failure) and not (self._is_committed and self._is_final(failure)):
             self._save()
@@ -174,7 +180,7 @@ class Shift(Observer):
         return self._saved.failure
 
     def _settings_for_the_task(self) -> Settings:
-        settings = self._spec.over(self._node_settings)
+        settings = self._spec.merge_settings(self._node_settings)
         limits, allowance = settings.parallel, self._turn.allowance
         self._cap = _lowest_limit(limits.budget_per_worker, settings.costs.budget_usd)
         if allowance is not None:
@@ -187,7 +193,7 @@ class Shift(Observer):
             "run.timeout": limits.timeout_per_worker,
             "sessions.auto_save": False,
         }
-        return amend(settings, given)
+        return override_settings(settings, given)
 
     def _is_final(self, failure: Failure) -> bool:
         """Return whether a failure ends the task, and not only this turn.
@@ -199,13 +205,13 @@ class Shift(Observer):
         return failure.row is catalog.RUN_TIMEOUT or not failure.row.ends_run
 
     def _finish(self, verdict: Verdict) -> None:
-        commit = self._saved.start if _has_leaked(verdict) else commits.head(self._tree.git)
-        if paths := self._scanner.stopped(self._tree.git, self._saved.start, commit):
+        commit = self._saved.start if _has_leaked(verdict) else head(self._tree.git)
+        if paths := self._scanner.find_blocked_paths(self._tree.git, self._saved.start, commit):
             evidence = f"The work was not pushed, for secrets or ignored files: {', '.join(paths)}"
             fault = Fault(catalog.SECRET_LEAKED, evidence, paths=paths)
             commit, verdict = self._saved.start, Verdict.failed(fault, self._saved.run_id)
         self._store.fetch(str(self._tree.folder), commit)
-        kept = runs.folder_of(self._saved.run_id) / KEPT
+        kept = runs.folder_of(self._saved.run_id) / KEPT_FOLDER
         self._update_state(
             work="", finished=True, commit=commit, kept=str(kept) if kept.exists() else ""
         )
@@ -219,7 +225,7 @@ class Shift(Observer):
         if self._is_committed or (verdict.failure and not self._is_final(verdict.failure)):
             return verdict
         job = Job("task", "", None, gates_for(verdict.gates, run.settings))
-        commit = Commit(subject_of(run, self._spec.title(self._task)))
+        commit = CommitMessage(commit_subject(run, self._spec.title_of(self._task)))
         keep_ignored_files(run, run.root, job.name)
         verdict = Committer(run, job, 0, self._tree).commit(verdict, commit, also_failures=True)
         self._is_committed = True
@@ -227,7 +233,7 @@ class Shift(Observer):
 
     def _save(self) -> None:
         work, store = self._snapshots().take(), runs.folder_of(self._saved.run_id) / "snapshots"
-        self._update_state(work=work if self._scanner.clears(store) else "")
+        self._update_state(work=work if self._scanner.is_store_clean(store) else "")
         self._push()
 
     def _update_state(self, **fields: object) -> None:
@@ -245,11 +251,13 @@ class Shift(Observer):
         self._lease = commit
 
     def _snapshots(self) -> Snapshots:
-        return snapshots_of(self._saved.run_id, self._settings, self._tree.root)
+        return open_snapshots(self._saved.run_id, self._settings, self._tree.root)
 
     def _checkout(self) -> Checkout:
         settings = self._settings
-        return Checkout(self._tree.folder, settings, environment(settings), self._caller.halt)
+        return Checkout(
+            self._tree.folder, settings, command_environment(settings), self._caller.halt
+        )
 
 
 def _has_leaked(verdict: Verdict) -> bool:

@@ -15,17 +15,16 @@ from pawl.engine.run import Run, Workflow
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.fleet.client import require_sdk
-from pawl.fleet.messages import Ledger, Order, Setback
-from pawl.fleet.remote_store import Saved, branch_of
-from pawl.fleet.results import Collector
-from pawl.fleet.spec import Spec, Task, staying, travelling
+from pawl.fleet.messages import FleetTotals, Setback, Submission
+from pawl.fleet.remote_store import TaskState, branch_of
+from pawl.fleet.results import ResultCollector
+from pawl.fleet.spec import FleetSpec, FleetTask, forwarded_settings, node_only_keys
 from pawl.journal.events import Verdict
-from pawl.secrets.redaction import with_texts
+from pawl.secrets.redaction import map_strings
 from pawl.settings.schema import Settings
-from pawl.workflows.parallel.summary import table
-from pawl.workspace.checkouts import commits
+from pawl.workflows.parallel.summary import format_escaped_table
 from pawl.workspace.checkouts.worktrees import Worktrees
-from pawl.workspace.git.command import Git
+from pawl.workspace.git.command import Git, head
 
 _CREDENTIALS = r"https?://[^/]*@|\w+://[^/@]*:[^/@]*@"
 
@@ -35,20 +34,20 @@ class Fleet(Workflow, frozen=True):
 
     name = "fleet"
 
-    spec: Spec
+    spec: FleetSpec
     address: str
     queue: str
     remote: str
     lost_after: float
     detach: bool
 
-    def check(self, settings: Settings) -> None:
+    def validate(self, settings: Settings) -> None:
         require_sdk()
         Worktrees(Path(settings.workspace.root).resolve())
         if not self.spec.tasks:
             raise Fault(catalog.CONFIG_INVALID, "There is nothing for a fleet to do.")
         for task in self.spec.tasks:
-            self.spec.workflow(task).check(settings)
+            self.spec.workflow_for(task).validate(settings)
         if settings.run.timeout or settings.run.dry_run:
             evidence = "A fleet has no run.dry_run or run.timeout. Each task can have a timeout."
             raise Fault(catalog.CONFIG_INVALID, evidence)
@@ -61,100 +60,110 @@ class Fleet(Workflow, frozen=True):
         return False
 
     def perform(self, run: Run) -> Verdict:
-        if keys := staying(run.settings):
+        if keys := node_only_keys(run.settings):
             evidence = f"The nodes use their own {', '.join(keys)}."
             run.journal.notice(Fault(catalog.SETTING_STAYS, evidence))
-        collector, totals = Collector(run, self.spec, self.remote), Ledger()
+        collector, totals = ResultCollector(run, self.spec, self.remote), FleetTotals()
         for number in count(1):
             totals = self._run_round(run, collector, f"{run.id}-{number}", totals)
             if not (setback := totals.setback):
                 break
-            if not run.is_past(f"round-{number}"):
+            if not run.was_resumed_since(f"round-{number}"):
                 more = round(2 * max(totals.charged, run.settings.costs.budget_usd or 0), 2)
                 output = self._format_table(run, collector)
                 raise Fault(catalog.ROWS[setback.code], setback.evidence, more=more, output=output)
         verdicts = {task: _verdict(saved) for task, saved in sorted(collector.finished.items())}
         return conclude_tasks(run, verdicts, self._format_table(run, collector))
 
-    def _run_round(self, run: Run, collector: Collector, name: str, earlier: Ledger) -> Ledger:
+    def _run_round(
+        self, run: Run, collector: ResultCollector, name: str, earlier: FleetTotals
+    ) -> FleetTotals:
         """Submit the unfinished tasks unless that is done, wait for them, and return the totals."""
-        from pawl.fleet.submit import follow, hand_in
+        from pawl.fleet.submit import follow_job, submit_job
 
         settings = run.settings
-        job_settings = [travelling(settings), settings.costs.budget_usd, settings.parallel.workers]
+        job_settings = [
+            forwarded_settings(settings),
+            settings.costs.budget_usd,
+            settings.parallel.workers,
+        ]
 
         def begin() -> str:
             submission = self._prepare_submission(
-                run, collector, name, Ledger(earlier.charged, earlier.turns)
+                run, collector, name, FleetTotals(earlier.charged, earlier.turns)
             )
-            asyncio.run(hand_in(self.address, self.queue, name, submission))
+            asyncio.run(submit_job(self.address, self.queue, name, submission))
             return repr(job_settings)
 
         def poll() -> None:
             run.halt.check()
             collector.collect()
 
-        def wait() -> Ledger:
+        def wait() -> FleetTotals:
             if run.once(f"{name}-terms", str, begin) != _hide_secrets(run, repr(job_settings)):
                 evidence = "The job is under way, and keeps the settings and budget that it has."
                 run.journal.notice(Fault(catalog.SETTING_STAYS, evidence))
-            if self.detach and not run.is_past("detached"):
+            if self.detach and not run.was_resumed_since("detached"):
                 raise Fault(catalog.DETACHED, f"The job is on the queue {self.queue}, as {name}.")
-            return asyncio.run(follow(self.address, name, poll)) or _recover_totals(run, collector)
+            return asyncio.run(follow_job(self.address, name, poll)) or _recover_totals(
+                run, collector
+            )
 
         collector.collect()
-        totals = run.once(f"{name}-ledger", Ledger, wait)
+        totals = run.once(f"{name}-ledger", FleetTotals, wait)
         collector.collect()
         spend = run.state.spend
-        collector.book("lost", totals.charged - spend.usd + spend.by_attempt["lost"], True)
+        collector.record_spend("lost", totals.charged - spend.usd + spend.by_attempt["lost"], True)
         return totals
 
     def _prepare_submission(
-        self, run: Run, collector: Collector, name: str, totals: Ledger
-    ) -> Order:
+        self, run: Run, collector: ResultCollector, name: str, totals: FleetTotals
+    ) -> Submission:
         """Push the starting commit and the spec, and return the input for Temporal."""
         git, refs = Git(run.root, failure=catalog.REMOTE_FAILED), f"refs/pawl/{run.id}"
-        start = run.once("first-commit", str, lambda: commits.head(git))
+        start = run.once("first-commit", str, lambda: head(git))
         git.run("push", "-q", "--", self.remote, f"{start}:{refs}/start")
         spec = replace(
             self.spec,
             tasks=tuple(
                 self._with_start_commit(run, start, *each) for each in enumerate(self.spec.tasks, 1)
             ),
-            folder=git.line("rev-parse", "--show-prefix"),
-            settings=travelling(run.settings),
+            folder=git.run_text("rev-parse", "--show-prefix"),
+            settings=forwarded_settings(run.settings),
         )
-        commit = collector.store.pack(with_texts(spec, lambda text: _hide_secrets(run, text)))
+        commit = collector.store.pack(map_strings(spec, lambda text: _hide_secrets(run, text)))
         collector.store.git.run("push", "-q", "--", self.remote, f"+{commit}:{refs}/{name}")
         chained, budget = bool(spec.plan), run.settings.costs.budget_usd
         limits = 1 if chained else run.settings.parallel.workers, budget, self.lost_after
-        return Order(run.id, self.remote, commit, collector.waiting, *limits, chained, totals)
+        return Submission(run.id, self.remote, commit, collector.waiting, *limits, chained, totals)
 
-    def _with_start_commit(self, run: Run, start: str, number: int, task: Task) -> Task:
+    def _with_start_commit(self, run: Run, start: str, number: int, task: FleetTask) -> FleetTask:
         """Return the task with the commit or branch that it starts from."""
         if self.spec.plan and number > 1:
             start = f"refs/heads/{branch_of(run.id, number - 1)}"
         return task if task.remote or task.commit else replace(task, commit=start)
 
-    def _format_table(self, run: Run, collector: Collector) -> str:
-        def row(number: int, task: Task) -> tuple[object, ...]:
+    def _format_table(self, run: Run, collector: ResultCollector) -> str:
+        def row(number: int, task: FleetTask) -> tuple[object, ...]:
             if not (saved := collector.finished.get(number)):
-                return number, self.spec.title(task), "unfinished", "", ""
+                return number, self.spec.title_of(task), "unfinished", "", ""
             status = saved.failure.code if saved.failure else "success"
-            return number, self.spec.title(task), status, branch_of(run.id, number), saved.run_id
+            return number, self.spec.title_of(task), status, branch_of(run.id, number), saved.run_id
 
         rows = (row(*each) for each in enumerate(self.spec.tasks, 1))
-        return table(("#", "Task", "Status", "Branch", "Run"), rows)
+        return format_escaped_table(("#", "Task", "Status", "Branch", "Run"), rows)
 
 
-def _recover_totals(run: Run, collector: Collector) -> Ledger:
+def _recover_totals(run: Run, collector: ResultCollector) -> FleetTotals:
     """Return the totals of a round that Temporal has forgotten, as far as the refs tell."""
     collector.collect()
     lost = Setback(catalog.TASK_LOST.code, "Temporal no longer knows the job, which is unfinished.")
-    return Ledger(run.state.spend.usd, collector.last_turn, lost if collector.waiting else None)
+    return FleetTotals(
+        run.state.spend.usd, collector.last_turn, lost if collector.waiting else None
+    )
 
 
-def _verdict(saved: Saved) -> Verdict:
+def _verdict(saved: TaskState) -> Verdict:
     """Return the verdict of a finished task.
 
     A failure's remedy is replaced, as it may be to resume a run whose clone is gone.

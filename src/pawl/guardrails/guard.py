@@ -10,19 +10,26 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.guardrails import precheck
-from pawl.guardrails.rules import Edit, GuardedFiles, Rule, Work, breaches_of, rules_of
-from pawl.journal.change_history import WORKER
+from pawl.guardrails.rules import (
+    EditBatch,
+    FileEdit,
+    GuardedFilesRule,
+    Rule,
+    apply_rules,
+    build_rules,
+)
+from pawl.journal.change_history import WORKER_AUTHORS
 from pawl.journal.events import Author, Remembered
 from pawl.journal.state import RunState
 from pawl.tools.arguments import Effect, ToolArguments
-from pawl.tools.context import AttemptContext, Breach, GateEvidence, Guard
-from pawl.tools.file_access import printable
+from pawl.tools.context import AttemptContext, GateEvidence, Guard, RuleViolation
+from pawl.tools.file_access import escape_path
 from pawl.tools.file_tools import DeleteFile
-from pawl.tools.file_walk import Tree
+from pawl.tools.file_walk import FileTree
 from pawl.tools.run_command import RunCommand
 from pawl.workspace.changes.change_set import ChangeSet
-from pawl.workspace.changes.undo import listed
-from pawl.workspace.files import resolve
+from pawl.workspace.changes.undo import format_paths
+from pawl.workspace.files import resolve_in_workspace
 from pawl.workspace.git.command import Git, is_ancestor
 from pawl.workspace.snapshots.repository import unique_name
 
@@ -61,53 +68,57 @@ class RuleGuard(Guard):
         self._root, self._baseline, self._journal = context.root, context.baseline, context.journal
         self._tracker = tracker = context.baseline.tracker
         self._settings = settings = context.settings.guardrails
-        self._files = GuardedFiles(settings)
-        self._rules = [*extra, *rules_of(settings)]
+        self._files = GuardedFilesRule(settings)
+        self._rules = [*extra, *build_rules(settings)]
         self._hook_scripts = hook_scripts
-        self._authors = (*WORKER, *_INDIRECT_AUTHORS) if tracker.is_private else WORKER
+        self._authors = (
+            (*WORKER_AUTHORS, *_INDIRECT_AUTHORS) if tracker.is_private else WORKER_AUTHORS
+        )
         self._key = f"{context.journal.scope}-guard"
         self._state = msgspec.convert(state.remembered.get(self._key, {}), _GuardState)
-        self._earlier: dict[str, Edit] = {}
+        self._earlier: dict[str, FileEdit] = {}
         if self._state.judged:
             earlier = tracker.changes(context.baseline.position, self._state.judged)
             edits = self._edits(earlier, (*self._authors, "pawl"))
             self._earlier = {edit.path: edit for edit in edits}
-        self._unreported: list[Breach] = []
+        self._unreported: list[RuleViolation] = []
 
-    def vet(self, action: ToolArguments) -> None:
+    def check_call(self, action: ToolArguments) -> None:
         if isinstance(action, RunCommand):
-            precheck.vet_command(action, self._settings, self._root)
+            precheck.check_command(action, self._settings, self._root)
             self._check_command_limit()
         elif path := getattr(action, "path", None):
             writes = action.effect is Effect.WRITES
-            names = precheck.names_of(self._root, path)
+            names = precheck.path_and_target_of(self._root, path)
             for name in names[:1] if isinstance(action, DeleteFile) else names:
-                if fault := self._files.to_read(name, "write" if writes else "read"):
+                if fault := self._files.check_sensitive(name, "write" if writes else "read"):
                     raise fault
-                if writes and (fault := self._files.to_write(name)):
+                if writes and (fault := self._files.check_protected(name)):
                     raise fault
             if writes and (edit := self._predict_edit(action, path)):
-                for violation in breaches_of(self._rules, Work([edit], self._earlier)):
+                for violation in apply_rules(self._rules, EditBatch([edit], self._earlier)):
                     if violation.paths:
                         raise violation.fault
 
-    def hides(self, path: str) -> bool:
-        return self._files.to_read(path) is not None
+    def is_hidden(self, path: str) -> bool:
+        return self._files.check_sensitive(path) is not None
 
-    def count(self, action: ToolArguments) -> None:
+    def count_call(self, action: ToolArguments) -> None:
         if isinstance(action, RunCommand) and self._settings.max_commands_executed is not None:
             self._update_state(commands=self._state.commands + 1)
 
     def enforce(
         self, action: ToolArguments | None = None, gates: GateEvidence | None = None
     ) -> None:
-        self._baseline.now(quickly=True)
+        self._baseline.take_snapshot(quickly=True)
         changes = self._tracker.changes(max(self._state.judged, self._baseline.position))
         edits = self._edits(changes, self._authors)
         checked_out = self._find_checked_out(changes)
-        violations = list(self._files.judge(Work([e for e in edits if e.path in checked_out], {})))
+        violations = list(
+            self._files.find_violations(EditBatch([e for e in edits if e.path in checked_out], {}))
+        )
         edits = [edit for edit in edits if edit.path not in checked_out]
-        violations += breaches_of(self._rules, Work(edits, self._earlier))
+        violations += apply_rules(self._rules, EditBatch(edits, self._earlier))
         if not self._tracker.is_private:
             violations += self._find_indirect_violations(changes, gates)
         violations = _sort_warnings_last(violations)
@@ -129,25 +140,27 @@ class RuleGuard(Guard):
                 is_untested=not has_tested and (bool(kept) or self._state.is_untested)
             )
 
-    def take_breaches(self) -> Breach | None:
+    def pop_violations(self) -> RuleViolation | None:
         violations, self._unreported = _sort_warnings_last(self._unreported), []
         if not violations:
             return None
-        undone = [printable(path) for violation in violations for path in violation.paths]
+        undone = [escape_path(path) for violation in violations for path in violation.paths]
         lines = [violation.fault.evidence for violation in violations[:_MAX_REPORTED]]
         if undone:
             more = f" and {len(undone) - _MAX_REPORTED} more" * (len(undone) > _MAX_REPORTED)
             lines.append(f"Undone: the change to {', '.join(undone[:_MAX_REPORTED])}{more}.")
-        return Breach(Fault(violations[0].fault.row, "\n".join(lines), undone=undone), undone)
+        return RuleViolation(
+            Fault(violations[0].fault.row, "\n".join(lines), undone=undone), undone
+        )
 
-    def untested(self) -> Fault | None:
+    def check_edits_tested(self) -> Fault | None:
         if self._settings.require_test_after_edit and self._state.is_untested:
             return Fault(catalog.EDITS_UNTESTED, "Run the tests: files have changed since.")
         return None
 
-    def _edits(self, changes: ChangeSet, authors: Collection[Author]) -> list[Edit]:
+    def _edits(self, changes: ChangeSet, authors: Collection[Author]) -> list[FileEdit]:
         return [
-            Edit.of(changes, path, authors, self._earlier.get(path))
+            FileEdit.from_changes(changes, path, authors, self._earlier.get(path))
             for path in changes.paths_of(authors)
         ]
 
@@ -171,25 +184,25 @@ class RuleGuard(Guard):
 
     def _find_indirect_violations(
         self, changes: ChangeSet, gates: GateEvidence | None
-    ) -> list[Breach]:
+    ) -> list[RuleViolation]:
         """Return the violations in the changes that gates and background processes made.
 
         A gate's change to a guarded file is told from the user's by running the gate again.
         """
         # Gates that pass only through a change that may not be committed prove nothing.
         rules = self._rules if gates and gates.passed_by_rewriting else [self._files]
-        violations = breaches_of(
-            rules, Work(self._edits(changes, _INDIRECT_AUTHORS), self._earlier)
+        violations = apply_rules(
+            rules, EditBatch(self._edits(changes, _INDIRECT_AUTHORS), self._earlier)
         )
         paths = {path for violation in violations for path in violation.paths}
         # A hook runs outside the sandbox, so a change to its script is always undone.
         doubtful = paths.intersection(changes.paths_of(["gate"])).difference(self._hook_scripts)
         if not doubtful or not gates:
             return violations
-        before = {path: changes.before_first(path, ["gate"]) for path in doubtful}
+        before = {path: changes.version_before(path, ["gate"]) for path in doubtful}
         old = changes.versions.snapshot_with(changes.snapshot, before)
-        if user_paths := doubtful.difference(gates.rewritten_again(old, sorted(doubtful))):
-            names = listed(sorted(user_paths))
+        if user_paths := doubtful.difference(gates.find_rewritten(old, sorted(doubtful))):
+            names = format_paths(sorted(user_paths))
             evidence = f"These changed while the gates ran, and were not undone: {names}"
             self._journal.notice(Fault(catalog.CHANGE_UNCLEAR, evidence))
         return [violation for violation in violations if user_paths.isdisjoint(violation.paths)]
@@ -199,14 +212,14 @@ class RuleGuard(Guard):
 
         The copies matter because the user may have saved a file during a command.
         """
-        authors, steps = (*WORKER, *_INDIRECT_AUTHORS), changes.steps
-        files = {path: changes.taken_out(steps[path], authors)[0] for path in paths}
+        authors, steps = (*WORKER_AUTHORS, *_INDIRECT_AUTHORS), changes.steps
+        files = {path: changes.revert_steps(steps[path], authors)[0] for path in paths}
         paths = [path for path in paths if files[path] != steps[path][-1].after]
         target = changes.versions.snapshot_with(changes.snapshot, files)
         if present := [path for path in paths if steps[path][-1].after]:
             folder = self._journal.file.path.parent / _REJECTED_FOLDER / unique_name("edit")
             self._tracker.snapshots.export(changes.snapshot, folder, present)
-            copies = listed([str(folder / path) for path in present])
+            copies = format_paths([str(folder / path) for path in present])
             evidence = f"What was undone for breaking a rule is kept as {copies}"
             self._journal.notice(Fault(catalog.COPY_KEPT, evidence))
         if stuck := self._tracker.restore(target, paths)[1]:
@@ -223,20 +236,22 @@ class RuleGuard(Guard):
             evidence = f"Command limit reached ({limit}). Go on with the other tools."
             raise Fault(catalog.COMMANDS_LIMIT, evidence, count=self._state.commands)
 
-    def _predict_edit(self, action: ToolArguments, path: str) -> Edit | None:
+    def _predict_edit(self, action: ToolArguments, path: str) -> FileEdit | None:
         """Return the edit that a file tool would make, or None if it cannot be predicted."""
-        file = resolve(self._root, path)
+        file = resolve_in_workspace(self._root, path)
         name = str(file.relative_to(self._root))
         with suppress(Fault, OSError):  # The tool itself will say why it cannot be done.
             before = file.read_bytes() if file.is_file() else None
-            if (after := precheck.content_after(action, before or b"")) is not None:
+            if (after := precheck.predict_content(action, before or b"")) is not None:
                 original = self._earlier[name].original if name in self._earlier else lambda: before
-                tree = Tree(self._root, self._root)
-                return Edit(name, original, lambda: before, lambda: after, lambda: tree.hides(file))
+                tree = FileTree(self._root, self._root)
+                return FileEdit(
+                    name, original, lambda: before, lambda: after, lambda: tree.excludes(file)
+                )
         return None
 
 
-def _sort_warnings_last(violations: Iterable[Breach]) -> list[Breach]:
+def _sort_warnings_last(violations: Iterable[RuleViolation]) -> list[RuleViolation]:
     return sorted(violations, key=lambda violation: not violation.paths)
 
 

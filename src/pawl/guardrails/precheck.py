@@ -8,14 +8,14 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.sections.safety import Guardrails
+from pawl.settings.sections.safety import GuardrailsSettings
 from pawl.tools.arguments import ToolArguments
-from pawl.tools.edits import replacement
+from pawl.tools.edits import plan_replacement
 from pawl.tools.file_tools import ApplyPatch, EditFile, WriteFile
-from pawl.tools.patches import patch_splices
+from pawl.tools.patches import plan_patch
 from pawl.tools.run_command import RunCommand
-from pawl.tools.text_file import Document
-from pawl.workspace.globs import first_covering
+from pawl.tools.text_file import TextFile
+from pawl.workspace.globs import find_covering_glob
 from pawl.workspace.process.shell_syntax import split
 
 _READERS = "cat|tac|head|tail|less|more|nl|cut|sort|diff|strings|base64|od|xxd|cp|mv|ln"
@@ -25,29 +25,31 @@ _INPUT_REDIRECT = r"""(?<!<)<\s*['"]?([^\s<>()&|;'"]+)"""
 _TEST_RUNNER = r"(?:py|unit|vi|c)?tests?(?:[:_.-].*)?|jest|mocha|rspec|phpunit|tox|nox|check"
 
 
-def names_of(root: Path, path: str) -> list[str]:
+def path_and_target_of(root: Path, path: str) -> list[str]:
     """Return a path as it was given and with symlinks resolved, both relative to `root`."""
     places = (root / path, os.path.realpath(root / path.replace("\0", "")))
     return [os.path.relpath(place, root) for place in places]
 
 
-def content_after(action: ToolArguments, before: bytes) -> bytes | None:
+def predict_content(action: ToolArguments, before: bytes) -> bytes | None:
     """Return the content that a file tool would leave, or None for any other tool.
 
     Its line endings may differ from the real result.
     """
-    document = Document(before)
+    document = TextFile(before)
     match action:
         case WriteFile():
             return before * (action.mode == "append") + action.content.encode()
         case EditFile():
-            return document.spliced([replacement(document, action.old_str, action.new_str)])
+            return document.apply_splices(
+                [plan_replacement(document, action.old_str, action.new_str)]
+            )
         case ApplyPatch():
-            return document.spliced(patch_splices(document, action.patch))
+            return document.apply_splices(plan_patch(document, action.patch))
     return None
 
 
-def vet_command(action: RunCommand, rules: Guardrails, root: Path) -> None:
+def check_command(action: RunCommand, rules: GuardrailsSettings, root: Path) -> None:
     """Raise a `Fault` if a command is blocked, reads a sensitive file or writes a guarded one."""
     command = action.command
     for pattern in rules.blocked_commands:
@@ -60,8 +62,8 @@ def vet_command(action: RunCommand, rules: Guardrails, root: Path) -> None:
     }
     for use, path in _find_used_files(command, root / (action.cwd or "")):
         verb, globs = guarded[use]
-        for name in names_of(root, path):
-            if not name.startswith("../") and (found := first_covering(globs, name)):
+        for name in path_and_target_of(root, path):
+            if not name.startswith("../") and (found := find_covering_glob(globs, name)):
                 evidence = f"Command blocked: attempts to {verb} file {name} (pattern: {found})"
                 facts = {"command": command, "use": use, "target": name, "pattern": found}
                 raise Fault(catalog.COMMAND_FORBIDDEN, evidence, **facts)

@@ -12,31 +12,31 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Author
-from pawl.settings.sections.safety import CodeRule, Guardrails
-from pawl.tools.context import Breach
+from pawl.settings.sections.safety import CodeRule, GuardrailsSettings
+from pawl.tools.context import RuleViolation
 from pawl.workspace.changes.change_set import ChangeSet
-from pawl.workspace.globs import first_covering
+from pawl.workspace.globs import find_covering_glob
 
-Content = Callable[[], bytes | None]
+ContentReader = Callable[[], bytes | None]
 """A function that reads one version of a file on demand. It returns None if there is no file."""
 
 
 @dataclass
-class Edit:
+class FileEdit:
     """A change to one file, made or proposed."""
 
     path: str
-    original: Content
+    original: ContentReader
     """The content before the worker first changed the file."""
-    before: Content
-    after: Content
+    before: ContentReader
+    after: ContentReader
     is_ignored: Callable[[], bool]
     """Returns whether git ignores the file, as it does build output."""
 
     @classmethod
-    def of(
-        cls, changes: ChangeSet, path: str, authors: Collection[Author], earlier: "Edit | None"
-    ) -> "Edit":
+    def from_changes(
+        cls, changes: ChangeSet, path: str, authors: Collection[Author], earlier: "FileEdit | None"
+    ) -> "FileEdit":
         """Build the edit that these authors made to a file, following its `earlier` edit."""
         steps = [step for step in changes.steps[path] if step.author in authors]
         first, last, versions = steps[0], steps[-1], changes.versions
@@ -51,7 +51,7 @@ class Edit:
         )
 
     @cached_property
-    def counts(self) -> bool:
+    def is_counted(self) -> bool:
         """Whether the file differs from its original and is not ignored by git."""
         return self.original() != self.after() and not self.is_ignored()
 
@@ -73,16 +73,16 @@ class Edit:
         return ["\n".join(lines[start:end]) for start, end in zip(starts, ends, strict=True)]
 
 
-class Work(Struct, frozen=True):
+class EditBatch(Struct, frozen=True):
     """The new edits that rules check together, and the accepted edits that came before them."""
 
-    edits: Sequence[Edit]
+    edits: Sequence[FileEdit]
     """The edits to check: all that has changed since the last check."""
-    earlier: Mapping[str, Edit]
+    earlier: Mapping[str, FileEdit]
     """The latest accepted edit of each file, since the attempt began."""
 
     @property
-    def total(self) -> Iterable[Edit]:
+    def all_edits(self) -> Iterable[FileEdit]:
         """The latest edit of each file, whether new or earlier."""
         return {**self.earlier, **{edit.path: edit for edit in self.edits}}.values()
 
@@ -90,21 +90,21 @@ class Work(Struct, frozen=True):
 class Rule(Protocol):
     """A restriction on the changes that a worker may make."""
 
-    def judge(self, batch: Work) -> Iterable[Breach]:
+    def find_violations(self, batch: EditBatch) -> Iterable[RuleViolation]:
         """Return the violations of this rule among the batch's new edits."""
 
 
-def breaches_of(rules: Iterable[Rule], batch: Work) -> list[Breach]:
+def apply_rules(rules: Iterable[Rule], batch: EditBatch) -> list[RuleViolation]:
     """Return the violations of each rule in turn. Later rules do not see a refused edit."""
-    found: list[Breach] = []
+    found: list[RuleViolation] = []
     for rule in rules:
         refused = {path for violation in found for path in violation.paths}
         edits = [edit for edit in batch.edits if edit.path not in refused]
-        found += rule.judge(Work(edits, batch.earlier))
+        found += rule.find_violations(EditBatch(edits, batch.earlier))
     return found
 
 
-def _lines(content: Content) -> list[str]:
+def _lines(content: ContentReader) -> list[str]:
     """Return the lines of a version of a file. A binary file has none."""
     data = content() or b""
     if b"\0" in data:
@@ -122,12 +122,12 @@ def _added_line_numbers(old: list[str], new: list[str]) -> set[int]:
     return {number for _, added in _hunks(old, new) for number in added}
 
 
-def rules_of(settings: Guardrails) -> Iterator[Rule]:
+def build_rules(settings: GuardrailsSettings) -> Iterator[Rule]:
     """Yield the rules that the settings ask for.
 
     The limits come last, so that edits which other rules undo do not count towards them.
     """
-    yield GuardedFiles(settings)
+    yield GuardedFilesRule(settings)
     yield from map(_AddedLinesRule, settings.code_rules)
     if settings.max_files_modified is not None:
         yield _FilesLimitRule(settings.max_files_modified)
@@ -135,27 +135,27 @@ def rules_of(settings: Guardrails) -> Iterator[Rule]:
         yield _LinesLimitRule(settings.max_lines_changed)
 
 
-class GuardedFiles(Struct, frozen=True):
+class GuardedFilesRule(Struct, frozen=True):
     """The rule that protected files may not be changed, nor sensitive files read or changed."""
 
-    settings: Guardrails
+    settings: GuardrailsSettings
 
-    def judge(self, batch: Work) -> Iterator[Breach]:
+    def find_violations(self, batch: EditBatch) -> Iterator[RuleViolation]:
         """Yield a violation for each edit to a sensitive or protected file."""
         for edit in batch.edits:
-            if fault := self.to_read(edit.path, "write") or self.to_write(edit.path):
-                yield Breach(fault, [edit.path])
+            if fault := self.check_sensitive(edit.path, "write") or self.check_protected(edit.path):
+                yield RuleViolation(fault, [edit.path])
 
-    def to_read(self, path: str, action: str = "read") -> Fault | None:
+    def check_sensitive(self, path: str, action: str = "read") -> Fault | None:
         """Return a fault if the path is sensitive. `action` says what was tried on it."""
-        if not (glob := first_covering(self.settings.sensitive_files, path)):
+        if not (glob := find_covering_glob(self.settings.sensitive_files, path)):
             return None
         evidence = f"Sensitive file blocked by guardrail: {path} (pattern: {glob})"
         return Fault(catalog.FILE_SENSITIVE, evidence, file=path, pattern=glob, action=action)
 
-    def to_write(self, path: str) -> Fault | None:
+    def check_protected(self, path: str) -> Fault | None:
         """Return a fault if the path is protected."""
-        if not (glob := first_covering(self.settings.protected_files, path)):
+        if not (glob := find_covering_glob(self.settings.protected_files, path)):
             return None
         # Scripts match on either wording.
         which = f"by guardrail: {path} (pattern: {glob})"
@@ -168,19 +168,23 @@ class _AddedLinesRule(Struct, frozen=True):
 
     rule: CodeRule
 
-    def judge(self, batch: Work) -> Iterator[Breach]:
+    def find_violations(self, batch: EditBatch) -> Iterator[RuleViolation]:
         """Yield a violation, or only a warning, for each edit that adds a matching line."""
         rule = self.rule
         for edit in batch.edits:
-            if edit.counts and any(re.search(rule.pattern, text, re.M) for text in edit.additions):
+            if edit.is_counted and any(
+                re.search(rule.pattern, text, re.M) for text in edit.additions
+            ):
                 facts = {"file": edit.path, "severity": rule.severity, "pattern": rule.pattern}
                 what = f"{rule.message} (in {edit.path})"
                 if rule.severity == "block":
                     evidence = f"BLOCKED by code rule: {what}"
-                    yield Breach(Fault(catalog.CODE_RULE_BROKEN, evidence, **facts), [edit.path])
+                    yield RuleViolation(
+                        Fault(catalog.CODE_RULE_BROKEN, evidence, **facts), [edit.path]
+                    )
                 else:
                     evidence = f"Code rule warning: {what}"
-                    yield Breach(Fault(catalog.CODE_RULE_WARNING, evidence, **facts))
+                    yield RuleViolation(Fault(catalog.CODE_RULE_WARNING, evidence, **facts))
 
 
 class _LimitRule(Struct, frozen=True):
@@ -188,13 +192,15 @@ class _LimitRule(Struct, frozen=True):
 
     limit: int
 
-    def judge(self, batch: Work) -> Iterator[Breach]:
+    def find_violations(self, batch: EditBatch) -> Iterator[RuleViolation]:
         """Yield a violation if the new edits raise the total, and it is above the limit."""
-        count = self._measure(batch.total)
+        count = self._measure(batch.all_edits)
         if count > max(self.limit, self._measure(batch.earlier.values())):
-            yield Breach(self._fault(count), [edit.path for edit in batch.edits if edit.counts])
+            yield RuleViolation(
+                self._fault(count), [edit.path for edit in batch.edits if edit.is_counted]
+            )
 
-    def _measure(self, edits: Iterable[Edit]) -> int:
+    def _measure(self, edits: Iterable[FileEdit]) -> int:
         raise NotImplementedError
 
     def _fault(self, count: int) -> Fault:
@@ -204,8 +210,8 @@ class _LimitRule(Struct, frozen=True):
 class _FilesLimitRule(_LimitRule, frozen=True):
     """The rule that limits how many files an attempt changes."""
 
-    def _measure(self, edits: Iterable[Edit]) -> int:
-        return sum(edit.counts for edit in edits)
+    def _measure(self, edits: Iterable[FileEdit]) -> int:
+        return sum(edit.is_counted for edit in edits)
 
     def _fault(self, count: int) -> Fault:
         evidence = (
@@ -218,8 +224,8 @@ class _FilesLimitRule(_LimitRule, frozen=True):
 class _LinesLimitRule(_LimitRule, frozen=True):
     """The rule that limits how many lines an attempt adds and removes."""
 
-    def _measure(self, edits: Iterable[Edit]) -> int:
-        return sum(edit.size for edit in edits if edit.counts)
+    def _measure(self, edits: Iterable[FileEdit]) -> int:
+        return sum(edit.size for edit in edits if edit.is_counted)
 
     def _fault(self, count: int) -> Fault:
         evidence = (

@@ -12,13 +12,13 @@ from msgspec import Struct
 from pawl.journal import events
 from pawl.journal.events import Author, GitChanged, GitState, WindowOpened
 
-WORKER: tuple[Author, ...] = ("tool", "command")
+WORKER_AUTHORS: tuple[Author, ...] = ("tool", "command")
 """The authors that stand for a worker's own calls."""
 
 _LABELS_AT_REST = ("end", "undone", "committed")
 
 
-class Span(Struct):
+class ChangeSpan(Struct):
     """The changes to files in one window, as the snapshots on either side of it."""
 
     window: WindowOpened
@@ -53,11 +53,11 @@ class CallTime(NamedTuple):
     words: str
 
 
-class History:
+class ChangeHistory:
     """The changes to one workspace or worktree. A position is an index into `entries`."""
 
     def __init__(self) -> None:
-        self.entries: list[Span | GitChanged] = []
+        self.entries: list[ChangeSpan | GitChanged] = []
         self.window: WindowOpened | None = None
         """The latest window, which is still open."""
         self.opened_at = 0.0
@@ -84,19 +84,19 @@ class History:
         """Close the window that is open, and open this one."""
         self.is_inferred = False
         for span in self.entries if window.never_owned else ():
-            if isinstance(span, Span):
+            if isinstance(span, ChangeSpan):
                 span.disowned = window.never_owned
         self._open(window, at)
 
-    def forget(self, lost: events.SnapshotsLost) -> None:
+    def drop_lost_snapshots(self, lost: events.SnapshotsLost) -> None:
         """Empty the spans from that position on, and reopen a window at the snapshot before."""
-        spans = [entry for entry in self.entries[lost.position :] if isinstance(entry, Span)]
+        spans = [entry for entry in self.entries[lost.position :] if isinstance(entry, ChangeSpan)]
         self.window = WindowOpened(lost.place, "command", spans[0].before)
         for span in spans:
             span.window, span.after = self.window, self.window.snapshot
         self.stopped_at = lost.stopped_at
 
-    def move(self) -> None:
+    def forget_branch(self) -> None:
         """Forget the run's branch, since it goes on in another checkout."""
         self.home = self._first = None
 
@@ -114,7 +114,7 @@ class History:
         self.words = f"{self.words} {words}" if is_within else words
         self._has_seen_git |= self.is_inferred and bool(re.search(r"\bgit\b", words))
 
-    def infer(self, event: events.Stored, at: float) -> None:
+    def infer(self, event: events.StoredEvent, at: float) -> None:
         """Read an event of a journal that was written before windows were recorded."""
         match event:
             case events.SnapshotTaken(label=label):
@@ -147,9 +147,9 @@ class History:
                 bystander = "background" if window.unclear else bystander
                 commands = window.git_commands
                 self.entries.append(
-                    Span(closed, window.snapshot, at, bystander, self.git, commands, disowned)
+                    ChangeSpan(closed, window.snapshot, at, bystander, self.git, commands, disowned)
                 )
-            if closed.author in WORKER:
+            if closed.author in WORKER_AUTHORS:
                 words = " ".join(closed.paths) if closed.paths else self.words
                 self.calls.append(CallTime(self.opened_at, at, words))
         if window.author in ("user", "background", "hook") and window.paths is None:

@@ -36,12 +36,12 @@ class Conversation:
         self._held_back: list[Prompt] = []
         self._results_summarised = 0
 
-    def apply(self, event: events.Stored) -> None:
+    def apply(self, event: events.StoredEvent) -> None:
         """Update the conversation with one event."""
         match event:
             case events.AgentStarted():
                 self.agent = event
-            case events.Told():
+            case events.PromptAdded():
                 self._held_back.append(Prompt(event.text))
                 self.fed_back.update([event.code] if event.code else [])
             case events.ModelReplied(purpose="agent"):
@@ -52,7 +52,7 @@ class Conversation:
                 self.unanswered, self.in_flight = self.unanswered[1:], None
                 self.results.append(event)
                 self._add(ToolResult(event.call_id, event.output, event.code is None))
-            case events.Masked() | events.Summarised() | events.ReasoningDropped():
+            case events.ResultsHidden() | events.Summarised() | events.ReasoningDropped():
                 self._compact(event)
             case events.AttemptFinished():
                 self.fed_back.clear()
@@ -76,14 +76,16 @@ class Conversation:
         self.size += (size := _size_as_sent(message))
         self.unmeasured += size + _TOKENS_AROUND_A_MESSAGE
 
-    def _compact(self, event: events.Masked | events.Summarised | events.ReasoningDropped) -> None:
+    def _compact(
+        self, event: events.ResultsHidden | events.Summarised | events.ReasoningDropped
+    ) -> None:
         messages = self.messages
-        if isinstance(event, events.Masked):
+        if isinstance(event, events.ResultsHidden):
             number = self._results_summarised
             for index, message in enumerate(messages[: event.messages]):
                 if isinstance(message, ToolResult):
                     number += 1
-                    if (masked := _masked(message, number)) is not message:
+                    if (masked := _mask(message, number)) is not message:
                         messages[index] = masked
                         self.size += size_of(masked) - size_of(message)
         elif isinstance(event, events.Summarised):
@@ -109,7 +111,9 @@ def size_of(message: Message) -> int:
 
 def _size_as_sent(message: Message) -> int:
     calls = message.calls if isinstance(message, Reply) else ()
-    unsent = (len(call.arguments.encode()) - len(call.sent_back.encode()) for call in calls)
+    unsent = (
+        len(call.arguments.encode()) - len(call.arguments_to_resend.encode()) for call in calls
+    )
     return size_of(message) - sum(unsent)
 
 
@@ -119,7 +123,7 @@ def maskable_size(message: Message) -> int:
     return size_of(message) if worth_it else 0
 
 
-def _masked(result: ToolResult, number: int) -> ToolResult:
+def _mask(result: ToolResult, number: int) -> ToolResult:
     if not maskable_size(result):
         return result
     return replace(result, text=f'[Old output, hidden. read_output(id="r{number}") shows it.]')

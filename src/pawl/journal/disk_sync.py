@@ -13,7 +13,7 @@ _FOLDERS_ABOVE = 4
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
 
-class Syncer:
+class BackgroundSync:
     """Syncs a file in a thread. All the requests that arrive during one sync share the next."""
 
     def __init__(self, fd: int, path: Path) -> None:

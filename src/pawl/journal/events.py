@@ -22,7 +22,7 @@ class Event(Struct, frozen=True):
     """Something that happened. The `tag` of a stored event is its name in the journal for good."""
 
 
-class Change(Struct, frozen=True):
+class FileChange(Struct, frozen=True):
     """A file that was created, modified or deleted."""
 
     path: str
@@ -38,7 +38,7 @@ class Verdict(Struct, frozen=True):
     failure: Failure | None = None
     facts: Facts = {}
     """The facts of the failure, if there is one."""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[FileChange, ...] = ()
     tests_changed: tuple[str, ...] = ()
     """The tests and test settings that the work changed and the cross-check accepted."""
     snapshot: str | None = None
@@ -84,7 +84,7 @@ class DiffTaken(Event, frozen=True, tag="diff_taken"):
     """What the run has changed, for its report."""
 
     diff: str
-    changes: tuple[Change, ...] = ()
+    changes: tuple[FileChange, ...] = ()
     """The changed files. Unlike those of the run's verdict, they include work in worktrees."""
 
 
@@ -176,7 +176,7 @@ class AttemptStarted(Event, frozen=True, tag="attempt_started"):
     """The root as a path from the workspace, which stays the same in another checkout."""
 
 
-class Confined(Event, frozen=True, tag="confined"):
+class SandboxChosen(Event, frozen=True, tag="confined"):
     """The attempt's commands run in this sandbox."""
 
     tier: str
@@ -316,7 +316,7 @@ class AttemptFinished(Event, frozen=True, tag="attempt_finished"):
 
 AttemptEvent = (
     AttemptStarted
-    | Confined
+    | SandboxChosen
     | SnapshotTaken
     | WindowOpened
     | SnapshotsLost
@@ -339,7 +339,7 @@ class AgentStarted(Event, frozen=True, tag="agent_started"):
     max_steps: int
 
 
-class Told(Event, frozen=True, tag="told"):
+class PromptAdded(Event, frozen=True, tag="told"):
     """The model is given a message: its task, or feedback."""
 
     text: str
@@ -383,7 +383,7 @@ class ModelFailed(Event, frozen=True, tag="model_failed"):
     """An estimate of what a reply that broke off was billed."""
 
 
-class Masked(Event, frozen=True, tag="masked"):
+class ResultsHidden(Event, frozen=True, tag="masked"):
     """Long results in the first `messages` messages were replaced by a note on how to read them."""
 
     messages: int
@@ -400,7 +400,7 @@ class ReasoningDropped(Event, frozen=True, tag="reasoning_dropped"):
     """From now on, the replies so far are sent without their reasoning and signatures."""
 
 
-class AsideFinished(Event, frozen=True, tag="aside_finished"):
+class SubagentFinished(Event, frozen=True, tag="aside_finished"):
     """A sub-agent's conversation inside an attempt, such as a review, came to its end."""
 
     purpose: str
@@ -409,7 +409,7 @@ class AsideFinished(Event, frozen=True, tag="aside_finished"):
     facts: Facts
 
 
-class SpentElsewhere(Event, frozen=True, tag="spent_elsewhere"):
+class RemoteSpendAdded(Event, frozen=True, tag="spent_elsewhere"):
     """What a run on another machine has cost."""
 
     usd: float
@@ -449,15 +449,15 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
 
 ConversationEvent = (
     AgentStarted
-    | Told
+    | PromptAdded
     | ModelAsked
     | ModelReplied
     | ModelFailed
-    | Masked
+    | ResultsHidden
     | Summarised
     | ReasoningDropped
-    | AsideFinished
-    | SpentElsewhere
+    | SubagentFinished
+    | RemoteSpendAdded
     | SpendWarned
     | ToolStarted
     | ToolFinished
@@ -484,11 +484,11 @@ class Waiting(Event, frozen=True):
     seconds: float
 
 
-Fleeting = TextStreamed | HttpTraffic | Waiting
+TransientEvent = TextStreamed | HttpTraffic | Waiting
 """The events that observers are shown and that are never stored."""
 
 
-Stored = RunEvent | AttemptEvent | ConversationEvent
+StoredEvent = RunEvent | AttemptEvent | ConversationEvent
 """The events that a journal can hold."""
 
 
@@ -499,4 +499,4 @@ class Record(Struct, frozen=True):
     """Seconds since the epoch."""
     scope: str
     """Whose event it is: empty for the run, else a path that starts with an attempt's name."""
-    event: Stored
+    event: StoredEvent

@@ -34,7 +34,7 @@ class Call(Struct, frozen=True, omit_defaults=True, tag="call"):
     """The arguments as the model wrote them, whether or not they are valid JSON."""
     opaque: dict[str, Any] | None = None
 
-    def parsed(self) -> dict[str, Any]:
+    def parse_arguments(self) -> dict[str, Any]:
         """Return the arguments, or raise `ValueError`. The result is safe to walk by recursion."""
         with suppress(RecursionError):
             values = msgspec.json.decode(self.arguments.strip() or "{}", type=dict[str, Any])
@@ -43,10 +43,10 @@ class Call(Struct, frozen=True, omit_defaults=True, tag="call"):
         raise ValueError(f"nested more than {_DEEPEST_ARGUMENTS} levels deep")
 
     @property
-    def sent_back(self) -> str:
+    def arguments_to_resend(self) -> str:
         """The arguments for later requests: `{}` if malformed, since servers refuse those."""
         try:
-            return self.arguments if self.parsed() else "{}"
+            return self.arguments if self.parse_arguments() else "{}"
         except ValueError:
             return "{}"
 

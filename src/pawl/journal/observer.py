@@ -1,6 +1,6 @@
 """The interface of whatever follows a run's events."""
 
-from pawl.journal.events import Fleeting, Record
+from pawl.journal.events import Record, TransientEvent
 
 
 class Observer:
@@ -12,7 +12,7 @@ class Observer:
     def record(self, record: Record) -> None:
         """Take a record that has just been written."""
 
-    def glimpse(self, scope: str, event: Fleeting) -> None:
+    def glimpse(self, scope: str, event: TransientEvent) -> None:
         """Take an event that is shown and never stored, such as a piece of streamed text."""
 
     def close(self) -> None:

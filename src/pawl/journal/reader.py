@@ -12,7 +12,7 @@ from pawl.journal.events import FORMAT, Record, RunStarted
 _UNREADABLE = (msgspec.DecodeError, UnicodeError)
 
 
-class Reader:
+class JournalReader:
     """Yields a journal's whole records. Iterating again yields those that were added since."""
 
     def __init__(self, path: Path) -> None:
@@ -37,7 +37,7 @@ class Reader:
                     self._check(record)
                     yield record
 
-    def mend(self) -> Fault | None:
+    def repair(self) -> Fault | None:
         """After reading, cut off a half-written last record, and return a notice if one was."""
         with self.path.open("r+b") as file:
             file.seek(self.offset - 1)

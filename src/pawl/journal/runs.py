@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import RunState
 from pawl.settings.paths import state_dir
 
@@ -73,10 +73,10 @@ def is_running(run_id: str) -> bool:
     return False
 
 
-def load(run_id: str) -> RunState:
+def load_state(run_id: str) -> RunState:
     """Read a run's whole journal, and return its state."""
     state = RunState()
-    for record in Reader(journal_of(run_id)):
+    for record in JournalReader(journal_of(run_id)):
         state.record(record)
     if not state.started_at:
         raise Fault(catalog.JOURNAL_UNREADABLE, f"Run {run_id} ended before it recorded anything.")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.rows import Recovery
 from pawl.journal import events
-from pawl.journal.change_history import History
+from pawl.journal.change_history import ChangeHistory
 from pawl.journal.conversation import Conversation
 from pawl.journal.observer import Observer
 from pawl.settings.schema import Settings
@@ -83,7 +83,7 @@ class RunState(Observer):
 
     def __init__(self) -> None:
         self.attempts: dict[str, AttemptState] = {}
-        self.histories: defaultdict[str, History] = defaultdict(History)
+        self.histories: defaultdict[str, ChangeHistory] = defaultdict(ChangeHistory)
         """The change history of the workspace and of each worktree, by its place."""
         self.notices: dict[str, events.Noticed] = {}
         """The notices that the result lists, by their text."""
@@ -133,7 +133,7 @@ class RunState(Observer):
                 self.started, self.started_at = event, record.at
                 self.taken_up, self.model = event, event.settings.llm.model
             case events.RunResumed():
-                self._take_up(event, record.at, last_at)
+                self._resume(event, record.at, last_at)
             case events.StageChanged():
                 self._note_stage(event)
             case events.DiffTaken():
@@ -150,7 +150,7 @@ class RunState(Observer):
             self.conversations[scope].apply(event)
         self._extend_history(record)
         if attempt := self.attempts.get(scope):
-            _advance(attempt, event, self.histories[attempt.place])
+            _update_attempt(attempt, event, self.histories[attempt.place])
 
     def attempts_of(self, stage: str) -> dict[str, AttemptState]:
         """Return a stage's attempts by name, oldest first."""
@@ -167,7 +167,7 @@ class RunState(Observer):
             case events.WindowOpened():
                 self.histories[event.place].open(event, record.at)
             case events.SnapshotsLost():
-                self.histories[event.place].forget(event)
+                self.histories[event.place].drop_lost_snapshots(event)
             case events.GitChanged():
                 self.histories[event.place].add_git_change(event)
             case events.ToolStarted() | events.SnapshotTaken() | events.RolledBack():
@@ -187,22 +187,22 @@ class RunState(Observer):
             begun = self._stages_begun.setdefault(stage.name, self.seconds)
             self.stage_seconds[stage.name] = self.seconds - begun
 
-    def _take_up(self, event: events.RunResumed, at: float, stopped_at: float) -> None:
+    def _resume(self, event: events.RunResumed, at: float, stopped_at: float) -> None:
         failure = self.verdict and self.verdict.failure
         for history in self.stages.values():
             if failure and history[-1].code == failure.code:  # It may be run again.
                 del history[:-1]
         if event.settings.workspace.root != self.settings.workspace.root:
-            self.histories[WORKSPACE].move()
+            self.histories[WORKSPACE].forget_branch()
         self.endings += self.verdict is not None
         self.taken_up, self.verdict = event, None
         self._idle += at - stopped_at
         for place in self.histories.values():
             place.stopped_at = place.stopped_at or stopped_at
 
-    def _count(self, scope: str, event: events.Stored) -> None:
+    def _count(self, scope: str, event: events.StoredEvent) -> None:
         match event:
-            case events.Confined():
+            case events.SandboxChosen():
                 self.sandbox = event.tier
             case events.TopicPublished() | events.TopicRouted():
                 self.topics += 1
@@ -214,13 +214,13 @@ class RunState(Observer):
                 self._count_reply(scope, event)
             case events.ModelFailed(usd=usd) if usd:
                 self.spend.add(scope, "broken", usd, estimated=True)
-            case events.SpentElsewhere():
+            case events.RemoteSpendAdded():
                 self.spend.add(scope, "agent", event.usd, event.estimated)
             case events.ToolFinished():
                 self._count_call(scope, event)
 
     def _count_reply(self, scope: str, event: events.ModelReplied) -> None:
-        source = source_of(scope, event.purpose)
+        source = spend_category(scope, event.purpose)
         self.spend.add(scope, source, event.usd, event.estimated)
         if usage := event.reply.usage:
             self.spend.tokens.update(
@@ -244,7 +244,9 @@ def _is_reported(code: str) -> bool:
     return code in catalog.ROWS and catalog.ROWS[code].recovery is Recovery.REPORT
 
 
-def _advance(attempt: AttemptState, event: events.Stored, history: History) -> None:
+def _update_attempt(
+    attempt: AttemptState, event: events.StoredEvent, history: ChangeHistory
+) -> None:
     match event:
         case events.SnapshotTaken():
             attempt.snapshots.pop(event.label, None)
@@ -270,7 +272,7 @@ def _advance(attempt: AttemptState, event: events.Stored, history: History) -> N
                 attempt.verdict = replace(verdict, snapshot=attempt.snapshots["end"], gates=gates)
 
 
-def source_of(scope: str, purpose: str) -> str:
+def spend_category(scope: str, purpose: str) -> str:
     """Return what a request is booked under. Those in `main/review-3` count as `review`."""
     return scope.partition("/")[2].partition("-")[0] or purpose
 

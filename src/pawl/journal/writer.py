@@ -13,12 +13,12 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import events
 from pawl.journal.append import append_whole
-from pawl.journal.disk_sync import Syncer
-from pawl.journal.events import Fleeting, Noticed, Record, Stored
+from pawl.journal.disk_sync import BackgroundSync
+from pawl.journal.events import Noticed, Record, StoredEvent, TransientEvent
 from pawl.journal.observer import Observer
-from pawl.journal.stream_redaction import Streams
+from pawl.journal.stream_redaction import StreamRedactor
 from pawl.secrets.known import Secrets
-from pawl.secrets.redaction import with_texts
+from pawl.secrets.redaction import map_strings
 
 # Each of these is followed by a wait or an effect, or records something that was paid for or done.
 # A sync covers all earlier records too.
@@ -26,7 +26,7 @@ _SYNCED = (
     events.ModelAsked,
     events.ModelReplied,
     events.ModelFailed,
-    events.SpentElsewhere,
+    events.RemoteSpendAdded,
     events.ToolStarted,
     events.ToolFinished,
     events.GateStarted,
@@ -44,13 +44,13 @@ _NEAR_OUTPUT = (
 )
 
 
-class JournalFile:
+class JournalWriter:
     """The one writer of a run's journal. It redacts each event, so no observer sees a secret."""
 
     def __init__(self, path: Path, fold: Observer, secrets: Secrets | None = None) -> None:
         self.path = path
         self.secrets = secrets or Secrets(path.parent, {}, ())
-        self._streams = Streams()
+        self._streams = StreamRedactor()
         self.appended = 0
         self.views: list[Observer] = []
         self._fold = fold
@@ -63,13 +63,13 @@ class JournalFile:
         if not take_lock(self._fd):
             os.close(self._fd)
             raise Fault(catalog.RUN_LOCKED, f"Run {path.parent.name} is still running.")
-        self._syncer = Syncer(self._fd, path)
+        self._syncer = BackgroundSync(self._fd, path)
 
-    def append(self, scope: str, event: Stored) -> None:
+    def append(self, scope: str, event: StoredEvent) -> None:
         """Redact an event, write it, and pass it to the observers."""
         with self._lock:
-            for rest in self._streams.ended(scope):
-                self._glimpse(scope, rest)
+            for rest in self._streams.flush(scope):
+                self._show_redacted(scope, rest)
             learn_secrets(self.secrets, event)
             record = Record(time.time(), scope, event)
             try:
@@ -78,7 +78,7 @@ class JournalFile:
                 record = _encodable(record)
                 line = msgspec.json.encode(record)
             if self.secrets.redactor.may_change(line):
-                record = with_texts(record, self.secrets.redactor.redact)
+                record = map_strings(record, self.secrets.redactor.redact)
                 line = msgspec.json.encode(record)
             self._write(line + b"\n")
             if isinstance(event, _SYNCED):
@@ -91,10 +91,10 @@ class JournalFile:
         self._fold.record(record)
         self._tell_views(lambda view: view.record(record))
 
-    def show(self, scope: str, event: Fleeting) -> None:
+    def show(self, scope: str, event: TransientEvent) -> None:
         """Redact an event that is not stored, and pass it to the observers."""
         with self._lock:
-            self._glimpse(scope, self._streams.passed(scope, event, self.secrets.redactor))
+            self._show_redacted(scope, self._streams.redact(scope, event, self.secrets.redactor))
 
     def close(self) -> None:
         """Close the observers, flush the file to the disk, and release its lock."""
@@ -105,7 +105,7 @@ class JournalFile:
                 self._syncer.close()
             os.close(self._fd)
 
-    def _glimpse(self, scope: str, event: Fleeting) -> None:
+    def _show_redacted(self, scope: str, event: TransientEvent) -> None:
         self._tell_views(lambda view: view.glimpse(scope, event))
 
     def _write(self, line: bytes) -> None:
@@ -136,7 +136,7 @@ class JournalFile:
 class Journal(msgspec.Struct, frozen=True):
     """The journal as one part of a run writes to it: each event gets that part's scope."""
 
-    file: JournalFile
+    file: JournalWriter
     scope: str = ""
 
     @property
@@ -148,7 +148,7 @@ class Journal(msgspec.Struct, frozen=True):
         """Return the journal for a scope inside this one."""
         return Journal(self.file, f"{self.scope}/{name}" if self.scope else name)
 
-    def emit(self, event: Stored) -> None:
+    def emit(self, event: StoredEvent) -> None:
         """Write an event."""
         self.file.append(self.scope, event)
 
@@ -156,12 +156,12 @@ class Journal(msgspec.Struct, frozen=True):
         """Write a fault that does not stop the work."""
         self.emit(Noticed(fault.row.code, fault.evidence, fault.facts))
 
-    def show(self, event: Fleeting) -> None:
+    def show(self, event: TransientEvent) -> None:
         """Pass an event to the observers without storing it."""
         self.file.show(self.scope, event)
 
 
-def learn_secrets(secrets: Secrets, event: Stored) -> None:
+def learn_secrets(secrets: Secrets, event: StoredEvent) -> None:
     """Bring `secrets` up to date with whatever `event` could give away."""
     if isinstance(event, events.ToolStarted):
         secrets.note_tool_call(str(event.arguments))
@@ -185,7 +185,7 @@ def take_lock(fd: int, *, shared: bool = False) -> bool:
 
 def _encodable(record: Record) -> Record:
     """Escape whatever is not valid Unicode. As plain data, no field of the record is skipped."""
-    return msgspec.convert(with_texts(msgspec.to_builtins(record), _escaped), Record)
+    return msgspec.convert(map_strings(msgspec.to_builtins(record), _escaped), Record)
 
 
 def _escaped(text: str) -> str:

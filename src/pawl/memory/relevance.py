@@ -12,7 +12,7 @@ _FILLER = """
 """
 
 
-def terms(text: str) -> set[str]:
+def search_terms(text: str) -> set[str]:
     """Return the word stems and the parts of names in a text, without words that any plan has."""
     return _stems(text) - _FILLER_STEMS
 

@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.memory.relevance import terms
+from pawl.memory.relevance import search_terms
 from pawl.workspace.own_folder import OwnFolder
 
 
-class Entry(Struct, frozen=True):
+class MemoryEntry(Struct, frozen=True):
     """One note or lesson that a project remembers."""
 
     kind: str
@@ -31,45 +31,45 @@ class Entry(Struct, frozen=True):
 class Memory(Protocol):
     """Where a run reads what earlier runs have learnt, and adds to it."""
 
-    def search(self) -> list[Entry]:
+    def search(self) -> list[MemoryEntry]:
         """Return every entry, oldest first."""
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: MemoryEntry) -> None:
         """Keep an entry, unless it is known already."""
 
 
-class Codec(Protocol):
+class MemoryFormat(Protocol):
     """A file format. People edit these files too, so a change leaves the other bytes alone."""
 
-    def entries(self, data: bytes) -> list[Entry]:
+    def entries(self, data: bytes) -> list[MemoryEntry]:
         """Return the entries in a file's content, oldest first."""
 
-    def with_entry(self, data: bytes, entry: Entry) -> bytes:
+    def with_entry(self, data: bytes, entry: MemoryEntry) -> bytes:
         """Return a file's content with an entry added."""
 
-    def without(self, data: bytes, entry: Entry) -> bytes:
+    def without(self, data: bytes, entry: MemoryEntry) -> bytes:
         """Return a file's content with an entry removed."""
 
 
-class Store(Struct, frozen=True):
+class MemoryStore(Struct, frozen=True):
     """A memory file in a folder of the workspace, which several processes may change at once."""
 
     folder: OwnFolder
     name: str
-    codec: Codec
+    codec: MemoryFormat
 
-    def search(self, query: str = "") -> list[Entry]:
+    def search(self, query: str = "") -> list[MemoryEntry]:
         """Return the entries that hold every word of the query, oldest first."""
         words, entries = query.casefold().split(), self.codec.entries(self.folder.read(self.name))
         return [each for each in entries if all(word in each.text.casefold() for word in words)]
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: MemoryEntry) -> None:
         """Add an entry, unless one with the same words is there already."""
         with self.locked() as data:
             if all(known.text.split() != entry.text.split() for known in self.codec.entries(data)):
                 self.folder.write(self.name, self.codec.with_entry(data, entry))
 
-    def delete(self, entry: Entry) -> None:
+    def delete(self, entry: MemoryEntry) -> None:
         """Remove an entry from the file."""
         with self.locked() as data:
             self.folder.write(self.name, self.codec.without(data, entry))
@@ -79,7 +79,7 @@ class Store(Struct, frozen=True):
         """Lock the file's folder, since a write replaces the file, and yield its content."""
         file = self.folder.path / self.name
         try:
-            with self.folder.opened(create=True) as folder:
+            with self.folder.open(create=True) as folder:
                 fcntl.flock(folder, fcntl.LOCK_EX)
                 data = self.folder.read(self.name)
                 if not data and os.path.lexists(file) and file.lstat().st_size:
@@ -90,15 +90,15 @@ class Store(Struct, frozen=True):
             raise Fault(catalog.MEMORY_UNWRITABLE, evidence, file=str(file)) from error
 
 
-def relevant(entries: Sequence[Entry], query: str) -> list[Entry]:
+def rank_by_relevance(entries: Sequence[MemoryEntry], query: str) -> list[MemoryEntry]:
     """Return the entries that share a term with the query, best last. Rare terms count more."""
-    wanted = terms(query)
-    shared = {entry: found for entry in entries if (found := terms(entry.text) & wanted)}
+    wanted = search_terms(query)
+    shared = {entry: found for entry in entries if (found := search_terms(entry.text) & wanted)}
     counts = Counter(term for found in shared.values() for term in found)
     return sorted(shared, key=lambda entry: math.fsum(1 / counts[term] for term in shared[entry]))
 
 
-def rendered(entries: Sequence[Entry], limit: int) -> str:
+def format_entries(entries: Sequence[MemoryEntry], limit: int) -> str:
     """Return the last entries that fit in `limit` characters, as a list for a prompt."""
     lines = []
     for entry in reversed(entries):

@@ -14,7 +14,7 @@ from pawl.journal.messages import Usage
 from pawl.journal.state import Spend, attempt_of
 from pawl.journal.writer import Journal
 from pawl.models.prices import Rates
-from pawl.settings.sections.core import Costs
+from pawl.settings.sections.core import CostsSettings
 
 _MIN_USEFUL_OUTPUT = 256
 _DEFAULT_OUTPUT = 8000
@@ -23,7 +23,7 @@ _DEFAULT_OUTPUT = 8000
 class Budget:
     """The spending limits of a run and of its attempts. Safe to share between threads."""
 
-    def __init__(self, costs: Costs, spend: Spend) -> None:
+    def __init__(self, costs: CostsSettings, spend: Spend) -> None:
         self._costs = costs
         self._spend = spend
         self.caps: dict[str, float | None] = {}

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from pawl.journal.messages import Call, Reply, Text
-from pawl.models.protocol import ToolSpec
+from pawl.models.interface import ToolSpec
 
 
 class _WrittenCall(Struct):

@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
+from pawl.models.interface import Endpoint
 from pawl.models.keys import (
     GENERIC_KEY_VARIABLE,
     KEY_FLAG,
@@ -14,7 +15,6 @@ from pawl.models.keys import (
     missing_key_fault,
     owner_of,
 )
-from pawl.models.protocol import Endpoint
 from pawl.models.providers import (
     BY_PREFIX,
     CUSTOM,
@@ -27,7 +27,7 @@ from pawl.models.providers import (
     WireProtocol,
     split_name,
 )
-from pawl.settings.sections.core import Llm
+from pawl.settings.sections.core import LlmSettings
 
 
 def _default_url(name: str, provider: Provider) -> str:
@@ -100,7 +100,7 @@ def _base_url(url: str, wire: WireProtocol, provider: Provider, official: bool) 
     return url
 
 
-def default_model(llm: Llm, keys: Keys) -> str:
+def default_model(llm: LlmSettings, keys: Keys) -> str:
     """Return a current model of the provider whose key is present, or raise a `Fault`."""
     defaults = [provider.key_variables[0] for provider in PROVIDERS if provider.default_model]
     found = keys.chosen_by_user(llm) + keys.from_variables(*defaults, GENERIC_KEY_VARIABLE)
@@ -121,7 +121,7 @@ def default_model(llm: Llm, keys: Keys) -> str:
     raise Fault(catalog.NO_KEY, "No model is set, and no API key to choose one by.")
 
 
-def resolve(name: str, llm: Llm, keys: Keys, *, primary: bool = True) -> Endpoint:
+def resolve_endpoint(name: str, llm: LlmSettings, keys: Keys, *, primary: bool = True) -> Endpoint:
     """Return the endpoint that serves the model `name`.
 
     `primary` is false for a run's second model, such as a fallback.
@@ -172,7 +172,7 @@ def resolve(name: str, llm: Llm, keys: Keys, *, primary: bool = True) -> Endpoin
     )
 
 
-def needs_litellm(name: str, llm: Llm) -> bool:
+def needs_litellm(name: str, llm: LlmSettings) -> bool:
     """Return whether the model `name` is reached through litellm under these settings."""
     prefix, slash, _ = name.partition("/")
     if not slash or llm.mode == "proxy" or (llm.api_base and llm.wire != "auto"):
@@ -180,7 +180,7 @@ def needs_litellm(name: str, llm: Llm) -> bool:
     return prefix in LITELLM_CLOUDS or (prefix in LITELLM_HOSTS and not llm.api_base)
 
 
-def litellm_overrides(name: str, llm: Llm, keys: Keys) -> tuple[str | None, str | None]:
+def litellm_overrides(name: str, llm: LlmSettings, keys: Keys) -> tuple[str | None, str | None]:
     """Return the address and key that the user chose, if they are for this model's provider.
 
     Each is None otherwise, which leaves it to the litellm adapter.
@@ -191,7 +191,7 @@ def litellm_overrides(name: str, llm: Llm, keys: Keys) -> tuple[str | None, str 
     return base, first_key(keys.chosen_by_user(llm))
 
 
-def _proxy_endpoint(name: str, provider: Provider, llm: Llm, keys: Keys) -> Endpoint:
+def _proxy_endpoint(name: str, provider: Provider, llm: LlmSettings, keys: Keys) -> Endpoint:
     if not llm.api_base:
         raise Fault(catalog.CONFIG_INVALID, "llm.mode is proxy: set llm.api_base to its address")
     wire: WireProtocol = "chat" if llm.wire == "auto" else llm.wire

@@ -18,16 +18,16 @@ from pawl.journal.writer import Journal
 from pawl.models import rate_limits
 from pawl.models.budget import Budget
 from pawl.models.calls_in_text import recover_call_from_text
+from pawl.models.interface import BYTES_PER_TOKEN, ProviderFault, Request
 from pawl.models.keys import Keys
-from pawl.models.model_state import Channel
-from pawl.models.protocol import BYTES_PER_TOKEN, ProviderFault, Request
+from pawl.models.model_state import ModelState
 from pawl.models.retries import Retries
 from pawl.settings.schema import Settings
 
 _MAY_BE_BILLED = (catalog.PROVIDER_OUTAGE, catalog.PROVIDER_TIMEOUT)
 
 
-class Question(Struct, frozen=True):
+class ModelQuery(Struct, frozen=True):
     """A request, with the model to ask and what the budget and the journal need to know of it."""
 
     model: str
@@ -48,17 +48,17 @@ class Gateway:
         self._run_state = run_state
         self.keys = keys
         self.budget = Budget(settings.costs, run_state.spend)
-        self._models: dict[str, Channel] = {}
+        self._models: dict[str, ModelState] = {}
         self._lock = threading.Lock()
 
-    def state_of(self, name: str) -> Channel:
+    def state_of(self, name: str) -> ModelState:
         """Return the state of the model `name`, creating it on first use."""
         with self._lock:
             if name not in self._models:
-                self._models[name] = Channel(name, self._settings, self.keys, self._run_state)
+                self._models[name] = ModelState(name, self._settings, self.keys, self._run_state)
             return self._models[name]
 
-    def chain(self, model: str) -> list[Channel]:
+    def load_with_fallbacks(self, model: str) -> list[ModelState]:
         """Return the states of the model and its fallbacks, without sending anything.
 
         Raises a `Fault` if one of them cannot be used.
@@ -67,13 +67,15 @@ class Gateway:
             self.state_of(name) for name in dict.fromkeys((model, *self._settings.llm.fallback))
         ]
 
-    def room(self, model: str) -> int:
+    def prompt_capacity(self, model: str) -> int:
         """Return how many tokens the next prompt may have, for `model` or the fallback in use."""
-        return _choose_model(self.chain(model)).prompt_capacity
+        return _choose_model(self.load_with_fallbacks(model)).prompt_capacity
 
-    def ask(self, query: Question, journal: Journal, halt: Halt) -> Reply:
+    def ask(self, query: ModelQuery, journal: Journal, halt: Halt) -> Reply:
         """Return the model's reply, retrying and falling back to other models as needed."""
-        usable = {state: Retries(self._settings.llm) for state in self.chain(query.model)}
+        usable = {
+            state: Retries(self._settings.llm) for state in self.load_with_fallbacks(query.model)
+        }
         while True:
             state = _choose_model(list(usable))
             _wait_for(state, journal, halt)
@@ -91,9 +93,9 @@ class Gateway:
     def _recover(
         self,
         fault: Fault,
-        state: Channel,
+        state: ModelState,
         retries: Retries,
-        query: Question,
+        query: ModelQuery,
         journal: Journal,
         halt: Halt,
     ) -> bool:
@@ -110,7 +112,9 @@ class Gateway:
         journal.emit(ModelFailed(*failed, retries.count, wait, usd))
         return wait is not None
 
-    def _ask_once(self, state: Channel, query: Question, journal: Journal, halt: Halt) -> Reply:
+    def _ask_once(
+        self, state: ModelState, query: ModelQuery, journal: Journal, halt: Halt
+    ) -> Reply:
         step, purpose, request = query.step, query.purpose, query.request
         with self.budget.reserve(
             journal, state.rates, query.most_tokens, state.max_output
@@ -131,18 +135,18 @@ class Gateway:
         return reply
 
 
-def _estimate_usage(query: Question, reply: Reply) -> Usage:
+def _estimate_usage(query: ModelQuery, reply: Reply) -> Usage:
     """Estimate usage on the high side, for a server that reports none."""
     prompt_tokens = min(query.likely_tokens * 2, query.most_tokens)
     return Usage(prompt_tokens, size_of(reply) // BYTES_PER_TOKEN)
 
 
-def _choose_model(models: list[Channel]) -> Channel:
+def _choose_model(models: list[ModelState]) -> ModelState:
     preferred = (state for state in models if not state.is_demoted)
     return next(preferred, None) or min(models, key=lambda state: state.seconds_to_wait)
 
 
-def _wait_for(state: Channel, journal: Journal, halt: Halt) -> None:
+def _wait_for(state: ModelState, journal: Journal, halt: Halt) -> None:
     while seconds := state.seconds_to_wait:
         journal.show(Waiting(state.name, seconds))
         halt.sleep(min(seconds, 1))

@@ -12,7 +12,7 @@ from pawl.models.providers import PROVIDERS, Provider
 from pawl.settings.documents import read_json_object
 from pawl.settings.paths import KEYS_FILE
 from pawl.settings.schema import Settings
-from pawl.settings.sections.core import Llm
+from pawl.settings.sections.core import LlmSettings
 
 GENERIC_KEY_VARIABLE = "LITELLM_API_KEY"
 KEY_FLAG = "--api-key"
@@ -55,7 +55,7 @@ class Keys(Struct, frozen=True):
         """Return these keys and the providers' keys in the workspace's key file, if it has one."""
         if not (file := Path(settings.workspace.root, KEYS_FILE)).exists():
             return self
-        known, found = self.variables(settings.llm), dict(self.from_file)
+        known, found = self.by_variable(settings.llm), dict(self.from_file)
         for name, key in read_json_object(file).items():
             if name in (*KEY_VARIABLES, settings.llm.api_key_env) and not known.get(name):
                 if not isinstance(key, str):
@@ -63,7 +63,7 @@ class Keys(Struct, frozen=True):
                 found[name] = key
         return Keys(self.flag, found)
 
-    def variables(self, llm: Llm) -> dict[str, str]:
+    def by_variable(self, llm: LlmSettings) -> dict[str, str]:
         """Return the value of each variable that holds a key, sorted by name."""
         values = {**os.environ, **self.from_file}
         names = values.keys() & {*KEY_VARIABLES, llm.api_key_env or ""}
@@ -74,7 +74,7 @@ class Keys(Struct, frozen=True):
         values = ((name, self.from_file.get(name) or os.environ.get(name, "")) for name in names)
         return [SourcedValue(name, value.strip()) for name, value in values if value.strip()]
 
-    def chosen_by_user(self, llm: Llm) -> list[SourcedValue]:
+    def chosen_by_user(self, llm: LlmSettings) -> list[SourcedValue]:
         """Return the keys that the user chose with `--api-key` or `llm.api_key_env`."""
         flag = (
             [SourcedValue(KEY_FLAG, self.flag.strip())] if self.flag and self.flag.strip() else []

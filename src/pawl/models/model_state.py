@@ -5,11 +5,11 @@ import time
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.state import RunState
-from pawl.models.adapters import connect, scripted
-from pawl.models.endpoints import needs_litellm, resolve
+from pawl.models.adapters import build_adapter, scripted
+from pawl.models.endpoints import needs_litellm, resolve_endpoint
+from pawl.models.interface import Endpoint, Model, ProviderFault
 from pawl.models.keys import Keys
-from pawl.models.prices import PriceTier, Rates, rates
-from pawl.models.protocol import Endpoint, Model, ProviderFault
+from pawl.models.prices import PriceTier, Rates, rates_for
 from pawl.settings.schema import Settings
 
 _FREE = Rates(True, None, (PriceTier(input=0, output=0, cache_read=0, cache_write=0),))
@@ -20,7 +20,7 @@ _WAIT_WORTH_FAILING_OVER = 30
 _DEMOTION_SECONDS = 300
 
 
-class Channel:
+class ModelState:
     """One model's adapter, prices, limits and recent failures in a run.
 
     All workers share it, so that they back off together and use the limits that any has learnt.
@@ -37,10 +37,10 @@ class Channel:
             from pawl.models.adapters.litellm import LitellmAdapter
 
             self._model = LitellmAdapter(name, llm, keys)
-            self.rates, self.may_cut_prompts = rates(name, settings.costs.prices_file), False
+            self.rates, self.may_cut_prompts = rates_for(name, settings.costs.prices_file), False
         else:
-            endpoint = resolve(name, llm, keys, primary=name == llm.model)
-            self._model, self.rates = endpoint, rates(name, settings.costs.prices_file)
+            endpoint = resolve_endpoint(name, llm, keys, primary=name == llm.model)
+            self._model, self.rates = endpoint, rates_for(name, settings.costs.prices_file)
             self.may_cut_prompts = not endpoint.official
         self.has_answered = False
         self._window = (llm.context_window if name == llm.model else None) or self.rates.window
@@ -52,7 +52,7 @@ class Channel:
     def model(self) -> Model:
         """The model's adapter. It is loaded late, while git is taking the first snapshot."""
         if isinstance(self._model, Endpoint):
-            self._model = connect(self._model, self._llm)
+            self._model = build_adapter(self._model, self._llm)
         return self._model
 
     @property

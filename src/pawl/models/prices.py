@@ -82,7 +82,7 @@ class Rates(Struct, frozen=True):
         return next(reached, self.tiers[0])
 
 
-def rates(name: str, prices_file: str | None) -> Rates:
+def rates_for(name: str, prices_file: str | None) -> Rates:
     """Return the rates of the model `name`. An entry in `prices_file` overrides the list."""
     listing = _cached_listing(name)
     own = _find_user_price(name, listing, _read_prices(prices_file)) if prices_file else None
@@ -93,7 +93,7 @@ def rates(name: str, prices_file: str | None) -> Rates:
 # The price list of genai-prices
 
 
-def look_up(name: str) -> PriceListing:
+def look_up_listing(name: str) -> PriceListing:
     """Return the model's listing from genai-prices itself, bypassing the cache."""
     model = _find_model(name)
     if not model:
@@ -237,7 +237,7 @@ def _cached_listing(name: str) -> PriceListing:
         expires = cached.listing.expires
         if cached.key == key and (expires is None or datetime.now(UTC).timestamp() < expires):
             return cached.listing
-    listing = look_up(name)
+    listing = look_up_listing(name)
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         temporary = file.with_suffix(f".{os.urandom(4).hex()}")
@@ -248,6 +248,6 @@ def _cached_listing(name: str) -> PriceListing:
 
 def _price_list_version() -> str:
     """Return text that changes whenever genai-prices or this module is installed anew."""
-    specs = (find_spec("genai_prices"), find_spec(look_up.__module__))
+    specs = (find_spec("genai_prices"), find_spec(look_up_listing.__module__))
     stats = (os.stat(spec.origin) for spec in specs if spec and spec.origin)
     return " ".join(f"{stat.st_mtime_ns}-{stat.st_ctime_ns}" for stat in stats)

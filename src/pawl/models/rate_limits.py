@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.models.protocol import ProviderFault
+from pawl.models.interface import ProviderFault
 
 _UNITS = {"ms": 0.001, "m": 60, "s": 1, "h": 3600, "d": 86400}
 _NUMBER = r"\d{1,15}(?:\.\d+)?"
@@ -60,14 +60,14 @@ def seconds_until_reset(text: str, now: float) -> float | None:
     return None
 
 
-def retry_after(headers: Mapping[str, str], now: float) -> float | None:
+def parse_retry_after(headers: Mapping[str, str], now: float) -> float | None:
     """Return the seconds in `retry-after-ms` or `retry-after`. Names must be in lower case."""
     if re.fullmatch(_NUMBER, milliseconds := headers.get("retry-after-ms", "")):
         return float(milliseconds) / 1000
     return _parse_delay(headers.get("retry-after", ""), now)
 
 
-def exhausted_until(headers: Mapping[str, str], now: float) -> float | None:
+def parse_reset_headers(headers: Mapping[str, str], now: float) -> float | None:
     """Return the seconds until the last of the used-up rate limits in the headers is reset."""
     delays = (
         _parse_delay(headers.get(name.replace("remaining", "reset"), ""), now)

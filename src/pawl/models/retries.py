@@ -6,8 +6,8 @@ import time
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import Recovery
-from pawl.models.protocol import ProviderFault
-from pawl.settings.sections.core import Llm
+from pawl.models.interface import ProviderFault
+from pawl.settings.sections.core import LlmSettings
 
 # Seconds to keep trying an unreachable address that has never answered.
 _FIRST_CONTACT_WINDOW = 8
@@ -16,7 +16,7 @@ _FIRST_CONTACT_WINDOW = 8
 class Retries:
     """Tracks the failures of one request to one model, and works out the back-off."""
 
-    def __init__(self, llm: Llm) -> None:
+    def __init__(self, llm: LlmSettings) -> None:
         self._llm = llm
         self._asked_at = time.monotonic()
         self._failed_at: list[float] = []

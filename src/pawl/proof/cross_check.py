@@ -6,12 +6,12 @@ from functools import cached_property
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 from pawl.proof.case_source import CaseSource, match_successors, read_case_sources
 from pawl.proof.changed_tests import TestFiles
 from pawl.proof.file_kinds import is_test
 from pawl.proof.gates import GateRun
-from pawl.proof.runner_output import CaseResults, own_name
+from pawl.proof.runner_output import CaseResults, bare_case_name
 from pawl.proof.snapshot_diff import SnapshotDiff
 from pawl.proof.trials import Trials
 from pawl.settings.sections.safety import Gate
@@ -102,7 +102,7 @@ class CrossCheck:
         remaining = before.failed & now.failed
         if not now.names_all_failures:
             edited = {source.name for source in self._old_cases}
-            remaining |= {case for case in before.failed if own_name(case) in edited}
+            remaining |= {case for case in before.failed if bare_case_name(case) in edited}
         return self._fault(catalog.GATE_TAMPERED, why, remaining) if remaining else None
 
     def _weakening_in_the_results(self) -> Fault | None:
@@ -124,7 +124,7 @@ class CrossCheck:
 
     def _fails_on_old_code(self, case: str, on_old_code: CaseResults) -> bool:
         """Return whether this case, or what it has become, fails on the old code."""
-        name = own_name(case)
+        name = bare_case_name(case)
         old = [source for source in self._old_cases if source.name == name]
         old = [source for source in old if source.path in case] or old
         kept = {source: self._successors[source] for source in old if source in self._successors}
@@ -136,7 +136,7 @@ class CrossCheck:
         if not on_old_code.names_all_failures:
             return bool(new_names)  # Its source is compared instead.
         new_failures = on_old_code.failed - self._old_tests.cases.failed
-        return any(own_name(other) in new_names for other in new_failures)
+        return any(bare_case_name(other) in new_names for other in new_failures)
 
     def _weakening_in_the_text(self) -> Fault | None:
         why = "The work breaks checks that passed at the start"
@@ -164,7 +164,7 @@ class CrossCheck:
         new = read_case_sources(self._test_files.changed + self._test_files.added, self._work.new)
         return match_successors(self._old_cases, new)
 
-    def _fault(self, row: Row, why: str, cases: Iterable[str]) -> Fault:
+    def _fault(self, row: CatalogRow, why: str, cases: Iterable[str]) -> Fault:
         files, tests = self._test_files.changed + self._test_files.interfering, sorted(set(cases))
         lines = [
             f"`{self._gate.command}` passes, but its tests or their configuration changed: "

@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 from pawl.journal.events import GateFinished, GateStarted
 from pawl.proof.runner_output import CaseResults, read_cases
 from pawl.settings.sections.safety import Gate
 from pawl.tools.context import AttemptContext
 from pawl.workspace.git import trace
-from pawl.workspace.process.output import Capture
-from pawl.workspace.process.shell import Exit
+from pawl.workspace.process.output import OutputCapture
+from pawl.workspace.process.shell import CommandExit
 
 _START = r"(?:^|[;&|(]\s*)"
 _UNPORTABLE = {
@@ -44,7 +44,7 @@ _CANNOT_RUN = r"\] Error 12[67]$|^\S*python[\d.]*: No module named|^\S*sh: -c: l
 _REFUSED_OPTION = r"(?:invalid|illegal|unrecognized) option|sed: can't read s|^stat: cannot read"
 
 
-def portability_problems(command: str) -> list[str]:
+def find_portability_problems(command: str) -> list[str]:
     """Return why a command is not portable, as endings of the sentence "The command ..."."""
     return [
         problem
@@ -57,7 +57,7 @@ class GateRun(Struct, frozen=True):
     """The result of running a gate once, with more of its output than the journal keeps."""
 
     result: GateFinished
-    whole_output: Capture
+    whole_output: OutputCapture
 
     @property
     def passed(self) -> bool:
@@ -74,7 +74,7 @@ class GateRun(Struct, frozen=True):
         return _matches(self.result.output, f"{_NOTHING_TO_RUN}|{_NO_TESTS}") and not self.cases.ran
 
 
-def announcement(gates: Iterable[Gate]) -> str:
+def describe_required_gates(gates: Iterable[Gate]) -> str:
     """Return the end of a prompt that lists the required gates, or "" if there are none."""
     commands = "".join(f"\n- {gate.command}" for gate in gates if gate.required)
     return commands and f"\n\nWhen you finish, these checks are run and must pass:{commands}"
@@ -89,8 +89,8 @@ def run_gate(
     when the times of files cannot be trusted.
     """
     shown, whole = (
-        Capture(_OUTPUT_BYTES, _OUTPUT_LINES),
-        Capture(_WHOLE_OUTPUT_LIMIT, _WHOLE_OUTPUT_LIMIT),
+        OutputCapture(_OUTPUT_BYTES, _OUTPUT_LINES),
+        OutputCapture(_WHOLE_OUTPUT_LIMIT, _WHOLE_OUTPUT_LIMIT),
     )
 
     def capture(data: bytes) -> None:
@@ -98,7 +98,7 @@ def run_gate(
         whole.write(data)
 
     # Bytecode must be where we clear it, and only a worker's use of git is traced.
-    env = {"PYTHONPYCACHEPREFIX": "", trace.VARIABLE: "0"}
+    env = {"PYTHONPYCACHEPREFIX": "", trace.TRACE_VARIABLE: "0"}
     if rebuild:
         env |= _append_options("GNUMAKEFLAGS", "--always-make")
     if trial:
@@ -132,7 +132,7 @@ def fault_of(results: Sequence[GateFinished]) -> Fault | None:
     return Fault(catalog.ROWS[failed[0].code or ""], evidence, command=failed[0].command)
 
 
-def _classify_failure(command: str, ended: Exit, output: str) -> Row | None:
+def _classify_failure(command: str, ended: CommandExit, output: str) -> CatalogRow | None:
     if ended.timed_out:
         return catalog.GATE_TIMEOUT
     if not ended.status:
@@ -140,7 +140,7 @@ def _classify_failure(command: str, ended: Exit, output: str) -> Row | None:
     if (cases := read_cases(output)).ran or cases.failed or cases.unloaded:
         return catalog.GATE_FAILED
     broken = ended.status in _CANNOT_EXECUTE or _matches(output, f"{_CANNOT_RUN}|{_NOTHING_TO_RUN}")
-    if (broken or _matches(output, _REFUSED_OPTION)) and portability_problems(command):
+    if (broken or _matches(output, _REFUSED_OPTION)) and find_portability_problems(command):
         return catalog.GATE_NOT_PORTABLE
     return catalog.GATE_BROKEN if broken else catalog.GATE_FAILED
 
@@ -152,7 +152,7 @@ def _describe_failure(result: GateFinished) -> str:
     elif result.code == catalog.GATE_BROKEN.code:
         ending = f"could not run, and {ending}"
     elif result.code == catalog.GATE_NOT_PORTABLE.code:
-        ending = f"{', '.join(portability_problems(result.command))}, and {ending}"
+        ending = f"{', '.join(find_portability_problems(result.command))}, and {ending}"
     return f"`{result.command}` {ending}:\n{result.output.strip() or '(no output)'}"
 
 

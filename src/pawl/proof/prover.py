@@ -14,14 +14,14 @@ from pawl.proof.snapshot_diff import SnapshotDiff
 from pawl.proof.stable_pass import (
     StablePass,
     find_unproved_at_end,
+    find_unproved_paths,
     run_until_stable,
-    unproved,
     unstable_files_fault,
 )
 from pawl.proof.trials import Trials
 from pawl.settings.sections.safety import Gate
 from pawl.tools.context import AttemptContext
-from pawl.workspace.globs import covers, first_covering
+from pawl.workspace.globs import covers, find_covering_glob
 
 _COUNTED_IN_ROUNDS = (catalog.GATE_FAILED, catalog.GATE_TIMEOUT)
 
@@ -60,23 +60,23 @@ class Prover:
         self._rounds = context.settings.run.gate_rounds if rounds is None else rounds
         globs = context.settings.guardrails.allow_test_edits
         self._is_allowed = lambda path: bool(
-            first_covering(globs, path) or any(covers(glob, path) for glob in allowed)
+            find_covering_glob(globs, path) or any(covers(glob, path) for glob in allowed)
         )
         self._contexts = contexts
         self._trials = Trials(context)
         self._proved: StablePass | None = None
         self._proved_at = 0
 
-    def base(self) -> str:
+    def base_snapshot(self) -> str:
         """Return the snapshot against which the work is measured."""
-        return self._context.baseline.base()
+        return self._context.baseline.base_snapshot()
 
     def prove(self) -> Proof:
         """Run the gates, and cross-check those that pass."""
         self._proved = None
         if not self._gates:
             return Proof()
-        with self._context.baseline.tracker.window("gate"):
+        with self._context.baseline.tracker.open_window("gate"):
             return self._prove()
 
     def _prove(self) -> Proof:
@@ -90,7 +90,9 @@ class Prover:
                 break
         if not proof.objection and self._trials.built_old_code:
             # What changed during the trials has not been cross-checked.
-            changed_since = unproved(baseline.snapshots, stable.snapshot, baseline.now())
+            changed_since = find_unproved_paths(
+                baseline.snapshots, stable.snapshot, baseline.take_snapshot()
+            )
             if changed_since := [path for path in changed_since if not self._is_gate_report(path)]:
                 return Proof(unstable_files_fault(changed_since))
             stable = self._run_gates()
@@ -99,7 +101,7 @@ class Prover:
         self._proved_at = baseline.tracker.position
         return proof
 
-    def holds_for(self, end: str) -> str | Fault:
+    def confirm_snapshot(self, end: str) -> str | Fault:
         """Return the snapshot that the proof holds for, or a fault if the work has changed since.
 
         `end` was taken after the last process died. If only the user has changed it, the proof
@@ -121,24 +123,26 @@ class Prover:
         """Whether the gates failed, changed files, and then passed."""
         return bool(self._proved and self._proved.has_drifted)
 
-    def rewritten_again(self, snapshot: str, paths: Sequence[str]) -> list[str]:
+    def find_rewritten(self, snapshot: str, paths: Sequence[str]) -> list[str]:
         """Run the gates with these paths as `snapshot` has them, and return those that change."""
-        with self._context.baseline.tracker.window("gate"):
+        with self._context.baseline.tracker.open_window("gate"):
             return self._trials.find_rewritten(self._gates, snapshot, paths)
 
-    def needs_ignored_files(self) -> Fault | None:
+    def check_ignored_files(self) -> Fault | None:
         """Return a fault if the gates need source files that git would leave out of a commit."""
         if not self._proved:
             return None
-        from pawl.workspace.changes.ignored_files import written_and_ignored
+        from pawl.workspace.changes.ignored_files import find_written_ignored_files
 
         baseline = self._context.baseline
-        written = written_and_ignored(baseline.tracker, baseline.started_at)
-        old = baseline.tracker.versions.in_tree(baseline.base(), written) if written else {}
+        written = find_written_ignored_files(baseline.tracker, baseline.started_at)
+        old = (
+            baseline.tracker.versions.in_tree(baseline.base_snapshot(), written) if written else {}
+        )
         paths = sorted(p for p, is_named in written.items() if is_named and not old[p])
         if not paths:
             return None
-        with baseline.tracker.window("gate"):
+        with baseline.tracker.open_window("gate"):
             failure = self._trials.run_without(self._gates, paths)
         if not failure:
             return None

@@ -65,7 +65,7 @@ def read_cases(output: str) -> CaseResults:
     )
 
 
-def own_name(case: str) -> str:
+def bare_case_name(case: str) -> str:
     """Return the name that a case has in its source, without its file, suite or parameters."""
     if python := re.fullmatch(r"(?:\S+::|\w+\.)?(\w+)(?:\[.*\]| \([\w.]+\)|/\S+)?", case):
         return python[1]

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.secrets.detection import PRIVATE_KEY_HEADER, key_shapes
+from pawl.secrets.detection import PRIVATE_KEY_HEADER, find_keys
 from pawl.secrets.files import holds_secrets
-from pawl.settings.sections.safety import Secrets
+from pawl.settings.sections.safety import SecretsSettings
 from pawl.tools.context import AttemptContext
 
 _MAX_LISTED = 20
@@ -36,16 +36,19 @@ class _Hunk(Struct):
     """Its lines in the new file. Those that were not added are blank."""
 
 
-def leak(context: AttemptContext) -> Fault | None:
+def check_for_secrets(context: AttemptContext) -> Fault | None:
     """Scan the attempt's work for secrets, and return a fault if they are to fail it.
 
     If the settings only ask for a warning, the fault is recorded as a notice.
     """
     rules, baseline = context.settings.secrets, context.baseline
-    if rules.scan == "none" or (now := baseline.now(quickly=True)) == baseline.base():
+    if (
+        rules.scan == "none"
+        or (now := baseline.take_snapshot(quickly=True)) == baseline.base_snapshot()
+    ):
         return None
-    diff = baseline.snapshots.diff(baseline.base(), now, context=0)
-    findings = scan(diff, context.journal.secrets.redactor.placeholders, rules)
+    diff = baseline.snapshots.diff(baseline.base_snapshot(), now, context=0)
+    findings = find_secrets_in_diff(diff, context.journal.secrets.redactor.placeholders, rules)
     if not findings:
         return None
     listed = "".join(f"\n{f.path}:{f.line}: {f.kind}" for f in findings[:_MAX_LISTED])
@@ -60,7 +63,9 @@ def leak(context: AttemptContext) -> Fault | None:
     return None
 
 
-def scan(diff: str, placeholders: Mapping[str, str], rules: Secrets) -> list[Finding]:
+def find_secrets_in_diff(
+    diff: str, placeholders: Mapping[str, str], rules: SecretsSettings
+) -> list[Finding]:
     """Return the secrets that a git diff adds. One that it only moves was there before."""
     hunks, removed = _parse_diff(diff)
     found: dict[tuple[str, int], str] = {}
@@ -90,7 +95,7 @@ def _find_candidates(
             yield f"the value of {placeholder}", secret
         if placeholder in text:
             yield f"the placeholder {placeholder} in place of its value", placeholder
-    yield from key_shapes(text)
+    yield from find_keys(text)
     yield from (("a private key", body) for body in re.findall(_PRIVATE_KEY, text))
 
 

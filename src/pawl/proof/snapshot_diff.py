@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from pawl.tools.context import AttemptContext
-from pawl.workspace.snapshots.restore import is_reachable
+from pawl.workspace.snapshots.restore import is_safe_path
 
 _MAX_BYTES = 1 << 20
 
@@ -14,7 +14,7 @@ class SnapshotDiff:
     def __init__(self, context: AttemptContext, end: str) -> None:
         self._context = context
         self._old: dict[str, str | None] = {}
-        self.start = context.baseline.base()
+        self.start = context.baseline.base_snapshot()
         self.end = end
         self.actions = {change.path: change.action for change in context.baseline.changes(end)}
 
@@ -34,7 +34,7 @@ class SnapshotDiff:
         """
         file = self._context.root / path
         try:
-            if not is_reachable(self._context.root, path) or not file.is_file():
+            if not is_safe_path(self._context.root, path) or not file.is_file():
                 return None
             with file.open("rb") as opened:
                 data = opened.read(-1 if path in self.actions else _MAX_BYTES)

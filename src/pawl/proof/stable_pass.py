@@ -13,7 +13,7 @@ from pawl.proof.file_kinds import has_check_name, is_code, is_harness, is_output
 from pawl.proof.gates import GateRun, fault_of, run_gate
 from pawl.settings.sections.safety import Gate
 from pawl.tools.context import AttemptContext
-from pawl.workspace.snapshots.bytecode import forget_bytecode_of, forget_new_bytecode
+from pawl.workspace.snapshots.bytecode import clear_bytecode, clear_new_bytecode
 from pawl.workspace.snapshots.store import Snapshots
 
 _MAX_PASSES = 3
@@ -38,21 +38,19 @@ def run_until_stable(
     gates: Sequence[Gate], context: AttemptContext, *, rebuild: bool = False
 ) -> StablePass:
     """Run the gates, and run them again if they change source files, up to three times."""
-    after = context.baseline.now()
+    after = context.baseline.take_snapshot()
     before, snapshots = context.baseline.wait(), context.baseline.snapshots
     rebuild |= _correct_times(context, after)
-    forget_new_bytecode(context.root, snapshots, after)
+    clear_new_bytecode(context.root, snapshots, after)
     drift: Fault | None = None
     began = after
     for number in range(1, _MAX_PASSES + 1):
-        forget_bytecode_of(
-            context.root, (change.path for change in snapshots.changes(before, after))
-        )
+        clear_bytecode(context.root, (change.path for change in snapshots.changes(before, after)))
         runs = {gate: _run_forcing_make(gate, context, rebuild) for gate in gates}
-        before, after = after, context.baseline.now()
+        before, after = after, context.baseline.take_snapshot()
         fault = fault_of([run.result for run in runs.values()])
         if not fault:
-            changed_since = unproved(snapshots, before, after, code_only=number > 1)
+            changed_since = find_unproved_paths(snapshots, before, after, code_only=number > 1)
             if not changed_since:
                 break
             fault = unstable_files_fault(changed_since)
@@ -66,7 +64,9 @@ def run_until_stable(
     return StablePass(runs, after, fault, written, began, bool(drift))
 
 
-def unproved(snapshots: Snapshots, proved: str, now: str, *, code_only: bool = False) -> list[str]:
+def find_unproved_paths(
+    snapshots: Snapshots, proved: str, now: str, *, code_only: bool = False
+) -> list[str]:
     """Return the paths changed since `proved` that a gate may read, rather than write.
 
     A file that is not code, and that a gate writes every time, is that gate's report.
@@ -82,7 +82,7 @@ def unproved(snapshots: Snapshots, proved: str, now: str, *, code_only: bool = F
 
 def find_unproved_at_end(context: AttemptContext, stable: StablePass, end: str) -> list[str]:
     """Return the unproved paths at `end`, except gates' caches and reports that were reverted."""
-    if not (changed_since := unproved(context.baseline.snapshots, stable.snapshot, end)):
+    if not (changed_since := find_unproved_paths(context.baseline.snapshots, stable.snapshot, end)):
         return []
     changed = {change.path for change in context.baseline.snapshots.changes(stable.began, end)}
     return [path for path in changed_since if path in changed or is_code(path) or is_harness(path)]

@@ -19,7 +19,7 @@ from pawl.settings.sections.safety import Gate
 from pawl.tools.context import AttemptContext
 from pawl.workspace.changes.change_set import tokens_of
 from pawl.workspace.snapshots.repository import unique_name
-from pawl.workspace.snapshots.swap import swapped
+from pawl.workspace.snapshots.swap import swap_files
 
 
 class Trials:
@@ -54,8 +54,8 @@ class Trials:
         With `whoever_changed_them`, changes that were made while a gate ran are taken out too.
         """
         baseline, snapshots = self._context.baseline, self._context.baseline.snapshots
-        seen = baseline.now(quickly=True)
-        start = work.start if whoever_changed_them else baseline.without_the_work()
+        seen = baseline.take_snapshot(quickly=True)
+        start = work.start if whoever_changed_them else baseline.snapshot_without_work()
         actions = {each.path: each.action for each in snapshots.changes(start, seen)}
         old = [path for path in old if path in actions]
 
@@ -96,10 +96,10 @@ class Trials:
 
     @contextmanager
     def _swapped(self, paths: Sequence[str], fill: Callable[[Path], None]) -> Iterator[None]:
-        context, before = self._context, self._context.baseline.now(quickly=True)
+        context, before = self._context, self._context.baseline.take_snapshot(quickly=True)
         aside = state_dir() / "set-aside" / unique_name(context.root.name)
         try:
-            with swapped(context.root, paths, fill, aside, self._is_users_edit):
+            with swap_files(context.root, paths, fill, aside, self._is_users_edit):
                 yield
         finally:
             self._restore_gate_output(before)
@@ -120,7 +120,7 @@ class Trials:
         Any other change may be the user's. It stays, and voids the proof if it matters.
         """
         baseline = self._context.baseline
-        changes = baseline.snapshots.changes(before, baseline.now())
+        changes = baseline.snapshots.changes(before, baseline.take_snapshot())
         paths = (change.path for change in changes if change.path in self.written_by_gates)
         if outputs := [path for path in paths if is_output(path)]:
             baseline.tracker.restore(before, outputs)

@@ -12,7 +12,7 @@ from pawl.proof.gate_scripts import GateContents
 from pawl.settings.sections.safety import Gate
 from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.git.command import Git
-from pawl.workspace.sandbox.known_paths import text_of
+from pawl.workspace.sandbox.known_paths import read_text_or_empty
 
 _PYTHON = r"python[\d.]*|py\.?test|coverage|.*\.py"
 _NODE = r"node|np[mx]|pnpm|yarn|bun|jest|vitest|mocha|tsx|.*\.[cm]?[jt]s"
@@ -26,7 +26,9 @@ _CodePath = tuple[str, str | Path]
 def require_isolation(gates: Sequence[Gate], tree: Worktree, main: Path) -> None:
     """Raise a fault if a required gate would load source files from the main checkout."""
     for gate in (gate for gate in gates if gate.required):
-        words = GateContents(gate.command, lambda path: text_of(tree.root / path) or None).words
+        words = GateContents(
+            gate.command, lambda path: read_text_or_empty(tree.root / path) or None
+        ).words
         for cause, place in _code_paths(words, tree, main):
             if _is_source(target := Path(os.path.realpath(tree.root / place)), tree, main):
                 evidence = (
@@ -41,7 +43,7 @@ def _is_source(path: Path, tree: Worktree, main: Path) -> bool:
     """Return whether git tracks this path in the main checkout. Dependencies may be shared."""
     if not path.is_relative_to(main) or path.is_relative_to(tree.folder):
         return False
-    return bool(Git(main).attempt("ls-files", "--", f":(literal){path}").stdout)
+    return bool(Git(main).run_unchecked("ls-files", "--", f":(literal){path}").stdout)
 
 
 def _code_paths(words: set[str], tree: Worktree, main: Path) -> Iterator[_CodePath]:
@@ -77,7 +79,9 @@ def _editable_installs(environment: Path, main: Path) -> Iterator[_CodePath]:
     for prefix in (environment, *shared):
         for site in prefix.glob("lib/python*/*-packages"):
             for file in (file for pattern in _EDITABLE for file in site.glob(pattern)):
-                for path in re.findall(rf"{re.escape(str(main))}[^'\"\r\n]*", text_of(file)):
+                for path in re.findall(
+                    rf"{re.escape(str(main))}[^'\"\r\n]*", read_text_or_empty(file)
+                ):
                     yield f"the editable install {file}", path
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-SHORTEST = 8
+MIN_SECRET_LENGTH = 8
 
 PRIVATE_KEY_HEADER = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
 """The line that opens a private key in PEM, OpenSSH or PGP format."""
@@ -22,9 +22,9 @@ KEY_SHAPES = {
 }
 
 _TOKEN = r"[\w+/=.-]{20,}"
-_TELLING = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "TOKEN", "CREDENTIAL", "APIKEY")
-_TELLING_WORDS = {"KEY", "KEYS", "PASS", "PWD", "PW", "AUTH", "AUTHORIZATION", "PAT", "SALT"}
-_DESCRIBING = {
+_SECRET_NAME_PARTS = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "TOKEN", "CREDENTIAL", "APIKEY")
+_SECRET_NAME_WORDS = {"KEY", "KEYS", "PASS", "PWD", "PW", "AUTH", "AUTHORIZATION", "PAT", "SALT"}
+_METADATA_WORDS = {
     *("NAME", "USER", "USERNAME", "EMAIL", "HOST", "DOMAIN", "REGION", "TYPE", "MODE", "METHOD"),
     *("FILE", "PATH", "DIR", "SOCK", "URL", "URI", "ENDPOINT", "HEADER", "PREFIX", "ENV"),
     *("PROVIDER", "BACKEND", "ALGORITHM", "ISSUER", "AUDIENCE", "SCOPE", "SCOPES", "MODEL"),
@@ -33,7 +33,7 @@ _DESCRIBING = {
 """At the end of a name, these say something about a secret and are not it."""
 _PUBLIC = {"PUBLIC", "PUBLISHABLE", "CACHE", "PRIMARY", "PARTITION", "SORT", "GPG"}
 _IDENTIFYING = {"SHA", "COMMIT", "REV", "REVISION", "REF", "BRANCH", "TAG", "VERSION", "HASH", "ID"}
-_STOCK = {
+_COMMON_DEFAULTS = {
     *("password", "postgres", "postgresql", "changeme", "change-me", "change_me", "rabbitmq"),
     *("development", "production", "localhost", "disabled", "required", "optional", "undefined"),
     *("placeholder", "not-needed", "lm-studio", "anything", "database", "username"),
@@ -42,7 +42,7 @@ _STOCK = {
 
 def secrets_in(name: str, value: str, *, in_file: bool) -> Iterator[tuple[str, str]]:
     """Yield the secret parts of one variable, each with a name for its placeholder."""
-    if len(value) < SHORTEST:
+    if len(value) < MIN_SECRET_LENGTH:
         return
     words = _words(name)
     if "://" in value:
@@ -50,14 +50,14 @@ def secrets_in(name: str, value: str, *, in_file: bool) -> Iterator[tuple[str, s
     elif _is_secret(words, value, in_file):
         parts = [(name, value)]
     else:
-        parts = [(name, found) for found in _assigned(value)]
+        parts = [(name, found) for found in _assigned_secrets(value)]
     yield from ((label, part) for label, part in parts if not is_ordinary(part))
 
 
 def is_ordinary(value: str) -> bool:
     """Return whether a value is too short, a common default, or a reference to a variable."""
     is_reference = value[:1] in "$<" and re.fullmatch(r"\$[A-Z_]+|\$[{(].*[})]|<.*>", value)
-    return len(value) < SHORTEST or value.lower() in _STOCK or bool(is_reference)
+    return len(value) < MIN_SECRET_LENGTH or value.lower() in _COMMON_DEFAULTS or bool(is_reference)
 
 
 def is_wordlike(value: str) -> bool:
@@ -65,7 +65,7 @@ def is_wordlike(value: str) -> bool:
     return len(value) <= 16 and value.replace("_", "").replace("-", "").isalpha()
 
 
-def key_shapes(text: str) -> Iterator[tuple[str, str]]:
+def find_keys(text: str) -> Iterator[tuple[str, str]]:
     """Yield the kind and the text of each known type of key, except the examples of manuals."""
     for kind, shape in KEY_SHAPES.items():
         for key in re.findall(shape, text):
@@ -77,16 +77,16 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[A-Z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()) or [""]
 
 
-def _is_telling(words: list[str]) -> bool:
-    if any(sign in word for word in words for sign in _TELLING):
+def _names_a_secret(words: list[str]) -> bool:
+    if any(sign in word for word in words for sign in _SECRET_NAME_PARTS):
         return True
-    return not _TELLING_WORDS.isdisjoint(words) and _PUBLIC.isdisjoint(words)
+    return not _SECRET_NAME_WORDS.isdisjoint(words) and _PUBLIC.isdisjoint(words)
 
 
 def _is_secret(words: list[str], value: str, in_file: bool) -> bool:
     if _is_path(value):
         return False
-    if _is_telling(words) and words[-1] not in _DESCRIBING:
+    if _names_a_secret(words) and words[-1] not in _METADATA_WORDS:
         return True
     if re.search(PRIVATE_KEY_HEADER, value):
         return True
@@ -94,7 +94,7 @@ def _is_secret(words: list[str], value: str, in_file: bool) -> bool:
         return False
     if _is_random(value, in_file) and (_IDENTIFYING | _PUBLIC).isdisjoint(words):
         return True
-    return any(key_shapes(value))
+    return any(find_keys(value))
 
 
 def _is_path(value: str) -> bool:
@@ -120,14 +120,14 @@ def _in_url(name: str, url: str, words: list[str]) -> Iterator[tuple[str, str]]:
             yield f"{name}.password", unquote(password)
         if _is_random(user, hex_counts=True):
             yield f"{name}.user", user
-    yield from ((f"{name}.token", found) for found in _assigned(url))
-    if _is_telling(words) or "WEBHOOK" in words:
+    yield from ((f"{name}.token", found) for found in _assigned_secrets(url))
+    if _names_a_secret(words) or "WEBHOOK" in words:
         steps = re.split(r"[/?&=]", url)
         yield from ((f"{name}.token", step) for step in steps if _is_random(step, hex_counts=True))
 
 
-def _assigned(text: str) -> Iterator[str]:
+def _assigned_secrets(text: str) -> Iterator[str]:
     """Yield the secrets in a query or a connection string, such as `Server=db;Password=...`."""
     for name, value in re.findall(r"(\w+)=([^\s;&]+)", text) if "=" in text else ():
-        if _is_telling(words := _words(name)) and words[-1] not in _DESCRIBING:
+        if _names_a_secret(words := _words(name)) and words[-1] not in _METADATA_WORDS:
             yield value

@@ -17,7 +17,15 @@ _NAMES |= {"credentials.json", ".secrets"}
 _NAMES |= {f"secrets.{kind}" for kind in ("json", "yaml", "yml", "toml")}
 _SAMPLES = {"example", "sample", "template", "dist", "tpl", "defaults", "schema"}
 _CODE = {"js", "mjs", "cjs", "ts", "py", "md"}
-_NOT_OURS = {".git", "node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".cache"}
+_SKIPPED_FOLDERS = {
+    ".git",
+    "node_modules",
+    "site-packages",
+    "__pycache__",
+    ".venv",
+    ".tox",
+    ".cache",
+}
 _LARGEST = 1 << 20
 _ENTRIES_AT_START = 500
 _WATCHED_FOLDERS = 128
@@ -80,14 +88,14 @@ class SecretFiles:
         self._files: dict[str, object] = {}
         self._walk = self._entries()
 
-    def at_start(self) -> Iterator[tuple[str, str]]:
+    def read_at_start(self) -> Iterator[tuple[str, str]]:
         """Yield the variables that a short walk finds, so a large tree does not delay the start."""
         for name in (*sorted(_NAMES), ".env", ".env.local", KEYS_FILE):
-            self.consider(name)
+            self.watch(name)
         deque(islice(self._walk, _ENTRIES_AT_START), maxlen=0)
         return self._read_changed()
 
-    def news(self) -> Iterator[tuple[str, str]]:
+    def read_new(self) -> Iterator[tuple[str, str]]:
         """Yield the variables of each file that is new or has changed."""
         self._pending += (path for path, old in self._folders.items() if _stamp(path) != old)
         deque(self._walk, maxlen=0)
@@ -95,7 +103,7 @@ class SecretFiles:
         deque(self._walk, maxlen=0)
         return self._read_changed()
 
-    def consider(self, path: str) -> None:
+    def watch(self, path: str) -> None:
         """Watch this path from now on, if its name says that it holds secrets."""
         if holds_secrets(os.path.basename(path)):
             self._files.setdefault(os.path.join(self._root, path), None)
@@ -111,7 +119,7 @@ class SecretFiles:
                     if not entry.is_dir(follow_symlinks=False):
                         if holds_secrets(entry.name):
                             self._files.setdefault(entry.path, None)
-                    elif entry.name not in _NOT_OURS and entry.path not in self._seen:
+                    elif entry.name not in _SKIPPED_FOLDERS and entry.path not in self._seen:
                         self._seen.add(entry.path)
                         self._pending.append(entry.path)
                     yield

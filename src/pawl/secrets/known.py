@@ -12,9 +12,15 @@ import msgspec
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.secrets.detection import SHORTEST, is_ordinary, is_wordlike, key_shapes, secrets_in
+from pawl.secrets.detection import (
+    MIN_SECRET_LENGTH,
+    find_keys,
+    is_ordinary,
+    is_wordlike,
+    secrets_in,
+)
 from pawl.secrets.files import SecretFiles, holds_secrets
-from pawl.secrets.redaction import PLACEHOLDER, Redactor, T, with_texts
+from pawl.secrets.redaction import PLACEHOLDER, Redactor, T, map_strings
 
 
 class Secrets:
@@ -38,19 +44,19 @@ class Secrets:
             if name not in self._passed and not is_ordinary(key.strip()):
                 self._add(name, key.strip())
         self._learn(sorted(os.environ.items()), in_file=False)
-        self._learn(self._files.at_start(), in_file=True)
-        self._publish()
+        self._learn(self._files.read_at_start(), in_file=True)
+        self._update_redactor()
 
     def note_tool_call(self, arguments: str) -> None:
         """Learn the secrets in the files that a call names, and remember what the model wrote."""
         for word in re.findall(r"[\w./-]+", arguments[:2000]):
-            self._files.consider(word)
+            self._files.watch(word)
         self.refresh()
         self._written.append(arguments)
 
-    def restored(self, stored: T) -> T:
+    def restore(self, stored: T) -> T:
         """Return `stored` with the values that its placeholders stand for today."""
-        return with_texts(stored, lambda text: re.sub(PLACEHOLDER, self._value_of, text))
+        return map_strings(stored, lambda text: re.sub(PLACEHOLDER, self._value_of, text))
 
     def placeholders_in(self, text: str) -> list[str]:
         """Return the placeholders in a text that stand for a known secret."""
@@ -68,12 +74,12 @@ class Secrets:
 
     def refresh(self) -> None:
         """Learn the secrets in the files that are new or have changed."""
-        self._learn(self._files.news(), in_file=True)
+        self._learn(self._files.read_new(), in_file=True)
         while self._words:
             word, name = self._words.popitem()
             if not self._is_vocabulary(word):
                 self._add(name, word)
-        self._publish()
+        self._update_redactor()
 
     def _learn(self, variables: Iterable[tuple[str, str]], in_file: bool) -> None:
         for variable, value in variables:
@@ -93,7 +99,7 @@ class Secrets:
         name = re.sub(r"[^\w.-]", "_", name)
         text = secret.encode(errors="replace").decode()
         for line in map(str.strip, text.splitlines()):
-            if len(line) < SHORTEST or re.fullmatch(r"-----[A-Z ]+-----", line):
+            if len(line) < MIN_SECRET_LENGTH or re.fullmatch(r"-----[A-Z ]+-----", line):
                 continue
             for form in (line, msgspec.json.encode(line)[1:-1].decode(), quote(line, safe="")):
                 if form not in self._placeholders:
@@ -101,7 +107,7 @@ class Secrets:
                     number = f"#{self._uses[name]}" if self._uses[name] > 1 else ""
                     self._placeholders[form] = f"[secret:{name}{number}]"
 
-    def _publish(self) -> None:
+    def _update_redactor(self) -> None:
         known = self._placeholders.items()
         hidden = {secret: shown for secret, shown in known if secret not in self._readable}
         if hidden != self.redactor.placeholders:
@@ -109,7 +115,7 @@ class Secrets:
 
     def _is_the_models_own(self, secret: str) -> bool:
         """Return whether the model wrote it, as a test password say. Hiding that only hinders."""
-        return any(secret in call for call in self._written) and not any(key_shapes(secret))
+        return any(secret in call for call in self._written) and not any(find_keys(secret))
 
     def _is_vocabulary(self, word: str) -> bool:
         """Return whether two or more of the project's tracked source files hold the word."""

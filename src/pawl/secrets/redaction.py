@@ -51,7 +51,7 @@ class Redactor:
                 parts[index] = self._hide_edge(parts[index], step=-1)
         return "".join(parts)
 
-    def unfinished(self, text: str) -> int:
+    def partial_length(self, text: str) -> int:
         """Return how many characters at the end of `text` may turn out to begin a secret."""
         return max((_overlap(secret, text) for secret in self.placeholders), default=0)
 
@@ -64,7 +64,7 @@ class Redactor:
         return text[::step]
 
 
-def with_texts(value: T, change: Callable[[str], str]) -> T:
+def map_strings(value: T, change: Callable[[str], str]) -> T:
     """Return `value` with `change` applied to its strings, except ids and signed parts."""
 
     def changed(item: Any) -> Any:

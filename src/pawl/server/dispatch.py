@@ -14,7 +14,7 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.server.project import Project
 from pawl.server.tools import journals, maintenance, memory, plans
-from pawl.server.tools.base import ErrorAnswer, ServerTool, as_text
+from pawl.server.tools.base import ErrorAnswer, ServerTool, format_answer
 from pawl.version import __version__
 
 _TOOLS: dict[str, type[ServerTool]] = {
@@ -85,7 +85,7 @@ def _answer_call(
         answer = tool.answer(project.narrow_to(tool.path), halt)
     except Exception as error:  # noqa: BLE001 - no traceback reaches a client
         answer = ErrorAnswer({"failure": Fault.of(error).failure()})
-    text = as_text(answer.answer if isinstance(answer, ErrorAnswer) else answer)
+    text = format_answer(answer.answer if isinstance(answer, ErrorAnswer) else answer)
     content = types.TextContent(type="text", text=text)
     return types.CallToolResult(content=[content], is_error=isinstance(answer, ErrorAnswer))
 

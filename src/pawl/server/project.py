@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pawl import api
-from pawl.compat.settings import gather
-from pawl.engine.find_run import find, origin
+from pawl.compat.settings import gather_layers
+from pawl.engine.find_run import find_run, run_origin
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
@@ -46,7 +46,7 @@ class Project(Struct, frozen=True):
 
     def load_layers(self) -> list[Layer]:
         """Read the layers of the project's settings."""
-        return gather(self.config, self.overrides, program=self.program)
+        return gather_layers(self.config, self.overrides, program=self.program)
 
     def load_settings(self) -> Settings:
         """Read the settings, and refuse them if they lack trust or name a workspace outside.
@@ -63,7 +63,7 @@ class Project(Struct, frozen=True):
 
     def find_run(self, name: str | None) -> str:
         """Return the id of the run whose id contains `name`, or of the latest with no name."""
-        run_id = find(name, self.root) if name else next(self.list_runs(), None)
+        run_id = find_run(name, self.root) if name else next(self.list_runs(), None)
         if not run_id:
             raise Fault(catalog.RUN_NOT_FOUND, f"There is no run of {self.root} yet.")
         if not self._owns(run_id):
@@ -71,5 +71,5 @@ class Project(Struct, frozen=True):
         return run_id
 
     def _owns(self, run_id: str) -> bool:
-        root, _ = origin(run_id)
+        root, _ = run_origin(run_id)
         return bool(root and root.resolve().is_relative_to(self.root))

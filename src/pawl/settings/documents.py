@@ -7,7 +7,7 @@ import msgspec
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.validation import Fitting, Problem
+from pawl.settings.validation import ValidationProblem, Validator
 
 MAX_BYTES = 1_000_000
 _MAX_PROBLEMS_SHOWN = 10
@@ -20,16 +20,16 @@ def read_document(path: Path) -> Any:
 
     `validate_as` gives them their types.
     """
-    return parsed(_read_bytes(path), path)
+    return parse_document(_read_bytes(path), path)
 
 
-def parsed(data: bytes, source: Path | str) -> Any:
+def parse_document(data: bytes, source: Path | str) -> Any:
     """Return the plain values of YAML or JSON data. Errors name `source` as its origin."""
     from pawl.settings import yaml_reader
 
     try:
         return yaml_reader.parse(_check_size(data, source))
-    except yaml_reader.Unreadable as error:
+    except yaml_reader.YamlError as error:
         raise Fault(
             catalog.CONFIG_INVALID, f"{_format_location(source, error.line)}: {error}"
         ) from None
@@ -43,37 +43,37 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n")
 
 
-def checked(values: Any, type_: type[T], source: Path | str, base: Path | None = None) -> T:
+def validate_as(values: Any, type_: type[T], source: Path | str, base: Path | None = None) -> T:
     """Convert `values` to `type_`, or raise a `Fault` that lists all that is wrong with them.
 
     `source` is the file that they were read from, or words such as "the command line". Relative
     paths start at `base`, which is the current directory by default.
     """
     try:
-        return msgspec.convert(fitted(values, type_, source, base), type_)
+        return msgspec.convert(validate_values(values, type_, source, base), type_)
     except msgspec.ValidationError as error:  # Raised by a type's own __post_init__.
         raise Fault(catalog.CONFIG_INVALID, f"{source}: {error}") from None
 
 
-def fitted(values: Any, type_: Any, source: Path | str, base: Path | None = None) -> Any:
+def validate_values(values: Any, type_: Any, source: Path | str, base: Path | None = None) -> Any:
     """Validate like `validate_as`, but return plain values without defaults, for merging."""
-    validator = Fitting(type_, base)
-    result = validator.fit(values, type_, ())
+    validator = Validator(type_, base)
+    result = validator.validate(values, type_, ())
     if validator.problems:
-        raise refusal(source, validator.problems)
+        raise fault_for_problems(source, validator.problems)
     return result
 
 
-def refusal(source: Path | str, problems: list[Problem]) -> Fault:
+def fault_for_problems(source: Path | str, problems: list[ValidationProblem]) -> Fault:
     """Return one fault that lists the first few problems, each with its source and line."""
     shown = problems[:_MAX_PROBLEMS_SHOWN]
-    report = located(source, shown)
+    report = format_problems(source, shown)
     if len(problems) > len(shown):
         report.append(f"... and {len(problems) - len(shown)} more")
     return Fault(catalog.CONFIG_INVALID, "\n".join(report))
 
 
-def located(source: Path | str, problems: list[Problem]) -> list[str]:
+def format_problems(source: Path | str, problems: list[ValidationProblem]) -> list[str]:
     """Format each problem as `source:line: key: message`."""
     return [
         f"{_format_location(source, line)}: {problem}"
@@ -81,7 +81,7 @@ def located(source: Path | str, problems: list[Problem]) -> list[str]:
     ]
 
 
-def _find_line_numbers(source: Path | str, problems: list[Problem]) -> list[int | None]:
+def _find_line_numbers(source: Path | str, problems: list[ValidationProblem]) -> list[int | None]:
     """Return the line number of each problem, or None where it is unknown.
 
     The file is read again for this, only once something is wrong. A pipe cannot be read again.
@@ -90,7 +90,7 @@ def _find_line_numbers(source: Path | str, problems: list[Problem]) -> list[int 
         return [None] * len(problems)
     from pawl.settings import yaml_reader
 
-    return yaml_reader.lines(_read_bytes(source), [problem.keys for problem in problems])
+    return yaml_reader.find_key_lines(_read_bytes(source), [problem.keys for problem in problems])
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -83,7 +83,7 @@ class _Toolchain(Struct, frozen=True):
     default_launcher: str = ""
 
 
-class Detected(Struct, frozen=True):
+class DetectedCommand(Struct, frozen=True):
     """A test command that was inferred from a project's files."""
 
     command: str
@@ -165,7 +165,7 @@ _TOOLCHAINS = (
     _Toolchain(((_Marker("justfile Justfile .justfile", r"^@?test( .*)?:(?!=)"), "just test"),)),
 )
 
-PLAIN = Preset("The project's tests as the gate")
+DEFAULT_PRESET = Preset("The project's tests as the gate")
 
 PRESETS = {
     "python": Preset(
@@ -217,12 +217,12 @@ blocked_commands: ['\bgit\s+push\b', '\b(npm|cargo|uv)\s+publish\b', '\btwine\s+
 }
 
 
-def detect(root: Path) -> list[Detected]:
+def detect_test_commands(root: Path) -> list[DetectedCommand]:
     """Return the test command of each toolchain that the project uses, the likeliest first."""
     return [found for toolchain in _TOOLCHAINS if (found := _detect_command(toolchain, root))]
 
 
-def starter_text(command: str | None, preset: Preset = PLAIN) -> str:
+def render_settings_file(command: str | None, preset: Preset = DEFAULT_PRESET) -> str:
     """Return the text of a new pawl.yaml with `command` as its gate, or the gate commented out."""
     gate = _GATE_YAML.format(command or "YOUR TEST COMMAND")
     if command or preset.guardrails:
@@ -237,10 +237,10 @@ def _comment_out(text: str) -> str:
     return indent(text, "# ")
 
 
-def _detect_command(toolchain: _Toolchain, root: Path) -> Detected | None:
+def _detect_command(toolchain: _Toolchain, root: Path) -> DetectedCommand | None:
     for marker, command in toolchain.commands:
         if path := marker.find(root):
             launchers = (launcher for file, launcher in toolchain.launchers if file.find(root))
             launcher = next(launchers, toolchain.default_launcher)
-            return Detected(command.format(launcher), str(path.relative_to(root)))
+            return DetectedCommand(command.format(launcher), str(path.relative_to(root)))
     return None

@@ -12,13 +12,13 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.documents import fitted, read_document, refusal
-from pawl.settings.paths import FILE_NAMES, config_home
+from pawl.settings.documents import fault_for_problems, read_document, validate_values
+from pawl.settings.paths import SETTINGS_FILE_NAMES, config_home
 from pawl.settings.schema import Settings
-from pawl.settings.validation import Problem
+from pawl.settings.validation import ValidationProblem
 
-PREFIXES = ("ARCHITECT_", "PAWL_")
-VARIABLES = {
+ENV_PREFIXES = ("ARCHITECT_", "PAWL_")
+ENV_KEYS = {
     "MODEL": "llm.model",
     "API_BASE": "llm.api_base",
     "WORKSPACE": "workspace.root",
@@ -55,7 +55,7 @@ class Layer(Struct, frozen=True):
         return value
 
 
-def amend(
+def override_settings(
     settings: Settings,
     overrides: Mapping[str, Any],
     config: str | os.PathLike[str] | None = None,
@@ -64,13 +64,13 @@ def amend(
     layers = [Layer("the earlier settings", msgspec.to_builtins(settings), "default")]
     if config is not None:
         layers.append(_file_layer(Path(os.path.expanduser(config)), "given-file"))
-    return combine([*layers, _override_layer("the overrides", overrides, layers)])
+    return merge_layers([*layers, _override_layer("the overrides", overrides, layers)])
 
 
-def variables() -> dict[str, Any]:
+def read_env_settings() -> dict[str, Any]:
     """Return the settings that environment variables give, by dotted key."""
     layers = [*_variable_layers()]
-    return {key: layer.get(key) for layer in layers for key in VARIABLES.values() if layer.get(key)}
+    return {key: layer.get(key) for layer in layers for key in ENV_KEYS.values() if layer.get(key)}
 
 
 def read_layers(
@@ -84,14 +84,14 @@ def read_layers(
     `defaults` go below all files. Unless `config` names a file, `find_more` is given the workspace,
     and the layers that it finds there go just below the project's own file.
     """
-    below = [dotted_layer("the defaults", {"workspace.root": "."}, "default"), *defaults]
+    below = [build_layer("the defaults", {"workspace.root": "."}, "default"), *defaults]
     if os.path.lexists(own := user_file()):
         below.append(_file_layer(own, "user-file"))
     variables = [*_variable_layers()]
     if config is not None:
         below.append(_file_layer(Path(os.path.expanduser(config)), "given-file"))
     else:
-        place = dotted_layer(
+        place = build_layer(
             _COMMAND_LINE, {"workspace.root": overrides.get("workspace.root")}, "flag"
         )
         workspace = _require_workspace([*below, *variables, place])
@@ -100,7 +100,7 @@ def read_layers(
     return [*below, *variables, _override_layer(_COMMAND_LINE, overrides, below)]
 
 
-def combine(layers: list[Layer]) -> Settings:
+def merge_layers(layers: list[Layer]) -> Settings:
     """Merge layers into `Settings`. A later layer wins."""
     _require_workspace(layers)
     values = reduce(_merge, (layer.values for layer in layers))
@@ -116,7 +116,7 @@ def _fault_at_key(layers: list[Layer], key: str, message: str) -> Fault:
     """Return a fault that points at the file and line, variable or flag that set a dotted key."""
     layer = _winning_layer_for(layers, key)
     source = Path(layer.source) if layer.is_file else layer.source
-    return refusal(source, [Problem(tuple(key.split(".")), message)])
+    return fault_for_problems(source, [ValidationProblem(tuple(key.split(".")), message)])
 
 
 def user_file() -> Path:
@@ -124,14 +124,14 @@ def user_file() -> Path:
     return config_home() / "pawl" / "pawl.yaml"
 
 
-def project_files(workspace: Path) -> list[Path]:
+def find_project_files(workspace: Path) -> list[Path]:
     """Return the settings files that exist in a workspace, in order of preference."""
     # A broken link counts: skipping it would run without the gates that its file held.
-    return [workspace / name for name in FILE_NAMES if os.path.lexists(workspace / name)]
+    return [workspace / name for name in SETTINGS_FILE_NAMES if os.path.lexists(workspace / name)]
 
 
 def _found_layers(workspace: Path) -> list[Layer]:
-    found = project_files(workspace)
+    found = find_project_files(workspace)
     for other in found[1:]:
         if os.path.realpath(other) != os.path.realpath(found[0]):
             print(f"pawl: reading {found[0]}, not {other.name}; -c chooses", file=sys.stderr)
@@ -144,24 +144,24 @@ def _override_layer(source: str, overrides: Mapping[str, Any], below: list[Layer
     for adding in [key for key in dotted if key.endswith("+")]:
         key = adding.removesuffix("+")
         dotted[key] = [*(_winning_layer_for(below, key).get(key) or ()), *dotted.pop(adding)]
-    return dotted_layer(source, dotted, "flag")
+    return build_layer(source, dotted, "flag")
 
 
 def _file_layer(path: Path, origin: Origin, base: Path | None = None) -> Layer:
-    layer = Layer(str(path), fitted(read_document(path), Settings, path, base), origin)
+    layer = Layer(str(path), validate_values(read_document(path), Settings, path, base), origin)
     for server in layer.get("mcp.servers") or ():
         server["source"] = str(path.absolute())
     return layer
 
 
 def _variable_layers() -> Iterable[Layer]:
-    for prefix in PREFIXES:
-        for name, key in VARIABLES.items():
+    for prefix in ENV_PREFIXES:
+        for name, key in ENV_KEYS.items():
             if value := os.environ.get(prefix + name, "").strip():
-                yield dotted_layer(prefix + name, {key: value}, "variable")
+                yield build_layer(prefix + name, {key: value}, "variable")
 
 
-def dotted_layer(source: str, dotted: Mapping[str, Any], origin: Origin) -> Layer:
+def build_layer(source: str, dotted: Mapping[str, Any], origin: Origin) -> Layer:
     """Build a validated layer from values by dotted key, leaving out those that are None."""
     nested: Mapping[str, Any] = {}
     for key, value in dotted.items():
@@ -169,7 +169,7 @@ def dotted_layer(source: str, dotted: Mapping[str, Any], origin: Origin) -> Laye
             for part in reversed(key.split(".")):
                 value = {part: value}
             nested = _merge(nested, value)
-    return Layer(source, fitted(nested, Settings, source), origin)
+    return Layer(source, validate_values(nested, Settings, source), origin)
 
 
 def _require_workspace(layers: list[Layer]) -> Path:

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from pawl.settings.documents import checked, read_document
-from pawl.settings.sections.base import Section
-from pawl.settings.sections.workers import Mcp, McpServer
+from pawl.settings.documents import read_document, validate_as
+from pawl.settings.sections.base import SettingsSection
+from pawl.settings.sections.workers import McpServer, McpSettings
 
 
-class _McpServerEntry(Section, frozen=True):
+class _McpServerEntry(SettingsSection, frozen=True):
     """One server in an `mcpServers` file."""
 
     type: Literal["stdio", "http", "streamable-http"] | None = None
@@ -22,16 +22,16 @@ class _McpServerEntry(Section, frozen=True):
     env: dict[str, str] = msgspec.field(default_factory=dict)
 
 
-class _McpServersFile(Section, frozen=True, rename={"servers": "mcpServers"}):
+class _McpServersFile(SettingsSection, frozen=True, rename={"servers": "mcpServers"}):
     """The content of an `mcpServers` file."""
 
     servers: dict[str, _McpServerEntry]
 
 
-def shared_servers(path: Path) -> list[dict[str, Any]]:
+def read_mcp_servers(path: Path) -> list[dict[str, Any]]:
     """Return the enabled servers of a `{"mcpServers": ...}` file, as values for `mcp.servers`."""
     servers = []
-    for name, entry in checked(read_document(path), _McpServersFile, path).servers.items():
+    for name, entry in validate_as(read_document(path), _McpServersFile, path).servers.items():
         values = msgspec.json.decode(msgspec.json.encode(entry))
         del values["type"]  # It follows from whether `url` or `command` is set.
         if not values.pop("disabled"):
@@ -39,11 +39,13 @@ def shared_servers(path: Path) -> list[dict[str, Any]]:
     return servers
 
 
-def as_defined_now(server: McpServer) -> McpServer:
+def reload_server(server: McpServer) -> McpServer:
     """Return the server as its source file now defines it, or unchanged if it no longer does."""
     if not server.source or not (path := Path(server.source)).is_file():
         return server
     document = read_document(path) or {}
-    values = {"servers": shared_servers(path)} if "mcpServers" in document else document.get("mcp")
-    by_name = {each.name: each for each in checked(values or {}, Mcp, path).servers}
+    values = (
+        {"servers": read_mcp_servers(path)} if "mcpServers" in document else document.get("mcp")
+    )
+    by_name = {each.name: each for each in validate_as(values or {}, McpSettings, path).servers}
     return by_name.get(server.name, server)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-FILE_NAMES = ("pawl.yaml", "pawl.yml", ".pawl.yaml", ".architect.yaml", ".architect.yml")
+SETTINGS_FILE_NAMES = ("pawl.yaml", "pawl.yml", ".pawl.yaml", ".architect.yaml", ".architect.yml")
 """The names of a project's settings file. The first one that exists is read."""
 FORGE_FILE = ".forge.json"
 """The file with a project's settings in Plan Forge's format."""

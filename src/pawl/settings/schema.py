@@ -4,70 +4,86 @@ from typing import Literal
 
 from msgspec import field
 
-from pawl.settings.sections.base import Section
+from pawl.settings.sections.base import SettingsSection
 from pawl.settings.sections.core import (
-    Agent,
-    Checkpoints,
-    Commands,
-    Context,
-    Costs,
-    Llm,
-    Logging,
-    RunOptions,
-    Sessions,
-    Workspace,
+    AgentSettings,
+    CheckpointsSettings,
+    CommandsSettings,
+    ContextSettings,
+    CostsSettings,
+    LlmSettings,
+    LoggingSettings,
+    RunSettings,
+    SessionsSettings,
+    WorkspaceSettings,
 )
-from pawl.settings.sections.hats import Hats
-from pawl.settings.sections.reporting import Health, LlmCache, Report, Telemetry
-from pawl.settings.sections.safety import Guardrails, Hooks, Sandbox, Secrets
+from pawl.settings.sections.hats import HatsSettings
+from pawl.settings.sections.reporting import (
+    HealthSettings,
+    LlmCacheSettings,
+    ReportSettings,
+    TelemetrySettings,
+)
+from pawl.settings.sections.safety import (
+    GuardrailsSettings,
+    HooksSettings,
+    SandboxSettings,
+    SecretsSettings,
+)
 from pawl.settings.sections.workers import (
-    AutoReview,
-    Evaluation,
-    Indexer,
-    Mcp,
-    Memory,
-    Skills,
-    Worker,
+    AutoReviewSettings,
+    EvaluationSettings,
+    IndexerSettings,
+    McpSettings,
+    MemorySettings,
+    SkillsSettings,
+    WorkerSettings,
 )
-from pawl.settings.sections.workflows import Parallel, Plans, Quorum, Ralph, Worktrees
+from pawl.settings.sections.workflows import (
+    LoopSettings,
+    ParallelSettings,
+    PlansSettings,
+    QuorumSettings,
+    WorktreesSettings,
+)
 
 
-class Settings(Section, frozen=True):
+class Settings(SettingsSection, frozen=True):
     """All the settings of a run, with one field for each top-level key of a settings file.
 
     It does not record whether a value came from a file, a variable or a flag.
     """
 
-    llm: Llm = Llm()
-    agents: dict[str, Agent] = field(default_factory=dict)
-    run: RunOptions = RunOptions()
-    workspace: Workspace = Workspace()
-    logging: Logging = Logging()
-    context: Context = Context()
-    commands: Commands = Commands()
-    costs: Costs = Costs()
-    sessions: Sessions = Sessions()
-    guardrails: Guardrails = Guardrails()
-    hooks: Hooks = Hooks()
-    sandbox: Sandbox = Sandbox()
-    secrets: Secrets = Secrets()
-    checkpoints: Checkpoints = Checkpoints()
-    ralph: Ralph = Ralph()
-    hats: Hats = Hats()
-    parallel: Parallel = Parallel()
-    plans: Plans = Plans()
-    quorum: Quorum = Quorum()
-    worktrees: Worktrees = Worktrees()
-    worker: Worker = Worker()
-    mcp: Mcp = Mcp()
-    auto_review: AutoReview = AutoReview()
-    evaluation: Evaluation = Evaluation()
-    skills: Skills = Skills()
-    memory: Memory = Memory()
-    report: Report = Report()
-    indexer: Indexer = Indexer()
-    llm_cache: LlmCache = LlmCache()
-    telemetry: Telemetry = Telemetry()
-    health: Health = Health()
+    llm: LlmSettings = LlmSettings()
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
+    run: RunSettings = RunSettings()
+    workspace: WorkspaceSettings = WorkspaceSettings()
+    logging: LoggingSettings = LoggingSettings()
+    context: ContextSettings = ContextSettings()
+    commands: CommandsSettings = CommandsSettings()
+    costs: CostsSettings = CostsSettings()
+    sessions: SessionsSettings = SessionsSettings()
+    guardrails: GuardrailsSettings = GuardrailsSettings()
+    hooks: HooksSettings = HooksSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    secrets: SecretsSettings = SecretsSettings()
+    checkpoints: CheckpointsSettings = CheckpointsSettings()
+    ralph: LoopSettings = LoopSettings()
+    hats: HatsSettings = HatsSettings()
+    parallel: ParallelSettings = ParallelSettings()
+    plans: PlansSettings = PlansSettings()
+    quorum: QuorumSettings = QuorumSettings()
+    worktrees: WorktreesSettings = WorktreesSettings()
+    worker: WorkerSettings = WorkerSettings()
+    mcp: McpSettings = McpSettings()
+    auto_review: AutoReviewSettings = AutoReviewSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    skills: SkillsSettings = SkillsSettings()
+    memory: MemorySettings = MemorySettings()
+    report: ReportSettings = ReportSettings()
+    indexer: IndexerSettings = IndexerSettings()
+    llm_cache: LlmCacheSettings = LlmCacheSettings()
+    telemetry: TelemetrySettings = TelemetrySettings()
+    health: HealthSettings = HealthSettings()
     language: Literal["en", "es"] = "en"
     """The language of the model's answers. pawl's own messages are in English."""

@@ -9,10 +9,10 @@ import msgspec
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.load import Layer, combine
+from pawl.settings.load import Layer, merge_layers
 from pawl.settings.paths import state_dir
 from pawl.settings.schema import Settings
-from pawl.settings.sections.workers import WELL_KNOWN
+from pawl.settings.sections.workers import KNOWN_WORKERS
 
 
 def _always(value: Any, project: Path) -> bool:
@@ -29,7 +29,7 @@ def _is_outside(path: str, project: Path) -> bool:
 
 
 def _is_unknown_worker(name: str, project: Path) -> bool:
-    return name not in ("builtin", *WELL_KNOWN)
+    return name not in ("builtin", *KNOWN_WORKERS)
 
 
 _RISKS: dict[str, Callable[[Any, Path], bool]] = {
@@ -87,29 +87,29 @@ def require_trust(
         unconfined = _find_external_workers(layer) | (
             {} if _is_mode_chosen(layers) else _find_unconfirmed(layer)
         )
-        if unconfined and not is_sandboxed(combine(layers)):
+        if unconfined and not is_sandboxed(merge_layers(layers)):
             risky |= unconfined
         if not risky or _is_trusted(layer):
             continue
         evidence = f"{layer.source} is not trusted, and sets:\n{_format_values(risky)}"
         if not (ask and ask(f"{evidence}\nTrust these settings?")):
             raise Fault(catalog.CONFIG_UNTRUSTED, evidence)
-        remember(layer, trusted=True)
+        set_trust(layer, trusted=True)
 
 
-def listing(layer: Layer) -> str:
+def format_risky_settings(layer: Layer) -> str:
     """Return the settings of a layer that may need trust, one on each line."""
     return _format_values(
         _find_risky_values(layer) | _find_external_workers(layer) | _find_unconfirmed(layer)
     )
 
 
-def remember(layer: Layer, *, trusted: bool) -> None:
+def set_trust(layer: Layer, *, trusted: bool) -> None:
     """Record that the user trusts the layer's risky settings as they now are, or revoke that."""
     record = _trust_file_of(layer)
     if trusted:
         record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        record.write_text(_digest(listing(layer)))
+        record.write_text(_digest(format_risky_settings(layer)))
     else:
         record.unlink(missing_ok=True)
 
@@ -132,7 +132,7 @@ def _find_external_workers(layer: Layer) -> dict[str, Any]:
     names = {
         f"{at}worker.name": part.get("worker.name") for at, part in _split_by_hat(layer).items()
     }
-    return {key: name for key, name in names.items() if name in WELL_KNOWN}
+    return {key: name for key, name in names.items() if name in KNOWN_WORKERS}
 
 
 def _split_by_hat(layer: Layer) -> dict[str, Layer]:
@@ -164,7 +164,7 @@ def _format_values(values: dict[str, Any]) -> str:
 
 def _is_trusted(layer: Layer) -> bool:
     record = _trust_file_of(layer)
-    return record.is_file() and record.read_text() == _digest(listing(layer))
+    return record.is_file() and record.read_text() == _digest(format_risky_settings(layer))
 
 
 def _trust_file_of(layer: Layer) -> Path:

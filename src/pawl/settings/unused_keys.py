@@ -18,7 +18,7 @@ _REASONS = {
 }
 
 
-def idle_settings(settings: Settings) -> Iterator[Fault]:
+def find_unused_settings(settings: Settings) -> Iterator[Fault]:
     """Yield a notice for each key that has no effect and has been changed from its default."""
     if keys := ", ".join(settings.plans.idle_keys):
         yield Fault(catalog.SETTING_IDLE, f"In .forge.json, this does nothing: {keys}.", key=keys)

@@ -23,7 +23,7 @@ KeyPath = tuple[str | int, ...]
 """The keys and list indexes that lead to a value in a document."""
 
 
-class Shape(Struct, frozen=True):
+class TypeAlternative(Struct, frozen=True):
     """One alternative of a type annotation, such as the `int` of `int | None`."""
 
     annotation: Any
@@ -65,47 +65,47 @@ class Shape(Struct, frozen=True):
         return self.arguments if self.origin is Literal else ()
 
 
-def shapes(annotation: Any) -> list[Shape]:
+def alternatives_of(annotation: Any) -> list[TypeAlternative]:
     """Return the alternatives of an annotation: each member of a union, or else the type itself."""
     bare, meta = annotation, None
     if get_origin(annotation) is Annotated:
         bare, *notes = get_args(annotation)
         meta = next((note for note in notes if isinstance(note, Meta)), None)
     if get_origin(bare) in (Union, UnionType):
-        return [alternative for member in get_args(bare) for alternative in shapes(member)]
-    return [Shape(annotation, get_origin(bare) or bare, get_args(bare), meta)]
+        return [alternative for member in get_args(bare) for alternative in alternatives_of(member)]
+    return [TypeAlternative(annotation, get_origin(bare) or bare, get_args(bare), meta)]
 
 
 @cache
-def fields(struct: type[Struct]) -> dict[str, structs.FieldInfo]:
+def fields_of(struct: type[Struct]) -> dict[str, structs.FieldInfo]:
     """Return a struct's fields, by the names that files use."""
     return {field.encode_name: field for field in structs.fields(struct)}
 
 
-def every_key(
+def walk_keys(
     annotation: Any, prefix: str = "", within: tuple[type, ...] = ()
 ) -> Iterator[tuple[str, type[Struct], structs.FieldInfo]]:
     """Yield each dotted key under an annotation, with the struct and the field that declare it."""
-    for alternative in shapes(annotation):
+    for alternative in alternatives_of(annotation):
         if alternative.is_struct and alternative.origin not in within:
-            for name, field in fields(alternative.origin).items():
+            for name, field in fields_of(alternative.origin).items():
                 key = f"{prefix}.{name}" if prefix else name
                 yield key, alternative.origin, field
-                yield from every_key(field.type, key, (*within, alternative.origin))
+                yield from walk_keys(field.type, key, (*within, alternative.origin))
         elif alternative.is_list:
-            yield from every_key(alternative.item, f"{prefix}[]", within)
+            yield from walk_keys(alternative.item, f"{prefix}[]", within)
         elif alternative.is_map and not alternative.is_struct:
-            yield from every_key(alternative.item, f"{prefix}.NAME", within)
+            yield from walk_keys(alternative.item, f"{prefix}.NAME", within)
 
 
-def described(annotation: Any) -> str:
+def describe_type(annotation: Any) -> str:
     """Describe the values that an annotation allows, in words for the user."""
     return " or ".join(
-        _describe_alternative(s) for s in shapes(annotation) if s.origin is not NoneType
+        _describe_alternative(s) for s in alternatives_of(annotation) if s.origin is not NoneType
     )
 
 
-def _describe_alternative(alternative: Shape) -> str:
+def _describe_alternative(alternative: TypeAlternative) -> str:
     if alternative.choices:
         return "one of " + ", ".join(map(str, alternative.choices))
     if alternative.is_map:
@@ -114,7 +114,7 @@ def _describe_alternative(alternative: Shape) -> str:
         name = (
             "a list"
             if alternative.item is Any
-            else f"a list, each item {described(alternative.item)}"
+            else f"a list, each item {describe_type(alternative.item)}"
         )
     elif alternative.origin is str:
         name = _KIND_NAMES.get(alternative.kind or "", "text")
@@ -136,7 +136,7 @@ def _describe_limits(meta: Meta) -> Iterator[str]:
         yield "not blank" if meta.pattern == r"\S" else meta.description or f"like {meta.pattern}"
 
 
-class Problem(Struct, frozen=True):
+class ValidationProblem(Struct, frozen=True):
     """One thing that is wrong with a document, and the path of keys at which it is."""
 
     keys: KeyPath
@@ -151,7 +151,7 @@ class Problem(Struct, frozen=True):
         return f"{_format_keys(self.keys)}: {self.message}" if self.keys else self.message
 
 
-class Fitting:
+class Validator:
     """Coerces values to their types, and collects all that is wrong with them in `problems`.
 
     `root` is the type of the whole document, and relative paths start at `base`.
@@ -160,16 +160,16 @@ class Fitting:
     def __init__(self, root: Any, base: Path | None) -> None:
         self.root = root
         self.base = base
-        self.problems: list[Problem] = []
+        self.problems: list[ValidationProblem] = []
 
-    def fit(self, value: Any, annotation: Any, keys: KeyPath) -> Any:
+    def validate(self, value: Any, annotation: Any, keys: KeyPath) -> Any:
         """Return `value` in the plain form that `annotation` asks for.
 
         The result is valid only if no problem was added to `problems`.
         """
         if isinstance(value, Struct):
             value = msgspec.to_builtins(value)
-        options = shapes(annotation)
+        options = alternatives_of(annotation)
         if annotation is Any or (value is None and _allows_none(options)):
             return value
         for alternative in options:
@@ -179,7 +179,8 @@ class Fitting:
                 )
             if alternative.is_list and isinstance(value, list | tuple):
                 items = [
-                    self.fit(item, alternative.item, (*keys, n)) for n, item in enumerate(value)
+                    self.validate(item, alternative.item, (*keys, n))
+                    for n, item in enumerate(value)
                 ]
                 if alternative.meta and len(items) < (alternative.meta.min_length or 0):
                     break
@@ -187,28 +188,29 @@ class Fitting:
         return self._validate_scalar(value, annotation, keys)
 
     def _validate_map(
-        self, given: Mapping[str, Any], alternative: Shape, keys: KeyPath
+        self, given: Mapping[str, Any], alternative: TypeAlternative, keys: KeyPath
     ) -> dict[str, Any]:
         if not alternative.is_struct:
             return {
-                key: self.fit(item, alternative.item, (*keys, key)) for key, item in given.items()
+                key: self.validate(item, alternative.item, (*keys, key))
+                for key, item in given.items()
             }
-        known, result = fields(alternative.origin), {}
+        known, result = fields_of(alternative.origin), {}
         for key, item in given.items():
             if key not in known:
                 if alternative.origin.__struct_config__.forbid_unknown_fields:
                     self._add_problem((*keys, key), f"unknown key; {self._suggest_key(key, known)}")
             elif item is not None or not _may_be_left_empty(known[key]):
-                result[key] = self.fit(item, known[key].type, (*keys, key))
+                result[key] = self.validate(item, known[key].type, (*keys, key))
         for key, field in known.items():
             if field.required and key not in given:
-                self._add_problem((*keys, key), f"missing; expected {described(field.type)}")
+                self._add_problem((*keys, key), f"missing; expected {describe_type(field.type)}")
         return result
 
     def _validate_scalar(self, value: Any, annotation: Any, keys: KeyPath) -> Any:
         options = [
             alternative
-            for alternative in shapes(annotation)
+            for alternative in alternatives_of(annotation)
             if not (alternative.is_map or alternative.is_list)
         ]
         # `str` accepts any scalar, so it is tried last for a value that is not text already.
@@ -225,16 +227,16 @@ class Fitting:
                 if alternative.origin is str
                 else result
             )
-        message = f"expected {described(annotation)}, got {_describe_value(value, keys)}"
+        message = f"expected {describe_type(annotation)}, got {_describe_value(value, keys)}"
         choices = [str(choice) for alternative in options for choice in alternative.choices]
-        if isinstance(value, str) and (guess := nearest(value, choices)):
+        if isinstance(value, str) and (guess := find_closest_word(value, choices)):
             message += f"; did you mean {guess}?"
         elif isinstance(value, list | Mapping) and any(s.origin is str for s in options):
             message += "; text that starts with [ or {, or holds ': ', needs quotes"
         self._add_problem(keys, message)
         return None
 
-    def _validate_text(self, text: str, alternative: Shape, keys: KeyPath) -> str:
+    def _validate_text(self, text: str, alternative: TypeAlternative, keys: KeyPath) -> str:
         if "\0" in text:
             self._add_problem(
                 keys, "holds a NUL character; put text with backslashes in single quotes"
@@ -251,26 +253,26 @@ class Fitting:
         return text
 
     def _suggest_key(self, key: str, siblings: Iterable[str]) -> str:
-        all_keys = [dotted for dotted, _, _ in every_key(self.root)]
+        all_keys = [dotted for dotted, _, _ in walk_keys(self.root)]
         if "." in key and key in all_keys:
             return "write each part of a dotted name as a key of its own, indented under the last"
-        if guess := nearest(key, siblings, cutoff=0.8):
+        if guess := find_closest_word(key, siblings, cutoff=0.8):
             return f"did you mean {guess}?"
         names = [dotted.rpartition(".")[2] for dotted in all_keys]
-        if name := nearest(key, names, cutoff=0.85):
+        if name := find_closest_word(key, names, cutoff=0.85):
             full_keys = [
                 dotted for dotted, last in zip(all_keys, names, strict=True) if last == name
             ]
             return f"did you mean {' or '.join(full_keys)}?"
-        if guess := nearest(key, siblings):
+        if guess := find_closest_word(key, siblings):
             return f"did you mean {guess}?"
         return f"the keys here are {', '.join(siblings)}"
 
     def _add_problem(self, keys: KeyPath, message: str) -> None:
-        self.problems.append(Problem(keys, message))
+        self.problems.append(ValidationProblem(keys, message))
 
 
-def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:
+def find_closest_word(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the candidate that `word` is most likely a misspelling of, or None."""
     from difflib import get_close_matches
 
@@ -280,17 +282,17 @@ def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | 
     return min(close, key=lambda match: sorted(match) != sorted(word), default=None)
 
 
-def _allows_none(options: list[Shape]) -> bool:
+def _allows_none(options: list[TypeAlternative]) -> bool:
     return any(alternative.origin is NoneType for alternative in options)
 
 
 def _may_be_left_empty(field: msgspec.structs.FieldInfo) -> bool:
     """Return whether null counts as not given, as for a list whose items are all commented out."""
-    options = shapes(field.type)
+    options = alternatives_of(field.type)
     return not field.required and not _allows_none(options) and any(s.is_list for s in options)
 
 
-def _coerce(value: Any, alternative: Shape) -> Any:
+def _coerce(value: Any, alternative: TypeAlternative) -> Any:
     """Convert a scalar to the given type. Whether it was quoted makes no difference."""
     if isinstance(value, os.PathLike):
         value = os.fspath(value)

@@ -31,7 +31,7 @@ _HINTS = {
 }
 
 
-class Unreadable(Exception):
+class YamlError(Exception):
     """The error for YAML that is invalid or over a limit, with its line number if that is known."""
 
     def __init__(self, reason: str, line: int | None = None) -> None:
@@ -45,7 +45,7 @@ def parse(data: bytes) -> Any:
     return None if root is None else _NodeConverter().value(root, 0)
 
 
-def lines(data: bytes, wanted: list[tuple[str | int, ...]]) -> list[int | None]:
+def find_key_lines(data: bytes, wanted: list[tuple[str | int, ...]]) -> list[int | None]:
     """Return the line of each path of keys, or of as much of the path as the document has."""
     root = _compose(data)
     return [_line_of(root, keys) if root else None for keys in wanted]
@@ -78,14 +78,14 @@ def _compose(data: bytes) -> Node | None:
         return _YamlLoader(data).get_single_node()
     except yaml.reader.ReaderError as error:
         reason = f"not UTF-8 or UTF-16 text ({error.reason}, at position {error.position})"
-        raise Unreadable(reason) from None
+        raise YamlError(reason) from None
     except yaml.MarkedYAMLError as error:
         raise _explain_error(error) from None
     except (ValueError, OverflowError):
-        raise Unreadable("not valid YAML: an escape names no character") from None
+        raise YamlError("not valid YAML: an escape names no character") from None
 
 
-def _explain_error(error: yaml.MarkedYAMLError) -> Unreadable:
+def _explain_error(error: yaml.MarkedYAMLError) -> YamlError:
     start, end = error.context_mark, error.problem_mark
     reason = ", ".join(filter(None, (error.context, error.problem)))
     reason = re.sub(r"(?<=alias) '.*", "", reason)
@@ -95,7 +95,7 @@ def _explain_error(error: yaml.MarkedYAMLError) -> Unreadable:
     if end and end.buffer and (at := end.buffer.find("\N{NO-BREAK SPACE}")) >= 0:
         line = end.buffer.count("\n", 0, at) + 1
         hint += f"; line {line} holds a no-break space, which YAML does not take for a space"
-    return Unreadable(f"not valid YAML: {reason}{hint}", end.line + 1 if end else None)
+    return YamlError(f"not valid YAML: {reason}{hint}", end.line + 1 if end else None)
 
 
 class _YamlLoader(yaml.BaseLoader):
@@ -116,10 +116,10 @@ class _YamlLoader(yaml.BaseLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         line = event.start_mark.line + 1
         if getattr(event, "tag", None):  # Or `! grep x` would silently lose its `!`.
-            raise Unreadable("YAML tags are not read; text that starts with ! needs quotes", line)
+            raise YamlError("YAML tags are not read; text that starts with ! needs quotes", line)
         self.count += 1
         if self.depth > MAX_DEPTH or self.count > MAX_VALUES:
-            raise Unreadable(_TOO_MANY if self.count > MAX_VALUES else _TOO_DEEP, line)
+            raise YamlError(_TOO_MANY if self.count > MAX_VALUES else _TOO_DEEP, line)
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
@@ -137,7 +137,7 @@ class _NodeConverter:
         """Return the plain value of a node, or raise `YamlError` if it exceeds a limit."""
         self.count += 1
         if depth > MAX_DEPTH or self.count > MAX_VALUES:
-            raise Unreadable(_TOO_MANY if self.count > MAX_VALUES else _TOO_DEEP, _line(node))
+            raise YamlError(_TOO_MANY if self.count > MAX_VALUES else _TOO_DEEP, _line(node))
         if isinstance(node, ScalarNode):
             return self._text(node) if node.style else _parse_unquoted(self._text(node))
         if isinstance(node, SequenceNode):
@@ -147,11 +147,11 @@ class _NodeConverter:
     def _text(self, node: ScalarNode) -> str:
         self.characters += len(node.value)
         if self.characters > MAX_EXPANDED_CHARACTERS:
-            raise Unreadable(_TOO_LONG, _line(node))
+            raise YamlError(_TOO_LONG, _line(node))
         try:  # JSON writes an emoji as two escapes, which PyYAML leaves apart.
             return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:
-            raise Unreadable("an escape names half of a character", _line(node)) from None
+            raise YamlError("an escape names half of a character", _line(node)) from None
 
     def _map(self, node: Node, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
@@ -159,12 +159,12 @@ class _NodeConverter:
         seen: dict[str, int] = {}
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
-                raise Unreadable(
+                raise YamlError(
                     "a key must be text; text that starts with { needs quotes", _line(key)
                 )
             name = self._text(key)
             if name in seen:
-                raise Unreadable(f"{name!r} is given twice, first on line {seen[name]}", _line(key))
+                raise YamlError(f"{name!r} is given twice, first on line {seen[name]}", _line(key))
             seen[name] = _line(key)
             if name == "<<" and not key.style:
                 inherited = self._inherited(item, depth)
@@ -175,7 +175,7 @@ class _NodeConverter:
     def _inherited(self, node: Node, depth: int) -> dict[str, Any]:
         parents = node.value if isinstance(node, SequenceNode) else [node]
         if not all(isinstance(parent, MappingNode) for parent in parents):
-            raise Unreadable("<< takes a map, or a list of maps", _line(node))
+            raise YamlError("<< takes a map, or a list of maps", _line(node))
         maps = [self.value(parent, depth) for parent in reversed(parents)]
         return {key: value for parent in maps for key, value in parent.items()}
 

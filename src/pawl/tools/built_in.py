@@ -29,7 +29,7 @@ _ESSENTIAL_ACTIONS: tuple[type[Action], ...] = (ReadOutput, GiveUp)
 
 ACTIONS = {action.name: action for action in (*_READ_ACTIONS, *_WRITE_ACTIONS, *_ESSENTIAL_ACTIONS)}
 """The class of each built-in tool, by the tool's name."""
-READING = tuple(action.name for action in _READ_ACTIONS)
-CHANGING = tuple(action.name for action in _WRITE_ACTIONS)
-ESSENTIAL = tuple(action.name for action in _ESSENTIAL_ACTIONS)
+READ_TOOLS = tuple(action.name for action in _READ_ACTIONS)
+WRITE_TOOLS = tuple(action.name for action in _WRITE_ACTIONS)
+ESSENTIAL_TOOLS = tuple(action.name for action in _ESSENTIAL_ACTIONS)
 """The tools that every agent has, whatever its `allowed_tools`."""

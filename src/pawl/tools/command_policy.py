@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from pawl.workspace.process.shell_syntax import Part, split
+from pawl.workspace.process.shell_syntax import SimpleCommand, split
 
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _DOWNLOADERS = ("curl", "wget")
@@ -58,7 +58,7 @@ _DEV_COMMANDS = (
 _split_cached = lru_cache(maxsize=8)(split)
 
 
-def why_blocked(command: str, patterns: Sequence[str] = ()) -> str | None:
+def find_block_reason(command: str, patterns: Sequence[str] = ()) -> str | None:
     """Return why a command is blocked, or None. `patterns` are more regexes that block one."""
     for pattern in patterns:
         if re.search(pattern, command, re.IGNORECASE):
@@ -128,7 +128,7 @@ def may_delete(command: str) -> bool:
     )
 
 
-def invocations(command: str, start: Path) -> Iterator[tuple[Path, str, list[str]]]:
+def find_invocations(command: str, start: Path) -> Iterator[tuple[Path, str, list[str]]]:
     """Yield the working folder, program and arguments of each part of a command.
 
     A part is left out if its folder cannot be told from the command's text.
@@ -150,9 +150,9 @@ def invocations(command: str, start: Path) -> Iterator[tuple[Path, str, list[str
         elif not folder or any(word.startswith("GIT_DIR=") for word in part.words):
             continue
         elif program == "eval":
-            yield from invocations(" ".join(arguments), folder)
+            yield from find_invocations(" ".join(arguments), folder)
         elif program in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", w) for w in arguments):
-            yield from invocations("\n".join(operands), folder)
+            yield from find_invocations("\n".join(operands), folder)
         else:
             yield folder, program, arguments
 
@@ -186,12 +186,12 @@ def _find_danger(program: str, arguments: list[str]) -> str | None:
     if by_name and has("-9|-(SIG)?KILL"):
         return "killing processes by name with -9; use kill PID"
     if program == "eval" or (program in _SHELLS and has(r"-[a-z]*c[a-z]*")):
-        return why_blocked(" ".join(word for word in arguments if not word.startswith("-")))
+        return find_block_reason(" ".join(word for word in arguments if not word.startswith("-")))
     return None
 
 
 def _find_piped_download(
-    previous: str, part: Part, program: str, arguments: list[str]
+    previous: str, part: SimpleCommand, program: str, arguments: list[str]
 ) -> str | None:
     reads_script = "-s" in arguments or all(word.startswith("-") for word in arguments)
     piped = previous in _DOWNLOADERS and part.after in ("|", "|&") and program in _SHELLS
@@ -199,12 +199,12 @@ def _find_piped_download(
     return "a download piped to a shell" if (piped and reads_script) or substituted else None
 
 
-def _is_simple(part: Part) -> bool:
+def _is_simple(part: SimpleCommand) -> bool:
     """Return whether a part has no expansions, and redirects output only to /dev/null."""
     return part.is_literal and all(target == "/dev/null" for target in part.writes)
 
 
-def _is_read_only(part: Part, extra: Sequence[str]) -> bool:
+def _is_read_only(part: SimpleCommand, extra: Sequence[str]) -> bool:
     words = part.words
     if not words or re.fullmatch(_READ_ONLY_COMMANDS, _join_words(part)):
         return True
@@ -221,6 +221,6 @@ def _is_read_only(part: Part, extra: Sequence[str]) -> bool:
     return False
 
 
-def _join_words(part: Part) -> str:
+def _join_words(part: SimpleCommand) -> str:
     """Join a part's words into one line, in which a space always ends a word."""
     return " ".join(re.sub(r"\s", "_", word) for word in part.words)

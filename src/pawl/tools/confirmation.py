@@ -32,7 +32,7 @@ class _Terminal:
 terminal = _Terminal()
 
 
-def mode_in_force(
+def resolve_confirm_mode(
     chosen: ConfirmMode | None, tools: Iterable[Tool], context: AttemptContext
 ) -> ConfirmMode:
     """Return the confirmation mode to use, which is `chosen` or else the default.
@@ -50,7 +50,7 @@ def mode_in_force(
     return mode
 
 
-def confirm(mode: ConfirmMode, action: Action, context: AttemptContext) -> None:
+def confirm_call(mode: ConfirmMode, action: Action, context: AttemptContext) -> None:
     """Ask the user to approve a call if the mode requires it. Raise a `Fault` if they do not."""
     if mode == "yolo" or (mode == "confirm-sensitive" and not action.is_sensitive(context)):
         return

@@ -15,7 +15,7 @@ from pawl.failures.halt import Halt
 from pawl.journal.conversation import Conversation
 from pawl.journal.events import Facts, Verdict
 from pawl.journal.writer import Journal
-from pawl.models.protocol import BYTES_PER_TOKEN
+from pawl.models.interface import BYTES_PER_TOKEN
 from pawl.settings.schema import Settings
 from pawl.tools.arguments import ToolArguments
 from pawl.workspace.changes.baseline import Baseline
@@ -24,7 +24,7 @@ from pawl.workspace.sandbox.shells import Shells
 _UNLIMITED_RESULT_TOKENS = 100_000
 
 
-class Visit(Struct):
+class ToolCall(Struct):
     """A tool call in progress. Hooks may rewrite its arguments and add notes to it."""
 
     step: int
@@ -34,7 +34,7 @@ class Visit(Struct):
     """Text that the model reads after the tool's own output."""
 
 
-class Breach(Struct, frozen=True):
+class RuleViolation(Struct, frozen=True):
     """A guardrail rule that a change breaks, and the files concerned."""
 
     fault: Fault
@@ -49,21 +49,21 @@ class GateEvidence(Protocol):
     def passed_by_rewriting(self) -> bool:
         """Whether the gates failed, changed files, and then passed."""
 
-    def rewritten_again(self, snapshot: str, paths: Sequence[str]) -> Collection[str]:
+    def find_rewritten(self, snapshot: str, paths: Sequence[str]) -> Collection[str]:
         """Run the gates with these paths as `snapshot` has them, and return those that change."""
 
 
 class Guard:
     """The interface that enforces guardrails on a worker's calls and changes. It allows all."""
 
-    def vet(self, action: ToolArguments) -> None:
+    def check_call(self, action: ToolArguments) -> None:
         """Raise a `Fault` if the arguments show that the call would break a rule."""
 
-    def hides(self, path: str) -> bool:
+    def is_hidden(self, path: str) -> bool:
         """Return whether searches and listings must leave this path out."""
         return False
 
-    def count(self, action: ToolArguments) -> None:
+    def count_call(self, action: ToolArguments) -> None:
         """Count a call that is about to run towards the limit on commands."""
 
     def enforce(
@@ -71,11 +71,11 @@ class Guard:
     ) -> None:
         """Undo the changes that break a rule. `action` is the call that has just ended, if any."""
 
-    def take_breaches(self) -> Breach | None:
+    def pop_violations(self) -> RuleViolation | None:
         """Return the violations that the worker has not been told of, as one, and clear them."""
         return None
 
-    def untested(self) -> Fault | None:
+    def check_edits_tested(self) -> Fault | None:
         """Return a fault if the settings require a test run after edits, and there was none."""
         return None
 
@@ -83,21 +83,21 @@ class Guard:
 class Hooks:
     """The interface that runs the user's hooks at each point of an attempt. It runs none."""
 
-    def within(self, journal: Journal, conversation: Conversation) -> "Hooks":
+    def for_conversation(self, journal: Journal, conversation: Conversation) -> "Hooks":
         """Return the same hooks, bound to another conversation of the attempt."""
         return self
 
-    def before_call(self, call: Visit) -> bool:
+    def before_call(self, call: ToolCall) -> bool:
         """Run the hooks before a tool call, and return whether they rewrote its arguments.
 
         Raise a `Fault` if a hook denies the call.
         """
         return False
 
-    def after_call(self, call: Visit, output: str, succeeded: bool) -> None:
+    def after_call(self, call: ToolCall, output: str, succeeded: bool) -> None:
         """Run the hooks after a tool has run, whether or not it succeeded."""
 
-    def on_error(self, call: Visit, fault: Fault) -> None:
+    def on_error(self, call: ToolCall, fault: Fault) -> None:
         """Run the hooks for a tool call that failed or was refused."""
 
     def before_request(self) -> None:
@@ -109,7 +109,7 @@ class Hooks:
     def before_compression(self) -> None:
         """Run the hooks before the conversation is shortened."""
 
-    def begin(self, task: str, agent: str) -> None:
+    def on_attempt_start(self, task: str, agent: str) -> None:
         """Run the hooks for the start of an attempt, or for its resumption."""
 
     def before_commit(self, base: Callable[[], str]) -> Fault | None:
@@ -119,7 +119,7 @@ class Hooks:
         """
         return None
 
-    def end(self, verdict: Verdict) -> None:
+    def on_attempt_end(self, verdict: Verdict) -> None:
         """Run the hooks for the end of an attempt."""
 
 

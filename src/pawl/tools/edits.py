@@ -8,8 +8,8 @@ from re import findall
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.tools.paging import clipped
-from pawl.tools.text_file import Document, Splice, plain
+from pawl.tools.paging import clip_line
+from pawl.tools.text_file import Splice, TextFile, normalize_text
 
 _MAX_LISTED_LINES = 20
 _MAX_CANDIDATES = 20
@@ -17,18 +17,18 @@ _MAX_WORDS = 10
 _MIN_SIMILARITY = 0.4
 
 
-def replacement(document: Document, old: str, new: str) -> Splice:
+def plan_replacement(document: TextFile, old: str, new: str) -> Splice:
     """Return the splice that replaces `old` by `new`. Raise a `Fault` unless `old` occurs once."""
-    text, old, new = document.text, plain(old), plain(new)
+    text, old, new = document.text, normalize_text(old), normalize_text(new)
     if not old:
         raise Fault(catalog.EDIT_MISMATCH, "old_str is empty. To add to a file, use write_file.")
     places = list(islice(_find_occurrences(text, old), _MAX_LISTED_LINES + 1))
     if not places:
         hint = " new_str is there already." if new.strip() and text.count(new) == 1 else ""
-        near = nearest(document.lines, old.strip("\n").split("\n"))
+        near = describe_nearest_match(document.lines, old.strip("\n").split("\n"))
         raise Fault(catalog.EDIT_MISMATCH, f"old_str not found.{hint} {near}")
     if len(places) > 1:
-        lines = line_list([text.count("\n", 0, place) for place in places])
+        lines = format_line_numbers([text.count("\n", 0, place) for place in places])
         raise Fault(
             catalog.EDIT_MISMATCH,
             f"old_str matches multiple locations: old_str appears "
@@ -41,13 +41,13 @@ def replacement(document: Document, old: str, new: str) -> Splice:
     return Splice(start, stop, changed.split("\n"))
 
 
-def line_list(indexes: Sequence[int]) -> str:
+def format_line_numbers(indexes: Sequence[int]) -> str:
     """Format line indexes as a short list of line numbers, which count from 1."""
     numbers = dict.fromkeys(str(index + 1) for index in indexes[:_MAX_LISTED_LINES])
     return ", ".join(numbers) + (" and more" if len(indexes) > _MAX_LISTED_LINES else "")
 
 
-def diff(document: Document, splices: Iterable[Splice]) -> Iterator[str]:
+def format_diff(document: TextFile, splices: Iterable[Splice]) -> Iterator[str]:
     """Yield the lines of a unified diff of the changes, without context."""
     shift = 0
     for splice in splices:
@@ -57,12 +57,12 @@ def diff(document: Document, splices: Iterable[Splice]) -> Iterator[str]:
             _format_range(splice.start + shift, splice.lines),
         )
         yield f"@@ -{before} +{after} @@"
-        yield from (f"-{clipped(line)}" for line in old)
-        yield from (f"+{clipped(line)}" for line in splice.lines)
+        yield from (f"-{clip_line(line)}" for line in old)
+        yield from (f"+{clip_line(line)}" for line in splice.lines)
         shift += len(splice.lines) - len(old)
 
 
-def nearest(lines: Sequence[str], wanted: Sequence[str]) -> str:
+def describe_nearest_match(lines: Sequence[str], wanted: Sequence[str]) -> str:
     """Return a message that shows the part of `lines` that is most like `wanted`."""
     start = _locate_by_equal_lines(lines, wanted)
     if start is None:
@@ -75,7 +75,7 @@ def nearest(lines: Sequence[str], wanted: Sequence[str]) -> str:
     heading = "The nearest match" + (" differs only in whitespace:" if only_spaces else ":")
     first = max(start - 1, 0)
     shown = enumerate(lines[first : start + len(wanted) + 1], first + 1)
-    return "\n".join([heading, *(f"{number}:{clipped(line)}" for number, line in shown)])
+    return "\n".join([heading, *(f"{number}:{clip_line(line)}" for number, line in shown)])
 
 
 def _format_range(start: int, lines: Sequence[str]) -> str:
@@ -108,14 +108,14 @@ def _locate_by_similarity(lines: Sequence[str], wanted: Sequence[str]) -> int | 
     from difflib import SequenceMatcher
 
     longest = max(wanted, key=len)
-    probe = clipped(longest.strip())
+    probe = clip_line(longest.strip())
     words = nlargest(_MAX_WORDS, dict.fromkeys(findall(r"\w+", probe)), key=len)
     shared = [0] * len(lines)
     for word in words:
         for index in [index for index, line in enumerate(lines) if word in line]:
             shared[index] += len(word)
     similarity = {
-        index: SequenceMatcher(None, probe, clipped(lines[index].strip()), False).ratio()
+        index: SequenceMatcher(None, probe, clip_line(lines[index].strip()), False).ratio()
         for index in nlargest(_MAX_CANDIDATES, range(len(lines)), key=shared.__getitem__)
     }
     best = max(similarity, key=similarity.__getitem__, default=None)

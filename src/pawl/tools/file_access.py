@@ -23,13 +23,13 @@ _ADVICE = {
 }
 
 
-def unusable(path: str, reason: str) -> Fault:
+def unusable_file_fault(path: str, reason: str) -> Fault:
     """Return the fault that says why a tool cannot use a path."""
     return Fault(catalog.FILE_UNUSABLE, f"{path} {reason}", path=path)
 
 
 @contextmanager
-def explained(path: str) -> Iterator[None]:
+def explain_os_errors(path: str) -> Iterator[None]:
     """Turn an `OSError` into a `Fault` with advice for the model.
 
     The error of a full disk is raised unchanged, since the model cannot fix it.
@@ -43,10 +43,10 @@ def explained(path: str) -> Iterator[None]:
             evidence = f"Another process holds {path}: {error.strerror}."
             raise Fault(catalog.FILE_LOCKED, evidence, path=path) from error
         reason = f"cannot be used: {error.strerror}. {_ADVICE.get(error.errno or 0, '')}"
-        raise unusable(path, reason.rstrip()) from error
+        raise unusable_file_fault(path, reason.rstrip()) from error
 
 
-def despite_locks(change: Callable[[], None], halt: Halt) -> None:
+def retry_while_locked(change: Callable[[], None], halt: Halt) -> None:
     """Call `change`, and retry a few times while another process has the file locked."""
     for wait in _LOCK_WAITS:
         try:
@@ -65,9 +65,11 @@ def require_regular(target: Path, path: str) -> None:
     """
     mode = target.stat().st_mode
     if stat.S_ISDIR(mode):
-        raise unusable(path, "is a folder, not a file. See what it holds with list_files.")
+        raise unusable_file_fault(
+            path, "is a folder, not a file. See what it holds with list_files."
+        )
     if not stat.S_ISREG(mode):
-        raise unusable(path, "is a FIFO, socket or device, not a regular file.")
+        raise unusable_file_fault(path, "is a FIFO, socket or device, not a regular file.")
 
 
 def is_binary(target: Path) -> bool:
@@ -81,10 +83,12 @@ def require_text(target: Path, path: str) -> None:
     require_regular(target, path)
     if is_binary(target):
         size = target.stat().st_size
-        raise unusable(path, f"is binary or UTF-16 ({size} bytes). Use a command that can read it.")
+        raise unusable_file_fault(
+            path, f"is binary or UTF-16 ({size} bytes). Use a command that can read it."
+        )
 
 
-def printable(name: str | Path) -> str:
+def escape_path(name: str | Path) -> str:
     """Return a file name as one line of valid text, with line breaks and invalid bytes escaped."""
     text = os.fsencode(name).decode(errors="backslashreplace")
     return text.replace("\n", "\\n").replace("\r", "\\r")

@@ -9,21 +9,21 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
-from pawl.tools.edits import diff, replacement
+from pawl.tools.edits import format_diff, plan_replacement
 from pawl.tools.file_access import (
-    despite_locks,
-    explained,
+    explain_os_errors,
     is_binary,
     require_regular,
     require_text,
-    unusable,
+    retry_while_locked,
+    unusable_file_fault,
 )
-from pawl.tools.paging import capped, page
-from pawl.tools.patches import patch_splices
-from pawl.tools.placeholders import refuse_placeholders
-from pawl.tools.text_file import Document, Splice, plain
+from pawl.tools.paging import join_within_limit, read_page
+from pawl.tools.patches import plan_patch
+from pawl.tools.secret_placeholders import refuse_placeholders
+from pawl.tools.text_file import Splice, TextFile, normalize_text
 from pawl.tools.tool import Action
-from pawl.workspace.files import resolve, write_atomically
+from pawl.workspace.files import resolve_in_workspace, write_atomically
 
 _MAX_EDITABLE_BYTES = 32 << 20
 _MAX_DIFF_LINES = 40
@@ -41,15 +41,15 @@ class ReadFile(Action, frozen=True):
     end_line: int | None = None
     start_byte: int = 0
 
-    def vet(self, context: AttemptContext) -> None:
-        resolve(context.root, self.path)
+    def check_allowed(self, context: AttemptContext) -> None:
+        resolve_in_workspace(context.root, self.path)
 
     def run(self, context: AttemptContext) -> str:
-        with explained(self.path):
-            target = resolve(context.root, self.path)
+        with explain_os_errors(self.path):
+            target = resolve_in_workspace(context.root, self.path)
             require_text(target, self.path)
             with target.open("rb") as source:
-                text = page(
+                text = read_page(
                     source,
                     start_line=self.start_line,
                     end_line=self.end_line,
@@ -67,63 +67,65 @@ class _FileChange(Action, frozen=True):
 
     path: str
 
-    def vet(self, context: AttemptContext) -> None:
+    def check_allowed(self, context: AttemptContext) -> None:
         self._target(context)
 
     def _locate(self, root: Path) -> Path:
-        return resolve(root, self.path)
+        return resolve_in_workspace(root, self.path)
 
     def _target(self, context: AttemptContext) -> Path:
         """Return the file to change, or raise a `Fault` if file tools may not change it."""
         target = self._locate(context.root)
         # Letter case is ignored, since macOS ignores it too.
         if ".git" in map(str.lower, target.relative_to(context.root).parts):
-            raise unusable(self.path, "is part of .git, which file tools never change.")
-        if any(map(target.is_relative_to, context.shells.git_controls)):
-            raise unusable(
+            raise unusable_file_fault(self.path, "is part of .git, which file tools never change.")
+        if any(map(target.is_relative_to, context.shells.git_control_paths)):
+            raise unusable_file_fault(
                 self.path, "is a git hook or git config, which runs outside the sandbox."
             )
         return target
 
-    def _load(self, target: Path) -> Document:
+    def _load(self, target: Path) -> TextFile:
         require_text(target, self.path)
         if target.stat().st_size > _MAX_EDITABLE_BYTES:
-            raise unusable(
+            raise unusable_file_fault(
                 self.path, f"is over {_MAX_EDITABLE_BYTES >> 20} MB. Use a command on it."
             )
-        return Document(target.read_bytes())
+        return TextFile(target.read_bytes())
 
     def _save(self, context: AttemptContext, target: Path, data: bytes) -> None:
         # A rename would replace a read-only file without asking.
         if target.exists() and not os.access(target, os.W_OK):
-            raise unusable(self.path, "is read-only. If it is meant to change, chmod it first.")
+            raise unusable_file_fault(
+                self.path, "is read-only. If it is meant to change, chmod it first."
+            )
         if b"[secret:" in data:
             old = target.read_bytes() if target.exists() else b""
             refuse_placeholders(
                 context, data.decode(errors="replace"), old.decode(errors="replace")
             )
-        despite_locks(lambda: write_atomically(target, data), context.halt)
+        retry_while_locked(lambda: write_atomically(target, data), context.halt)
 
-    def _edit(self, context: AttemptContext, plan: Callable[[Document], list[Splice]]) -> str:
+    def _edit(self, context: AttemptContext, plan: Callable[[TextFile], list[Splice]]) -> str:
         """Apply the splices that `plan` returns for the file, and return a diff of them."""
-        with explained(self.path):
+        with explain_os_errors(self.path):
             target = self._target(context)
             document = self._load(target)
             try:
-                planned = [document.narrowed(splice) for splice in plan(document)]
+                planned = [document.trim_splice(splice) for splice in plan(document)]
             except Fault as fault:
                 refuse_placeholders(context, repr(self), document.text)  # A likely cause.
                 lines = f"{self.path}: {fault.evidence}".split("\n")
-                evidence = capped(
+                evidence = join_within_limit(
                     lines, context.result_bytes, "Read the file.", _MAX_MISMATCH_LINES
                 )
                 raise Fault(fault.row, evidence, path=self.path) from fault
             splices = [splice for splice in planned if splice.lines or splice.start < splice.stop]
             if not splices:
                 return f"{self.path} is unchanged: the new text is the same as the old."
-            self._save(context, target, document.spliced(splices))
-        changes = capped(
-            diff(document, splices), context.result_bytes, "It applied.", _MAX_DIFF_LINES
+            self._save(context, target, document.apply_splices(splices))
+        changes = join_within_limit(
+            format_diff(document, splices), context.result_bytes, "It applied.", _MAX_DIFF_LINES
         )
         return f"Edited {self.path}\n{changes}"
 
@@ -137,10 +139,12 @@ class WriteFile(_FileChange, frozen=True):
     mode: Literal["overwrite", "append"] = "overwrite"
 
     def run(self, context: AttemptContext) -> str:
-        with explained(self.path):
+        with explain_os_errors(self.path):
             target = self._target(context)
             if self.path.endswith("/"):
-                raise unusable(self.path, "names a folder. Give the path of a file in it.")
+                raise unusable_file_fault(
+                    self.path, "names a folder. Give the path of a file in it."
+                )
             if os.path.lexists(target):
                 verb = "Appended to" if self.mode == "append" else "Overwrote"
                 data = self._new_content(target)
@@ -158,11 +162,11 @@ class WriteFile(_FileChange, frozen=True):
         if not size or (is_opaque and self.mode == "overwrite"):
             return self.content.encode()
         document = self._load(target)
-        start, text = 0, plain(self.content)
+        start, text = 0, normalize_text(self.content)
         if self.mode == "append":
             start, text = len(document.lines) - 1, document.lines[-1] + text
         splice = Splice(start, len(document.lines), text.split("\n"))
-        data = document.spliced([document.narrowed(splice)])
+        data = document.apply_splices([document.trim_splice(splice)])
         # If the model wrote CRLF at the end of every line of a whole file, keep them.
         if self.mode == "overwrite" and 0 < self.content.count("\r\n") == text.count("\n"):
             return data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
@@ -178,7 +182,9 @@ class EditFile(_FileChange, frozen=True):
     new_str: str
 
     def run(self, context: AttemptContext) -> str:
-        return self._edit(context, lambda file: [replacement(file, self.old_str, self.new_str)])
+        return self._edit(
+            context, lambda file: [plan_replacement(file, self.old_str, self.new_str)]
+        )
 
 
 class ApplyPatch(_FileChange, frozen=True):
@@ -189,7 +195,7 @@ class ApplyPatch(_FileChange, frozen=True):
     patch: str
 
     def run(self, context: AttemptContext) -> str:
-        return self._edit(context, lambda file: patch_splices(file, self.patch))
+        return self._edit(context, lambda file: plan_patch(file, self.patch))
 
 
 class DeleteFile(_FileChange, frozen=True):
@@ -197,7 +203,7 @@ class DeleteFile(_FileChange, frozen=True):
 
     name = "delete_file"
 
-    def vet(self, context: AttemptContext) -> None:
+    def check_allowed(self, context: AttemptContext) -> None:
         if not context.settings.workspace.allow_delete:
             raise Fault(
                 catalog.DELETE_DISABLED,
@@ -208,16 +214,18 @@ class DeleteFile(_FileChange, frozen=True):
         self._target(context)
 
     def run(self, context: AttemptContext) -> str:
-        with explained(self.path):
+        with explain_os_errors(self.path):
             target = self._target(context)
             if target.is_dir() and not target.is_symlink():
-                raise unusable(self.path, "is a folder. Delete its files, or use a command.")
-            despite_locks(target.unlink, context.halt)
+                raise unusable_file_fault(
+                    self.path, "is a folder. Delete its files, or use a command."
+                )
+            retry_while_locked(target.unlink, context.halt)
         return f"Deleted {self.path}"
 
     def _locate(self, root: Path) -> Path:
         """Return the path to delete. For a symlink, that is the link and not its target."""
         if os.path.islink(root / self.path):
             link = Path(self.path)
-            return resolve(root, str(link.parent)) / link.name
-        return resolve(root, self.path)
+            return resolve_in_workspace(root, str(link.parent)) / link.name
+        return resolve_in_workspace(root, self.path)

@@ -20,7 +20,7 @@ The test returns None if no pattern matches.
 """
 
 
-class Tree:
+class FileTree:
     """The paths below `start` that are not ignored, or all of them if `start` itself is ignored."""
 
     def __init__(self, root: Path, start: Path) -> None:
@@ -38,7 +38,7 @@ class Tree:
             self._top, self._rules = str(root), {}
         self.is_ignored = self._is_excluded(str(start), start.is_dir())
 
-    def hides(self, file: Path) -> bool:
+    def excludes(self, file: Path) -> bool:
         """Return whether ignore rules leave this file out."""
         return not self.is_ignored and self._is_excluded(str(file), is_folder=False)
 

@@ -15,13 +15,13 @@ from pathlib import Path
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import GitChanged
-from pawl.tools.command_policy import invocations
+from pawl.tools.command_policy import find_invocations
 from pawl.tools.context import AttemptContext
-from pawl.workspace.changes.restore_user_work import own_stashes
+from pawl.workspace.changes.restore_user_work import find_own_stashes
 from pawl.workspace.git.command import split_names
 from pawl.workspace.process.shell_syntax import Arguments
-from pawl.workspace.snapshots.filter import Coverage, lies_in
-from pawl.workspace.snapshots.repository import Repository
+from pawl.workspace.snapshots.filter import SnapshotFilter, is_under_any
+from pawl.workspace.snapshots.repository import UserRepository
 
 _MAX_NAMED_PATHS = 5
 _QUERY_SECONDS = 60
@@ -45,15 +45,17 @@ _STASH_ADVICE = (
 _CLEAN_ADVICE = "Remove what you made by name (rm PATH, or git clean -fd -- PATH)."
 
 
-def vet(command: str, folder: Path, env: Mapping[str, str], context: AttemptContext) -> None:
+def check_command(
+    command: str, folder: Path, env: Mapping[str, str], context: AttemptContext
+) -> None:
     """Raise a `Fault` if `command`, started in `folder`, would harm the user's checkout."""
     if context.baseline.tracker.is_private:
         return  # A worktree of pawl's holds nothing of the user's.
-    with context.baseline.snapshots.opened() as store:
+    with context.baseline.snapshots.open_repository() as store:
         repository = store.user
     if repository:
         check = _UserWorkCheck(context, repository, env)
-        for place, program, arguments in invocations(command, folder):
+        for place, program, arguments in find_invocations(command, folder):
             if program == "git":
                 check.git(place, arguments)
             elif program in ("rm", "mv"):
@@ -65,7 +67,7 @@ class _UserWorkCheck:
     """Checks the parts of one command line in order, and tracks what they do to the stash."""
 
     def __init__(
-        self, context: AttemptContext, repository: Repository, env: Mapping[str, str]
+        self, context: AttemptContext, repository: UserRepository, env: Mapping[str, str]
     ) -> None:
         self._context, self._repository, self._env = context, repository, env
         self._folder = context.root
@@ -120,7 +122,7 @@ class _UserWorkCheck:
 
     def _abort_or_skip(self, _: list[str]) -> None:
         """Refuse to abort or skip in a merge, rebase or the like that the user began."""
-        self._context.baseline.now(quickly=True)
+        self._context.baseline.take_snapshot(quickly=True)
         history = self._context.baseline.tracker.history
         changes = (entry for entry in history.entries if isinstance(entry, GitChanged))
         is_own = any(change.after.operation and not change.before.operation for change in changes)
@@ -173,9 +175,9 @@ class _UserWorkCheck:
             for name in map(_unquote, re.findall(rb"(?m)^Would remove (.*)", listing))
         }
         found = self._status(r"\?\?|!!", ignored=True) if removed else {}
-        lost = {path: letters for path, letters in found.items() if lies_in(path, removed)}
+        lost = {path: letters for path, letters in found.items() if is_under_any(path, removed)}
         ignored = {path for path, letters in found.items() if letters == "!!"}
-        lost |= {path: "!!" for path in removed if lies_in(path, ignored)}
+        lost |= {path: "!!" for path in removed if is_under_any(path, ignored)}
         self._refuse_if_users("git clean", lost, _CLEAN_ADVICE)
 
     def _stash(self, words: list[str]) -> None:
@@ -216,7 +218,7 @@ class _UserWorkCheck:
         """Return, for each entry from the newest, whether the user made it."""
         if self._stashes is None:
             commits = self._query_git("stash", "list", "--format=%H").decode().split()
-            own = own_stashes(self._context.baseline.tracker) if commits else set()
+            own = find_own_stashes(self._context.baseline.tracker) if commits else set()
             self._stashes = [commit not in own for commit in commits]
         return self._stashes
 
@@ -240,15 +242,17 @@ class _UserWorkCheck:
         name = os.path.relpath(file, self._context.root)
         if letters in ("??", "!!"):
             if _DEPENDENCIES.intersection(file.relative_to(self._repository.top).parts):
-                return _is_older(file, baseline.snapshots.began_at())
-            is_cache = not Coverage(self._repository.top, "", (), ()).without_litter([path])
+                return _is_older(file, baseline.snapshots.first_snapshot_time())
+            is_cache = not SnapshotFilter(self._repository.top, "", (), ()).exclude_generated(
+                [path]
+            )
             # pawl's own folders hide themselves with a .gitignore that ignores itself.
             if is_cache or (letters, file.name) == ("!!", ".gitignore"):
                 return False
         if name.startswith("../"):
             return True
         if letters == "!!" and path.endswith("/"):
-            was_there = lies_in(f"{name}/", set(baseline.snapshots.left_out()))
+            was_there = is_under_any(f"{name}/", set(baseline.snapshots.list_left_out()))
             return was_there and any(files for _, _, files in os.walk(file))
         return not baseline.holds_only_own_work(name)
 

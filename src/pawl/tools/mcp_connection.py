@@ -21,7 +21,7 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.settings.schema import Settings
 from pawl.settings.sections.workers import McpServer
-from pawl.workspace.process.output import Capture
+from pawl.workspace.process.output import OutputCapture
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _SUPERVISOR_ARGS = ("-I", "-m", "pawl.workspace.process.stdio_supervisor")
 _STDERR_BYTES, _STDERR_LINES = 1000, 10
 
 
-class Connection:
+class McpConnection:
     """A connection to an MCP server. It starts at once, and lasts until the portal cancels it."""
 
     _client: Client
@@ -46,7 +46,7 @@ class Connection:
         self._tool_list: Future[list[types.Tool] | Fault] = Future()
         portal.start_task_soon(self._stay_connected)
 
-    def tools(self, halt: Halt) -> list[types.Tool] | Fault:
+    def wait_for_tools(self, halt: Halt) -> list[types.Tool] | Fault:
         """Wait for the server to list its tools. Return them, or the fault if it failed."""
         return _wait_for(self._tool_list, halt)
 
@@ -142,7 +142,7 @@ class Connection:
         return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value_of, text)
 
     def _unreachable_fault(self, error: Exception, stderr: TextIO) -> Fault:
-        output = Capture(_STDERR_BYTES, _STDERR_LINES)
+        output = OutputCapture(_STDERR_BYTES, _STDERR_LINES)
         stderr.seek(0)
         output.write(stderr.buffer.read())
         name, cause = self.server.name, f"{self._describe_error(error)}\n{output.text()}".strip()

@@ -20,14 +20,14 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.events import ServersConnected
 from pawl.journal.writer import Journal
-from pawl.models.protocol import ToolSpec
+from pawl.models.interface import ToolSpec
 from pawl.settings.schema import Settings
 from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
-from pawl.tools.mcp_connection import Connection
-from pawl.tools.run_command import spill_file
+from pawl.tools.mcp_connection import McpConnection
+from pawl.tools.run_command import new_output_path
 from pawl.tools.tool import Action, Tool
-from pawl.workspace.process.output import Capture
+from pawl.workspace.process.output import OutputCapture
 
 _MAX_NAME_LENGTH = 64
 
@@ -37,31 +37,31 @@ for _logger in ("mcp", "client"):
 
 
 @contextmanager
-def open_servers(
+def open_mcp_tools(
     settings: Settings, journal: Journal, halt: Halt, env: Mapping[str, str]
 ) -> Iterator[list[Tool]]:
     """Connect to all MCP servers at once, and yield their tools.
 
     A server that fails is reported and left out.
     """
-    with connected(settings, env) as connections:
+    with open_connections(settings, env) as connections:
         yield _collect_tools(connections, journal, halt)
 
 
 @contextmanager
-def connected(settings: Settings, env: Mapping[str, str]) -> Iterator[list[Connection]]:
+def open_connections(settings: Settings, env: Mapping[str, str]) -> Iterator[list[McpConnection]]:
     """Start a connection to each MCP server in the settings, and close them all on exit."""
     servers = {server.name: server for server in settings.mcp.servers}.values()
     with start_blocking_portal() as portal:
-        yield [Connection(server, settings, env, portal) for server in servers]
+        yield [McpConnection(server, settings, env, portal) for server in servers]
         portal.call(portal.stop, True)  # After an exception, the portal cancels them itself.
 
 
-def _collect_tools(connections: list[Connection], journal: Journal, halt: Halt) -> list[Tool]:
+def _collect_tools(connections: list[McpConnection], journal: Journal, halt: Halt) -> list[Tool]:
     tools: dict[str, Tool] = {}
     failed = 0
     for connection in connections:
-        if isinstance(listed := connection.tools(halt), Fault):
+        if isinstance(listed := connection.wait_for_tools(halt), Fault):
             journal.notice(listed)
             failed += 1
             continue
@@ -82,7 +82,7 @@ def _tool_name(server: str, tool: str, taken: Container[str]) -> str:
     return name[: _MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
-def _build_tool(offered_as: str, remote: types.Tool, connection: Connection) -> Tool:
+def _build_tool(offered_as: str, remote: types.Tool, connection: McpConnection) -> Tool:
     claims_read_only = bool(remote.annotations and remote.annotations.read_only_hint)
 
     class RemoteCall(Action, frozen=True):
@@ -95,7 +95,7 @@ def _build_tool(offered_as: str, remote: types.Tool, connection: Connection) -> 
 
         def run(self, context: AttemptContext) -> str:
             result = connection.call(remote.name, self.arguments, context.halt)
-            capture = Capture(context.result_bytes, sys.maxsize, spill_file(context))
+            capture = OutputCapture(context.result_bytes, sys.maxsize, new_output_path(context))
             capture.write(_text_of(result).encode(errors="replace"))
             if result.is_error:
                 raise Fault(catalog.MCP_CALL_FAILED, capture.text())

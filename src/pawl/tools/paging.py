@@ -13,7 +13,7 @@ _CHUNK_BYTES = 1 << 18
 _MAX_COUNTED_BYTES = 1 << 26
 
 
-def page(
+def read_page(
     source: BinaryIO, *, start_line: int, end_line: int | None, start_byte: int, limit_bytes: int
 ) -> str:
     """Return the lines `start_line` to `end_line` of a seekable file, as far as they fit the limit.
@@ -57,7 +57,9 @@ def page(
     return text.removesuffix("\n") + f"\n[{footer}]"
 
 
-def capped(lines: Iterable[str], limit_bytes: int, advice: str, max_lines: int = MAX_LINES) -> str:
+def join_within_limit(
+    lines: Iterable[str], limit_bytes: int, advice: str, max_lines: int = MAX_LINES
+) -> str:
     """Join as many of `lines` as fit, and add a notice with `advice` if some are left out.
 
     At most one line beyond those is taken from the iterable.
@@ -73,7 +75,7 @@ def capped(lines: Iterable[str], limit_bytes: int, advice: str, max_lines: int =
     return "\n".join(kept)
 
 
-def clipped(line: str, around: int = 0) -> str:
+def clip_line(line: str, around: int = 0) -> str:
     """Shorten a line to a readable width, keeping the character at index `around` in it."""
     start = max(min(around - _LINE_WIDTH // 2, len(line) - _LINE_WIDTH), 0)
     stop = start + _LINE_WIDTH

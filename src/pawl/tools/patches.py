@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.tools.edits import line_list, nearest
-from pawl.tools.text_file import Document, Splice, plain
+from pawl.tools.edits import describe_nearest_match, format_line_numbers
+from pawl.tools.text_file import Splice, TextFile, normalize_text
 
 _HEADER = r"@@+\s*(?:-(\d{1,12})(?:,\d+)?(?:\s+\+\d+(?:,\d+)?)?\s*)?(?:@@+)?(.*)"
 _FENCES = ("*** Begin Patch", "*** End Patch", "```")
@@ -51,7 +51,7 @@ class _Hunk(Struct):
             self.rows.append((" ", line))  # Taken as context that lost its leading space.
 
 
-def patch_splices(document: Document, patch: str) -> list[Splice]:
+def plan_patch(document: TextFile, patch: str) -> list[Splice]:
     """Return the splices that `patch` makes, in order. Raise a `Fault` if a hunk does not apply."""
     has_newline = document.lines[-1] == ""
     lines = document.lines[:-1] if has_newline else document.lines
@@ -90,7 +90,7 @@ def _parse_hunks(patch: str) -> list[_Hunk]:
 
 def _strip_headers(patch: str) -> list[str]:
     """Return the lines of the hunks, without the fences and file headers around them."""
-    lines = plain(patch).strip("\n").split("\n")
+    lines = normalize_text(patch).strip("\n").split("\n")
     while lines and (lines[0].startswith(_FENCES) or not lines[0]):
         del lines[0]
     while lines and (lines[-1].startswith(_FENCES) or not lines[-1]):
@@ -121,7 +121,9 @@ def _locate_hunk(hunk: _Hunk, number: int, lines: list[str], cursor: int, drift:
         _strip_line_ends(lines), _strip_line_ends(old)
     )
     if not places:
-        raise _patch_fault(f"context mismatch in hunk {number}. {nearest(lines, old)}")
+        raise _patch_fault(
+            f"context mismatch in hunk {number}. {describe_nearest_match(lines, old)}"
+        )
     if hunk.at_end and len(lines) - len(old) in places:
         return len(lines) - len(old)
     stated = None if hunk.line is None else hunk.line - 1 + drift
@@ -137,7 +139,9 @@ def _locate_hunk(hunk: _Hunk, number: int, lines: list[str], cursor: int, drift:
         best, second = sorted(places, key=lambda place: abs(place - stated))[:2]
         if 3 * abs(best - stated) < abs(second - stated):
             return best
-    raise _patch_fault(f"hunk {number} fits at lines {line_list(places)}. Give it more context.")
+    raise _patch_fault(
+        f"hunk {number} fits at lines {format_line_numbers(places)}. Give it more context."
+    )
 
 
 def _insertion_point(hunk: _Hunk, number: int, lines: list[str], drift: int) -> int:

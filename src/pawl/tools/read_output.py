@@ -9,10 +9,10 @@ from typing import BinaryIO
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import ToolFinished
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
-from pawl.tools.paging import page
+from pawl.tools.paging import read_page
 from pawl.tools.tool import Action
 
 
@@ -29,7 +29,7 @@ class ReadOutput(Action, frozen=True):
 
     def run(self, context: AttemptContext) -> str:
         with self._open(context) as source:
-            return page(
+            return read_page(
                 source,
                 start_line=self.start_line,
                 end_line=self.end_line,
@@ -41,7 +41,7 @@ class ReadOutput(Action, frozen=True):
         if numbered := re.fullmatch(r"r([1-9][0-9]{0,8})", self.id):
             results = (
                 record.event.output
-                for record in Reader(context.journal.file.path)
+                for record in JournalReader(context.journal.file.path)
                 if record.scope == context.journal.scope and isinstance(record.event, ToolFinished)
             )
             for output in islice(results, int(numbered[1]) - 1, None):

@@ -9,10 +9,10 @@ from pawl.failures.fault import Fault
 from pawl.tools import command_policy
 from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
-from pawl.tools.placeholders import refuse_placeholders
+from pawl.tools.secret_placeholders import refuse_placeholders
 from pawl.tools.tool import Action
-from pawl.workspace.files import resolve
-from pawl.workspace.process.output import Capture
+from pawl.workspace.files import resolve_in_workspace
+from pawl.workspace.process.output import OutputCapture
 
 _NON_INTERACTIVE_ENV = {
     "PAGER": "cat",
@@ -57,10 +57,10 @@ class RunCommand(Action, frozen=True):
         if self.timeout is not None and not 0 <= self.timeout < float("inf"):
             raise ValueError("`timeout` must be a positive number of seconds")
 
-    def vet(self, context: AttemptContext) -> None:
+    def check_allowed(self, context: AttemptContext) -> None:
         rules = context.settings.commands
         refuse_placeholders(context, self.command)
-        if reason := command_policy.why_blocked(self.command, rules.blocked_patterns):
+        if reason := command_policy.find_block_reason(self.command, rules.blocked_patterns):
             raise Fault(catalog.COMMAND_BLOCKED, f"Command blocked by security policy: {reason}.")
         if rules.allowed_only and (
             self.env or not command_policy.is_allowed(self.command, rules.safe_commands)
@@ -74,7 +74,7 @@ class RunCommand(Action, frozen=True):
         if "git" in self.command and re.search(_RISKS_USER_WORK, self.command):
             from pawl.tools import git_policy
 
-            git_policy.vet(
+            git_policy.check_command(
                 self.command, self._working_folder(context), self._environment(), context
             )
 
@@ -86,7 +86,7 @@ class RunCommand(Action, frozen=True):
         seconds = self._timeout_seconds(context)
         room = max(context.result_bytes - _RESERVED_BYTES, _MIN_OUTPUT_BYTES)
         lines = context.settings.commands.max_output_lines
-        stdout, stderr = (Capture(room, lines, spill_file(context)) for _ in range(2))
+        stdout, stderr = (OutputCapture(room, lines, new_output_path(context)) for _ in range(2))
         ended = context.shells.commands.run(
             self.command,
             cwd=self._working_folder(context),
@@ -122,19 +122,19 @@ class RunCommand(Action, frozen=True):
     def _working_folder(self, context: AttemptContext) -> Path:
         if not self.cwd:
             return context.root
-        folder = resolve(context.root, self.cwd)
+        folder = resolve_in_workspace(context.root, self.cwd)
         if not os.path.isdir(folder):
             raise Fault(catalog.COMMAND_FAILED, f"cwd is not a folder: {self.cwd}", exit_code=127)
         return folder
 
 
-def spill_file(context: AttemptContext) -> Path:
+def new_output_path(context: AttemptContext) -> Path:
     """Return an unused path for output that is too long to show. Its name is the output's id."""
     while (path := context.outputs / os.urandom(4).hex()).exists():
         continue
     return path
 
 
-def _format_stream(label: str, capture: Capture) -> str:
+def _format_stream(label: str, capture: OutputCapture) -> str:
     text = capture.text().rstrip("\n")
     return f"{label}:\n{text}\n" if text else f"{label}: (empty)\n"

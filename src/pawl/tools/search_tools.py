@@ -9,12 +9,12 @@ from msgspec import Meta
 
 from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
-from pawl.tools.file_access import explained, printable, require_text, unusable
-from pawl.tools.file_walk import Tree
-from pawl.tools.paging import capped
-from pawl.tools.text_search import Hit, Query, hits
+from pawl.tools.file_access import escape_path, explain_os_errors, require_text, unusable_file_fault
+from pawl.tools.file_walk import FileTree
+from pawl.tools.paging import join_within_limit
+from pawl.tools.text_search import SearchHit, SearchQuery, search_text
 from pawl.tools.tool import Action
-from pawl.workspace.files import resolve
+from pawl.workspace.files import resolve_in_workspace
 from pawl.workspace.globs import matches
 
 _MAX_PATHS = 500
@@ -29,37 +29,41 @@ class _Lookup(Action, frozen=True, kw_only=True):
 
     path: str = "."
 
-    def vet(self, context: AttemptContext) -> None:
-        resolve(context.root, self.path)
+    def check_allowed(self, context: AttemptContext) -> None:
+        resolve_in_workspace(context.root, self.path)
 
     def _list(self, context: AttemptContext, pattern: str | None, recursive: bool) -> str:
-        with explained(self.path):
-            start = resolve(context.root, self.path)
+        with explain_os_errors(self.path):
+            start = resolve_in_workspace(context.root, self.path)
             if start.is_file():
-                raise unusable(self.path, "is a file, not a folder. Read it with read_file.")
+                raise unusable_file_fault(
+                    self.path, "is a file, not a folder. Read it with read_file."
+                )
             wanted = _path_filter(pattern, str(start.relative_to(context.root)))
-            walk = Tree(context.root, start).walk(recursive, context.halt)
-            paths = (path for path in walk if wanted(path) and not context.guard.hides(path))
-            listing = capped(
-                map(printable, paths), context.result_bytes, _NARROW_ADVICE, _MAX_PATHS
+            walk = FileTree(context.root, start).walk(recursive, context.halt)
+            paths = (path for path in walk if wanted(path) and not context.guard.is_hidden(path))
+            listing = join_within_limit(
+                map(escape_path, paths), context.result_bytes, _NARROW_ADVICE, _MAX_PATHS
             )
         return listing or f"No files found in {self.path!r}. {_IGNORED_NOTE}"
 
-    def _search(self, context: AttemptContext, query: Query, max_results: int) -> str:
-        with explained(self.path):
-            start = resolve(context.root, self.path)
+    def _search(self, context: AttemptContext, query: SearchQuery, max_results: int) -> str:
+        with explain_os_errors(self.path):
+            start = resolve_in_workspace(context.root, self.path)
             if not start.is_dir():
                 require_text(start, self.path)
-            tree = Tree(context.root, start)
+            tree = FileTree(context.root, start)
             wanted = _path_filter(query.file_pattern, str(start.relative_to(context.root)))
             # rg and git differ on which ignore files count, so the tree filters their results.
-            covers = cache(lambda path: wanted(path) and not tree.hides(context.root / path))
-            with closing(hits(query, tree, context.halt)) as found:
+            covers = cache(lambda path: wanted(path) and not tree.excludes(context.root / path))
+            with closing(search_text(query, tree, context.halt)) as found:
                 covered = (
-                    hit for hit in found if covers(hit.path) and not context.guard.hides(hit.path)
+                    hit
+                    for hit in found
+                    if covers(hit.path) and not context.guard.is_hidden(hit.path)
                 )
                 lines = _format_hits(covered, max_results, query.context_lines)
-                result = capped(lines, context.result_bytes, _NARROW_ADVICE)
+                result = join_within_limit(lines, context.result_bytes, _NARROW_ADVICE)
         return result or f"No matches in {self.path!r}. {_IGNORED_NOTE}"
 
 
@@ -99,7 +103,7 @@ class SearchCode(_Lookup, frozen=True):
     case_sensitive: bool = True
 
     def run(self, context: AttemptContext) -> str:
-        query = Query(
+        query = SearchQuery(
             self.pattern,
             is_literal=False,
             case_sensitive=self.case_sensitive,
@@ -120,7 +124,7 @@ class Grep(_Lookup, frozen=True):
     case_sensitive: bool = True
 
     def run(self, context: AttemptContext) -> str:
-        query = Query(
+        query = SearchQuery(
             self.text,
             is_literal=True,
             case_sensitive=self.case_sensitive,
@@ -130,7 +134,7 @@ class Grep(_Lookup, frozen=True):
         return self._search(context, query, self.max_results)
 
 
-def _format_hits(found: Iterable[Hit], max_results: int, context_lines: int) -> Iterator[str]:
+def _format_hits(found: Iterable[SearchHit], max_results: int, context_lines: int) -> Iterator[str]:
     """Yield each file's name, then `12:text` for each match and `13-text` for its context."""
     path, matches, context_ends = None, 0, 0
     for hit in found:
@@ -140,7 +144,7 @@ def _format_hits(found: Iterable[Hit], max_results: int, context_lines: int) -> 
             return
         if hit.path != path:
             path = hit.path
-            yield printable(path)
+            yield escape_path(path)
         if hit.is_match:
             matches, context_ends = matches + 1, hit.line + context_lines
         yield f"{hit.line}{':' if hit.is_match else '-'}{hit.text}"

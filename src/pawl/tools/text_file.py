@@ -26,12 +26,12 @@ class Splice(Struct, frozen=True):
     lines: list[str]
 
 
-def plain(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Remove a byte order mark from text, and turn each CRLF into LF."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
-class Document:
+class TextFile:
     """The content of a text file, both as stored bytes and as normalised lines."""
 
     def __init__(self, data: bytes) -> None:
@@ -44,19 +44,19 @@ class Document:
             self._added_cr = b"\r"
         else:
             self._added_cr = b""
-        self.text = plain(data.decode(errors="replace"))
+        self.text = normalize_text(data.decode(errors="replace"))
         self.lines = self.text.split("\n")
         """The normalised lines. The last one is empty if the file ends in a newline."""
         self._is_utf8 = _REPLACEMENT not in self.text or _is_utf8(data)
 
-    def narrowed(self, splice: Splice) -> Splice:
+    def trim_splice(self, splice: Splice) -> Splice:
         """Return the same change, without the lines at either end that it leaves as they are."""
         old, new = self.lines[splice.start : splice.stop], splice.lines
         head = _common_prefix_length(old, new)
         tail = _common_prefix_length(reversed(old[head:]), reversed(new[head:]))
         return Splice(splice.start + head, splice.stop - tail, new[head : len(new) - tail])
 
-    def spliced(self, splices: Sequence[Splice]) -> bytes:
+    def apply_splices(self, splices: Sequence[Splice]) -> bytes:
         """Return the file's bytes after these changes, which must be in order and not overlap."""
         rows: list[bytes] = []
         done = 0

@@ -13,8 +13,8 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.tools.file_walk import Tree
-from pawl.tools.paging import clipped
+from pawl.tools.file_walk import FileTree
+from pawl.tools.paging import clip_line
 
 _RECORD_BYTES = 4 << 20
 _ERROR_BYTES = 600
@@ -24,7 +24,7 @@ _RG_RECORD = rb"(?s)([^\0]*)\0(\d+)(?::(\d+):|[-:])(.*)"
 _GIT_RECORD = rb"(?s)([^\0]*)\0(\d+)\0(?:(\d+)\0)?(.*)"
 
 
-class Query(Struct, frozen=True):
+class SearchQuery(Struct, frozen=True):
     """What a text search looks for, and how many lines of context it returns."""
 
     pattern: str
@@ -34,7 +34,7 @@ class Query(Struct, frozen=True):
     file_pattern: str | None
 
 
-class Hit(Struct, frozen=True):
+class SearchHit(Struct, frozen=True):
     """One line of a search's results: a match, or context around a match."""
 
     path: str
@@ -45,7 +45,7 @@ class Hit(Struct, frozen=True):
     """False for a line of context."""
 
 
-def hits(query: Query, tree: Tree, halt: Halt) -> Generator[Hit, None, None]:
+def search_text(query: SearchQuery, tree: FileTree, halt: Halt) -> Generator[SearchHit, None, None]:
     """Yield the matches and their context, file by file. Closing the generator ends the search."""
     # rg keeps its files in order only on one thread, so a few hits are better sorted here.
     with closing(_search(query, tree, halt, in_order=False)) as found:
@@ -56,7 +56,9 @@ def hits(query: Query, tree: Tree, halt: Halt) -> Generator[Hit, None, None]:
         yield from _search(query, tree, halt, in_order=True)
 
 
-def _search(query: Query, tree: Tree, halt: Halt, *, in_order: bool) -> Generator[Hit, None, None]:
+def _search(
+    query: SearchQuery, tree: FileTree, halt: Halt, *, in_order: bool
+) -> Generator[SearchHit, None, None]:
     from shutil import which
     from tempfile import TemporaryFile
 
@@ -95,7 +97,7 @@ def _search(query: Query, tree: Tree, halt: Halt, *, in_order: bool) -> Generato
         raise Fault(catalog.TOOL_CALL_INVALID, f"The search failed. {advice}{message}")
 
 
-def _rg_options(query: Query, tree: Tree) -> list[str]:
+def _rg_options(query: SearchQuery, tree: FileTree) -> list[str]:
     options = ["--no-config", "--no-messages", "--no-ignore-messages", "--hidden", "--glob=!.git"]
     options += [
         "--no-heading",
@@ -113,7 +115,7 @@ def _rg_options(query: Query, tree: Tree) -> list[str]:
     return options
 
 
-def _git_options(query: Query, tree: Tree) -> list[str]:
+def _git_options(query: SearchQuery, tree: FileTree) -> list[str]:
     options = ["--literal-pathspecs", "-c", "core.fsmonitor=false", "grep", "--no-index", "-I"]
     options += [
         "--no-textconv",
@@ -124,7 +126,7 @@ def _git_options(query: Query, tree: Tree) -> list[str]:
     return [*options, "--perl-regexp", "-e", f"(*ANYCRLF){query.pattern}"]
 
 
-def _shared_options(query: Query, tree: Tree) -> list[str]:
+def _shared_options(query: SearchQuery, tree: FileTree) -> list[str]:
     options = ["-H", "--null", "--line-number", "--column", "--color=never"]
     options.append(f"--context={query.context_lines}")
     if query.is_literal:
@@ -140,7 +142,7 @@ def _environment() -> dict[str, str]:
     return kept | {"GIT_DIR": os.devnull, "LC_ALL": "C.UTF-8"}
 
 
-def _parse_hits(stream: IO[bytes], record: re.Pattern[bytes]) -> Iterator[Hit]:
+def _parse_hits(stream: IO[bytes], record: re.Pattern[bytes]) -> Iterator[SearchHit]:
     name_so_far = b""
     for line in _read_lines(stream):
         if found := record.fullmatch(name_so_far + line):
@@ -148,7 +150,7 @@ def _parse_hits(stream: IO[bytes], record: re.Pattern[bytes]) -> Iterator[Hit]:
             around = len(text[: int(column or 0)].decode(errors="replace"))
             shown = text.decode("utf-8-sig", "replace").rstrip("\r\n").replace("\0", "\ufffd")
             path = os.path.normpath(os.fsdecode(path))
-            yield Hit(path, int(number), clipped(shown, around), is_match=bool(column))
+            yield SearchHit(path, int(number), clip_line(shown, around), is_match=bool(column))
             name_so_far = b""
         elif line.strip() != b"--" and b"binary file" not in line:
             name_so_far += line  # Neither a separator nor a notice: a name with a newline in it.

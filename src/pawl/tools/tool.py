@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pawl.models.protocol import ToolSpec
+from pawl.models.interface import ToolSpec
 from pawl.tools.arguments import Effect, ToolArguments
 from pawl.tools.context import AttemptContext
 
@@ -21,7 +21,7 @@ class Action(ToolArguments, frozen=True):
         """Run the call and return its output, or raise a `Fault` with advice for the model."""
         raise NotImplementedError
 
-    def vet(self, context: AttemptContext) -> None:
+    def check_allowed(self, context: AttemptContext) -> None:
         """Raise a `Fault` if the settings forbid this call.
 
         This comes before confirmation, so the user is never asked to approve a forbidden call.
@@ -45,7 +45,7 @@ class Tool(Struct, frozen=True):
     """The name of the MCP server that provides the tool, if any."""
 
     @classmethod
-    def of(cls, action: type[Action]) -> "Tool":
+    def from_action(cls, action: type[Action]) -> "Tool":
         """Build a tool from the name, docstring and fields of an `Action` subclass."""
 
         def bind(arguments: dict[str, Any]) -> Action:

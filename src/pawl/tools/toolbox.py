@@ -16,11 +16,11 @@ from pawl.journal.messages import Call
 from pawl.settings.sections.base import ConfirmMode
 from pawl.tools.arguments import Effect
 from pawl.tools.command_policy import cannot_write, may_delete
-from pawl.tools.confirmation import confirm, mode_in_force
-from pawl.tools.context import AttemptContext, Visit
+from pawl.tools.confirmation import confirm_call, resolve_confirm_mode
+from pawl.tools.context import AttemptContext, ToolCall
 from pawl.tools.run_command import RunCommand
 from pawl.tools.tool import Action, Tool
-from pawl.workspace.files import remove_drafts, resolve
+from pawl.workspace.files import remove_temporary_files, resolve_in_workspace
 
 
 class Toolbox:
@@ -34,12 +34,12 @@ class Toolbox:
         tools: Iterable[Tool],
         context: AttemptContext,
         mode: ConfirmMode | None,
-        extra_notes: Callable[[Visit], Iterable[str]] | None = None,
+        extra_notes: Callable[[ToolCall], Iterable[str]] | None = None,
     ) -> None:
         self._extra_notes = extra_notes
         self._tools = {tool.spec.name: tool for tool in tools}
         self._context = context
-        self._mode = mode_in_force(mode, self._tools.values(), context)
+        self._mode = resolve_confirm_mode(mode, self._tools.values(), context)
         self.specs = [tool.spec for tool in self._tools.values()]
 
     def run(self, step: int, call: Call) -> None:
@@ -52,7 +52,7 @@ class Toolbox:
         shown = {"unparsed": call.arguments} if isinstance(arguments, Fault) else arguments
         server = self._tools[call.name].server if call.name in self._tools else None
         self._context.journal.emit(ToolStarted(step, call.id, call.name, shown, server))
-        tool_call, began = Visit(step, call.name, shown), time.monotonic()
+        tool_call, began = ToolCall(step, call.name, shown), time.monotonic()
         try:
             outcome: str | Fault = self._run_action(self._bind(call.name, arguments), tool_call)
         except Exception as error:
@@ -77,7 +77,7 @@ class Toolbox:
             return
         if isinstance(path := started.arguments.get("path"), str):
             with suppress(Fault, OSError):
-                remove_drafts(resolve(self._context.root, path).parent)
+                remove_temporary_files(resolve_in_workspace(self._context.root, path).parent)
         fault = Fault(
             catalog.CALL_INTERRUPTED,
             "This call was interrupted when the run stopped, and was not run again. It may have "
@@ -100,7 +100,7 @@ class Toolbox:
             evidence = f"Invalid arguments: {error}. {name} takes: {parameters}."
             raise Fault(catalog.TOOL_CALL_INVALID, evidence) from error
 
-    def _run_action(self, action: Action, tool_call: Visit) -> str:
+    def _run_action(self, action: Action, tool_call: ToolCall) -> str:
         context = self._context
         self._check_allowed(action)
         if context.hooks.before_call(tool_call):
@@ -108,7 +108,7 @@ class Toolbox:
             self._check_allowed(action)
         if action.effect is not Effect.READS and context.settings.run.dry_run:
             return f"[DRY-RUN] {tool_call.tool} was not carried out. Go on as if it had worked."
-        confirm(self._mode, action, context)
+        confirm_call(self._mode, action, context)
         try:
             output = (
                 action.run(context)
@@ -125,19 +125,19 @@ class Toolbox:
         return output
 
     def _check_allowed(self, action: Action) -> None:
-        action.vet(self._context)
-        self._context.guard.vet(action)
+        action.check_allowed(self._context)
+        self._context.guard.check_call(action)
 
-    def _run_guarded(self, action: Action, tool_call: Visit) -> str:
+    def _run_guarded(self, action: Action, tool_call: ToolCall) -> str:
         """Run an action that can change files, and enforce the guardrails on what it changed."""
         context = self._context
-        context.guard.count(action)
+        context.guard.count_call(action)
         try:
             with self._change_window(action, tool_call):
                 output = action.run(context)
         finally:
             context.guard.enforce(action)
-            if breach := context.guard.take_breaches():
+            if breach := context.guard.pop_violations():
                 tool_call.notes.append(breach.fault.evidence)
         if breach and breach.paths:
             raise Fault(
@@ -145,7 +145,7 @@ class Toolbox:
             )
         return output
 
-    def _change_window(self, action: Action, tool_call: Visit) -> AbstractContextManager[None]:
+    def _change_window(self, action: Action, tool_call: ToolCall) -> AbstractContextManager[None]:
         """Return a context in which changes count as this call's. A read-only command has none."""
         context, tracker = self._context, self._context.baseline.tracker
         command = action if isinstance(action, RunCommand) else None
@@ -155,10 +155,12 @@ class Toolbox:
             context.shells.commands.prepare()  # While the first snapshot is still under way.
         context.baseline.wait()
         if paths := _paths_of(action, context.root):
-            return tracker.window("tool", paths)
+            return tracker.open_window("tool", paths)
         deletes = bool(command and may_delete(command.command))
         is_confined = not deletes or context.shells.confines_to_workspace
-        return tracker.command(tool_call.notes, may_delete=deletes, is_confined=is_confined)
+        return tracker.open_command_window(
+            tool_call.notes, may_delete=deletes, is_confined=is_confined
+        )
 
     def _record_result(
         self, step: int, call: Call, outcome: str | Fault, notes: list[str], seconds: float
@@ -190,6 +192,6 @@ def _ends_the_run(fault: Fault) -> bool:
 
 def _parse_arguments(call: Call) -> dict[str, Any] | Fault:
     try:
-        return call.parsed()
+        return call.parse_arguments()
     except ValueError as error:
         return Fault(catalog.TOOL_CALL_INVALID, f"The arguments are not a JSON object: {error}.")

@@ -7,7 +7,7 @@ import click
 from pawl.failures import catalog
 from pawl.journal import events
 from pawl.journal.observer import Observer
-from pawl.views.text import inert, one_line, stage_line, style
+from pawl.views.terminal_text import format_stage, one_line, strip_control_chars, style
 
 _MAIN_ARGUMENTS = ("command", "pattern", "text", "path", "reason", "id")
 _OUTPUT_LINES = 8
@@ -28,14 +28,14 @@ class ConsoleProgress(Observer):
         self._muted = False
         self._minutes_left = 0
 
-    def glimpse(self, scope: str, event: events.Fleeting) -> None:
+    def glimpse(self, scope: str, event: events.TransientEvent) -> None:
         if self._muted:
             return
         if isinstance(event, events.Waiting):
             self._count_down(event)
         elif isinstance(event, events.TextStreamed) and event.text:
             indent = "" if self._mid_line else "   "
-            text = indent + inert(event.text).replace("\n", "\n   ")
+            text = indent + strip_control_chars(event.text).replace("\n", "\n   ")
             click.echo(style(text, dim=True), err=True, nl=False)
             self._mid_line = True
 
@@ -61,22 +61,22 @@ class ConsoleProgress(Observer):
         self._minutes_left = minutes
 
 
-class Notices(Observer):
+class NoticePrinter(Observer):
     """An observer that prints only notices, which the user must see even if progress is hidden."""
 
     def record(self, record: events.Record) -> None:
         if isinstance(event := record.event, events.Noticed):
-            click.echo(f"pawl: [{event.code}] {inert(event.evidence)}", err=True)
+            click.echo(f"pawl: [{event.code}] {strip_control_chars(event.evidence)}", err=True)
 
 
-def format_event(event: events.Stored) -> str | None:
+def format_event(event: events.StoredEvent) -> str | None:
     """Return the styled progress text for an event, or None if it is not shown."""
     if isinstance(event, events.StageChanged):
         return _format_stage_event(event)
     return _format_model_event(event) or _format_work_event(event)
 
 
-def _format_model_event(event: events.Stored) -> str | None:
+def _format_model_event(event: events.StoredEvent) -> str | None:
     match event:
         case events.AgentStarted():
             return _dim(f"{event.agent} agent on {one_line(event.model)}")
@@ -84,7 +84,7 @@ def _format_model_event(event: events.Stored) -> str | None:
             return f"🔄 Step {event.step}"
         case events.ModelAsked(purpose="summary"):
             return "🔄 Summarising the work so far"
-        case events.Masked():
+        case events.ResultsHidden():
             return f"📦 Context window: removed old output from {event.messages} messages"
         case events.Summarised():
             return f"📦 Compressing context -- {event.messages // 2} exchanges became a summary"
@@ -93,12 +93,12 @@ def _format_model_event(event: events.Stored) -> str | None:
             return _red(f"❌ LLM error [{event.code}]: {one_line(event.evidence, 300)}") + retry
         case events.SpendWarned():
             return _warning(f"${event.spent_usd:.2f} spent, past ${event.warn_at_usd:g}")
-        case events.Told(code=str(code)):
+        case events.PromptAdded(code=str(code)):
             return _warning(f"Sent back to the model: {catalog.ROWS[code].meaning}")
     return None
 
 
-def _format_work_event(event: events.Stored) -> str | None:
+def _format_work_event(event: events.StoredEvent) -> str | None:
     match event:
         case events.ToolStarted():
             values = (event.arguments[key] for key in _MAIN_ARGUMENTS if key in event.arguments)
@@ -135,7 +135,7 @@ def _format_stage_event(stage: events.StageChanged) -> str | None:
     if stage.status != "running":
         colour = "green" if stage.status == "passed" else "red" if stage.code else "yellow"
         why = f"[{stage.code}] " * bool(stage.code) + one_line(stage.detail, 160)
-        return f"{style(f'━━ {stage_line(stage)}', fg=colour, bold=True)} {why}".rstrip()
+        return f"{style(f'━━ {format_stage(stage)}', fg=colour, bold=True)} {why}".rstrip()
     match stage.facts:
         case {"number": number, "of": total}:
             label = f"{stage.kind} {number} of {total}"

@@ -2,16 +2,16 @@
 
 from pawl.journal import events, runs
 from pawl.journal.observer import Observer
-from pawl.journal.reader import Reader
-from pawl.views.task_table import Progress
+from pawl.journal.reader import JournalReader
+from pawl.views.task_table import ProgressView
 
 
-class Follower:
+class JournalFollower:
     """A reader of a run's journal that passes on records as they are appended."""
 
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._reader = Reader(runs.journal_of(run_id))
+        self._reader = JournalReader(runs.journal_of(run_id))
 
     def feed(self, view: Observer) -> bool:
         """Pass the new records to `view`, and return whether the run is still running."""
@@ -21,7 +21,7 @@ class Follower:
         return is_running
 
 
-class Transcript(Progress):
+class TranscriptView(ProgressView):
     """A progress view that prints each reply whole, since a journal has no streamed text."""
 
     def record(self, record: events.Record) -> None:

@@ -4,7 +4,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from pawl.failures.fault import Failure
 from pawl.failures.rows import Status, StopReason
-from pawl.journal.events import Change, Facts, StageStatus, Verdict
+from pawl.journal.events import Facts, FileChange, StageStatus, Verdict
 from pawl.journal.state import RunState, Spend, ToolUse
 
 _LOOP_STOP_REASONS: dict[StopReason, StopReason] = {
@@ -96,7 +96,7 @@ class Result(Struct, frozen=True, kw_only=True):
     """The number of model turns that called tools."""
     duration_seconds: float = 0
     tools_used: tuple[ToolUse, ...] = ()
-    files_modified: tuple[Change, ...] = ()
+    files_modified: tuple[FileChange, ...] = ()
     quality_gates: tuple[GateResult, ...] = ()
     stages: tuple[Stage, ...] = ()
     tests_changed: tuple[str, ...] = ()
@@ -111,7 +111,7 @@ class Result(Struct, frozen=True, kw_only=True):
     def of(cls, state: RunState) -> "Result":
         """Return the result of the run that `state` describes."""
         verdict, costs = state.verdict or Verdict(), Costs.of(state.spend)
-        status, stop_reason, exit_code = ending(verdict.failure)
+        status, stop_reason, exit_code = exit_status_of(verdict.failure)
         if state.started.workflow == "loop" and (stop_reason != "llm_done" or not exit_code):
             stop_reason = _LOOP_STOP_REASONS.get(stop_reason, stop_reason)
         gates = {
@@ -145,11 +145,11 @@ class Result(Struct, frozen=True, kw_only=True):
     @classmethod
     def unstarted(cls, failure: Failure) -> "Result":
         """Return the result of a run that failed before it could start."""
-        status, stop_reason, exit_code = ending(failure)
+        status, stop_reason, exit_code = exit_status_of(failure)
         return cls(status=status, stop_reason=stop_reason, exit_code=exit_code, failure=failure)
 
 
-def ending(failure: Failure | None) -> tuple[Status, StopReason, int]:
+def exit_status_of(failure: Failure | None) -> tuple[Status, StopReason, int]:
     """Return the status, stop reason and exit code for a failure, or for success if it is None."""
     if failure is None:
         return "success", "llm_done", 0

@@ -32,7 +32,7 @@ CopiesIn = Callable[[Path], SessionCopies]
 """A function that returns the session files of a workspace."""
 
 
-class Housekeeping(Observer):
+class RunCleanup(Observer):
     """An observer that caches a run's summary when it ends, and deletes its project's idle runs."""
 
     def __init__(self, state: RunState, copies_in: CopiesIn) -> None:
@@ -46,10 +46,10 @@ class Housekeeping(Observer):
         settings = self._state.settings
         if not settings.run.dry_run:
             root, days = settings.workspace.root, settings.sessions.cleanup_after_days
-            clean_up(Path(root), days, lambda workspace: workspace == root, self._copies_in)
+            delete_idle_runs(Path(root), days, lambda workspace: workspace == root, self._copies_in)
 
 
-def clean_up(
+def delete_idle_runs(
     here: Path, days: float, covers: Callable[[str | None], bool], copies_in: CopiesIn
 ) -> int:
     """Delete the runs and session files that have been idle for `days`, and return how many.

@@ -9,15 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.engine.find_run import is_inside, origin
+from pawl.engine.find_run import is_inside, run_origin
 from pawl.failures.fault import Fault
 from pawl.journal import runs
 from pawl.journal.state import RunState
-from pawl.views.result import ending
+from pawl.views.result import exit_status_of
 from pawl.workspace.files import write_atomically
 
 
-class Entry(Struct, frozen=True):
+class RunSummary(Struct, frozen=True):
     """One run as `pawl sessions` lists it."""
 
     id: str
@@ -35,10 +35,12 @@ class _CachedSummary(Struct, frozen=True):
 
     stamp: tuple[int, int]
     """The journal's size and modification time when the summary was made."""
-    entry: Entry
+    entry: RunSummary
 
 
-def entries(here: Path, others: Iterable[Entry] = (), *, everywhere: bool) -> list[Entry]:
+def list_runs(
+    here: Path, others: Iterable[RunSummary] = (), *, everywhere: bool
+) -> list[RunSummary]:
     """Return the runs of this project, or of all, together with `others`, newest first."""
     known = runs.last_written()
     is_included = cache(lambda root: everywhere or not root or is_inside(here, Path(root)))
@@ -48,7 +50,7 @@ def entries(here: Path, others: Iterable[Entry] = (), *, everywhere: bool) -> li
     return sorted(found, key=lambda entry: entry.updated_at, reverse=True)
 
 
-def summarize_run(run_id: str, written_at: float) -> Entry:
+def summarize_run(run_id: str, written_at: float) -> RunSummary:
     """Return a run's summary, from the cache if the journal has not changed.
 
     An unreadable run gets the status `damaged`, with `written_at` as its time.
@@ -58,12 +60,14 @@ def summarize_run(run_id: str, written_at: float) -> Entry:
         if cached and cached.stamp == stamp:
             entry = cached.entry
         else:
-            entry = _build_and_cache(run_id, stamp, runs.load(run_id))
+            entry = _build_and_cache(run_id, stamp, runs.load_state(run_id))
         if entry.status == "killed" and runs.is_running(run_id):
             return replace(entry, status="running")
     except (Fault, OSError) as error:
-        root = origin(run_id)[0]
-        return Entry(run_id, "damaged", str(root) if root else None, written_at, task=str(error))
+        root = run_origin(run_id)[0]
+        return RunSummary(
+            run_id, "damaged", str(root) if root else None, written_at, task=str(error)
+        )
     return entry
 
 
@@ -73,10 +77,10 @@ def cache_summary(state: RunState) -> None:
     _build_and_cache(run_id, _journal_stamp(run_id), state)
 
 
-def _build_and_cache(run_id: str, stamp: tuple[int, int], state: RunState) -> Entry:
-    entry = Entry(
+def _build_and_cache(run_id: str, stamp: tuple[int, int], state: RunState) -> RunSummary:
+    entry = RunSummary(
         id=run_id,
-        status=ending(state.verdict.failure)[0] if state.verdict else "killed",
+        status=exit_status_of(state.verdict.failure)[0] if state.verdict else "killed",
         workspace=state.settings.workspace.root,
         updated_at=state.updated_at,
         steps=state.tool_steps,

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from pawl.views.result import Costs, Result, Stage
-from pawl.views.text import described, one_line, stage_line, style
+from pawl.views.terminal_text import format_failure, format_stage, one_line, style
 
 _MARKS = {"created": "+", "modified": "~", "deleted": "-"}
 _FILES_SHOWN = 20
 
 
-def summary(result: Result) -> str:
+def format_summary(result: Result) -> str:
     """Return a run's stages, changed files, notices, verdict and totals as lines of text."""
     lines = ["", *map(_format_stage_row, result.stages)]
     for change in result.files_modified[:_FILES_SHOWN]:
@@ -34,13 +34,13 @@ def format_cost(costs: Costs) -> str:
 
 def _format_verdict(result: Result) -> str:
     if result.failure:
-        return f"{style('⚡ Stopped', fg='red', bold=True)} {described(result.failure)}"
+        return f"{style('⚡ Stopped', fg='red', bold=True)} {format_failure(result.failure)}"
     if result.verified:
         return style("✅ Done and verified: pawl ran the gates, and they pass.", fg="green")
     return style("✅ Done, but not verified: no required gate (--check) was run.", "yellow")
 
 
-def tokens_and_cost(costs: Costs) -> str:
+def format_tokens_and_cost(costs: Costs) -> str:
     """Return a line with the cost and the counts of input, cached and output tokens."""
     return (
         f"Cost: {format_cost(costs)} for {costs.total_input_tokens:,} tokens in "
@@ -53,4 +53,4 @@ def _format_stage_row(stage: Stage) -> str:
         stage = replace(stage, status="stopped")
     why = stage.detail if stage.status == "failed" else ""
     note = stage.facts.get("branch") or stage.code or why
-    return f"  {stage_line(stage)} {style(one_line(note), dim=True)}".rstrip()
+    return f"  {format_stage(stage)} {style(one_line(note), dim=True)}".rstrip()

@@ -10,7 +10,7 @@ from pawl.journal import events
 from pawl.journal.observer import Observer
 from pawl.journal.state import attempt_of
 from pawl.views.console import ConsoleProgress, format_event
-from pawl.views.text import one_line, stage_line
+from pawl.views.terminal_text import format_stage, one_line
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PRINTED_EVENTS = (events.Noticed, events.ModelFailed, events.SpendWarned)
 
 
-class Progress(Observer):
+class ProgressView(Observer):
     """An observer that shows progress as lines, or as a task table if the run is parallel."""
 
     def __init__(self) -> None:
@@ -31,13 +31,13 @@ class Progress(Observer):
     def record(self, record: events.Record) -> None:
         self._select_view(record.event).record(record)
 
-    def glimpse(self, scope: str, event: events.Fleeting) -> None:
+    def glimpse(self, scope: str, event: events.TransientEvent) -> None:
         self._view.glimpse(scope, event)
 
     def close(self) -> None:
         self._view.close()
 
-    def _select_view(self, event: events.Stored) -> Observer:
+    def _select_view(self, event: events.StoredEvent) -> Observer:
         if isinstance(event, events.RunStarted) and event.workflow == "parallel":
             self._view = TaskTable()
         return self._view
@@ -75,7 +75,7 @@ class TaskTable(Observer):
         elif isinstance(event, _PRINTED_EVENTS):
             self._print(f"{record.scope} {click.unstyle(format_event(event) or '')}".strip())
         elif isinstance(event, events.StageChanged) and event.status != "queued":
-            self._print(f"{event.name} {stage_line(event)} {event.code or ''}".strip())
+            self._print(f"{event.name} {format_stage(event)} {event.code or ''}".strip())
 
     def close(self) -> None:
         if self._live:

@@ -3,9 +3,9 @@
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.conversation import Conversation
-from pawl.journal.events import AgentStarted, Told
+from pawl.journal.events import AgentStarted, PromptAdded
 from pawl.models.gateway import Gateway
-from pawl.models.protocol import Request
+from pawl.models.interface import Request
 from pawl.tools.context import AttemptContext
 from pawl.tools.toolbox import Toolbox
 from pawl.workers.context_window import ContextWindow
@@ -43,7 +43,7 @@ class Agent:
         )
         request = Request(system, toolbox.specs, conversation.messages)
         self._window = ContextWindow(request, model, conversation, gateway, context)
-        self._loop_detector = LoopDetector(context.baseline.now)
+        self._loop_detector = LoopDetector(context.baseline.take_snapshot)
         tools = tuple(spec.name for spec in toolbox.specs)
         context.journal.emit(AgentStarted(profile.name, model, system, tools, profile.max_steps))
 
@@ -56,7 +56,7 @@ class Agent:
                 if warning := self._loop_detector.check_step(
                     conversation.steps, reply, conversation.results
                 ):
-                    self._context.journal.emit(Told(warning.evidence, warning.row.code))
+                    self._context.journal.emit(PromptAdded(warning.evidence, warning.row.code))
                 elif not reply.calls:
                     return reply.text
             self._context.baseline.checkpoint_if_due(conversation.steps)

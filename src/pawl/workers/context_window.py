@@ -11,10 +11,10 @@ import msgspec
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.conversation import Conversation, maskable_size, size_of
-from pawl.journal.events import Masked, ReasoningDropped, Summarised, Told
+from pawl.journal.events import PromptAdded, ReasoningDropped, ResultsHidden, Summarised
 from pawl.journal.messages import Message, Prompt, Reply
-from pawl.models.gateway import Gateway, Question
-from pawl.models.protocol import BYTES_PER_TOKEN, Request
+from pawl.models.gateway import Gateway, ModelQuery
+from pawl.models.interface import BYTES_PER_TOKEN, Request
 from pawl.tools.context import AttemptContext
 
 _SUMMARY_PROMPT = """\
@@ -98,16 +98,16 @@ class ContextWindow:
 
     @property
     def _capacity(self) -> int:
-        tokens = self._gateway.room(self._model)
+        tokens = self._gateway.prompt_capacity(self._model)
         return int(min(tokens, self._settings.max_context_tokens or tokens) * self._bytes_per_token)
 
-    def _build_query(self) -> Question:
+    def _build_query(self) -> ModelQuery:
         conversation, likely = self._conversation, int(self._size / self._bytes_per_token)
         if conversation.measured:
             most = conversation.measured[1] + conversation.unmeasured
         else:
             most = self._preamble_size // _MIN_PROSE_BYTES_PER_TOKEN + conversation.size
-        return Question(
+        return ModelQuery(
             self._model, self._request, likely, max(likely, most), conversation.steps + 1
         )
 
@@ -130,7 +130,7 @@ class ContextWindow:
             upto, kept = upto - 1, kept + size
         # What is kept has to be cached anew, so masking less than that would not pay.
         if sum(map(maskable_size, conversation.messages[:upto])) >= max(_BATCH_BYTES, kept):
-            self._cut(Masked(upto))
+            self._cut(ResultsHidden(upto))
 
     def _shrink(self, capacity: int) -> bool:
         """Cut the conversation to well under `capacity`. Return whether anything was cut."""
@@ -170,9 +170,9 @@ class ContextWindow:
 
     def _mask(self, upto: int) -> None:
         if any(map(maskable_size, self._conversation.messages[:upto])):
-            self._cut(Masked(upto))
+            self._cut(ResultsHidden(upto))
 
-    def _cut(self, cut: Masked | Summarised) -> None:
+    def _cut(self, cut: ResultsHidden | Summarised) -> None:
         self._context.hooks.before_compression()
         self._context.journal.emit(cut)
 
@@ -193,7 +193,7 @@ class ContextWindow:
         # No window is smaller than this, so a lower figure is from a server that does not count.
         if tokens >= 1024 and sent / tokens > (6 if has_levelled_off else 10):
             # Otherwise a resume would accept "done" from a model that never saw the task.
-            self._context.journal.emit(Told(_READ_AGAIN, catalog.PROMPT_TRUNCATED.code))
+            self._context.journal.emit(PromptAdded(_READ_AGAIN, catalog.PROMPT_TRUNCATED.code))
             raise Fault(
                 catalog.PROMPT_TRUNCATED,
                 f"The server cuts prompts: about {sent // BYTES_PER_TOKEN:,} tokens were sent, "
@@ -216,7 +216,7 @@ def _write_summary(
     transcript = _cut_middle("\n".join(_transcript_lines(messages)), capacity // 2)
     request = Request(_SUMMARY_PROMPT, (), [Prompt(transcript)])
     size = len(_SUMMARY_PROMPT) + len(transcript.encode())
-    query = Question(model, request, size // BYTES_PER_TOKEN, size, step, "summary")
+    query = ModelQuery(model, request, size // BYTES_PER_TOKEN, size, step, "summary")
     try:
         reply = gateway.ask(query, context.journal, context.halt)
         notes = "" if reply.finish == "refusal" else reply.text.strip()

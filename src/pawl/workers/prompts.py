@@ -63,9 +63,8 @@ _INSTRUCTION_BYTES = 64_000
 def system_prompt(role: str, context: AttemptContext) -> str:
     """Return `role` with the general rules, the workspace and the project's instructions added."""
     root = context.root
-    workspace = (
-        f"The workspace is {root} ({sys.platform}); paths start there. {context.shells.rules}"
-    )
+    sandbox = context.shells.sandbox_description
+    workspace = f"The workspace is {root} ({sys.platform}); paths start there. {sandbox}"
     parts = [role, _UNATTENDED, workspace.rstrip()]
     if context.settings.language == "es":
         parts.append(_IN_SPANISH)

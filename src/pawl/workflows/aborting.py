@@ -7,7 +7,7 @@ other process can be hit, nor another run in the same one.
 import time
 from pathlib import Path
 
-from pawl.engine.find_run import find, is_inside, origin
+from pawl.engine.find_run import find_run, is_inside, run_origin
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs
@@ -17,7 +17,7 @@ _TIMEOUT_SECONDS = 60
 
 def abort(name: str | None, here: Path) -> str:
     """Stop a live run, by default this project's, wait for its end, and return a message."""
-    run_id = find(name, here) if name else _live_run_of(here)
+    run_id = find_run(name, here) if name else _live_run_of(here)
     if not runs.is_running(run_id):
         raise Fault(catalog.RUN_NOT_LIVE, f"Run {run_id} is not running.")
     limit = time.monotonic() + _TIMEOUT_SECONDS
@@ -30,7 +30,7 @@ def abort(name: str | None, here: Path) -> str:
         # The request is repeated, since a run that is starting clears it.
         runs.abort_request(run_id).touch()
         time.sleep(runs.ABORT_POLL_SECONDS / 2)
-    if (verdict := runs.load(run_id).verdict) and not verdict.failure:
+    if (verdict := runs.load_state(run_id).verdict) and not verdict.failure:
         return f"Run {run_id} finished its work before it could be stopped."
     return f"Stopped run {run_id}. Continue with: pawl resume {run_id}"
 
@@ -38,6 +38,6 @@ def abort(name: str | None, here: Path) -> str:
 def _live_run_of(here: Path) -> str:
     """Return the live run that works here. It is never one in another checkout."""
     for run_id in filter(runs.is_running, runs.last_written()):
-        if (root := origin(run_id)[0]) and is_inside(here, root):
+        if (root := run_origin(run_id)[0]) and is_inside(here, root):
             return run_id
     raise Fault(catalog.RUN_NOT_LIVE, f"No run is working in {here}.")

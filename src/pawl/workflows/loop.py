@@ -9,21 +9,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pawl.engine.completion_tag import claims
+from pawl.engine.completion_tag import claims_tag
 from pawl.engine.conclude import conclude
 from pawl.engine.job import Job
-from pawl.engine.policy import Commit, Policy
+from pawl.engine.policy import CommitMessage, Policy
 from pawl.engine.run import Run
 from pawl.engine.stage import run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 from pawl.journal.events import GateFinished, Verdict
 from pawl.journal.state import RunState
 from pawl.proof.gates import fault_of
 from pawl.settings.schema import Settings
 from pawl.workflows.single import Single, gates_for
-from pawl.workspace.changes.change_set import OWN
+from pawl.workspace.changes.change_set import OWN_AUTHORS
 
 _BRANCH = "ralph-loop"
 _IDLE_ITERATIONS = 3
@@ -39,8 +39,8 @@ class Loop(Single, frozen=True):
 
     worktree: bool = False
 
-    def check(self, settings: Settings) -> None:
-        super().check(settings)
+    def validate(self, settings: Settings) -> None:
+        super().validate(settings)
         if not any(gate.required for gate in gates_for(self.checks, settings)):
             evidence = "A loop needs a check to converge on: pass --check COMMAND."
             raise Fault(catalog.CONFIG_INVALID, evidence)
@@ -51,13 +51,15 @@ class Loop(Single, frozen=True):
             verdict = _Iterations(self, run, run.root).converge()
             return conclude(run, Job("", self.task, self.agent, gates), [verdict])
         from pawl.engine.branches import Branch
-        from pawl.engine.commit import subject_of
+        from pawl.engine.commit import commit_subject
 
         branch = Branch(run, _BRANCH, gates)
-        run.stage(_BRANCH, "branch", "running", self.task, **branch.facts)
-        commit = Commit(subject_of(run, self.task))
-        verdict = branch.hold(commit, lambda root: _Iterations(self, run, root).converge())
-        run.report(_BRANCH, "branch", self.task, verdict, **branch.facts)
+        run.record_stage(_BRANCH, "branch", "running", self.task, **branch.facts)
+        commit = CommitMessage(commit_subject(run, self.task))
+        verdict = branch.run_in_worktree(
+            commit, lambda root: _Iterations(self, run, root).converge()
+        )
+        run.record_stage_end(_BRANCH, "branch", self.task, verdict, **branch.facts)
         return verdict
 
 
@@ -80,20 +82,24 @@ class _Iterations:
         current, idle = self._run_gates("start"), 0
         for number in range(1, limit + 1):
             name = f"iteration-{number}"
-            run.stage(name, "iteration", "running", number=number, of=limit)
+            run.record_stage(name, "iteration", "running", number=number, of=limit)
             job = replace(self._job, name=name, task=self._build_prompt(number, current))
             policy = Policy(discards=partial(self._is_regression, name, current))
             verdict = run_stage(run, job, policy).verdict
             results = self._results(name)
             regression = _find_regression(current, results, verdict)
-            converged = not verdict.failure and claims(verdict.output or "", self._tag)
+            converged = not verdict.failure and claims_tag(verdict.output or "", self._tag)
             current = self._results_after_undo(name, current) if regression else results
             self._report(name, number, verdict, results, regression, converged)
             if converged:
                 return verdict
             idle = 0 if verdict.changes else idle + 1
             # A run that is resumed after this stop gets as many tries again.
-            if idle and idle % _IDLE_ITERATIONS == 0 and not run.is_past(f"{name}-stalled"):
+            if (
+                idle
+                and idle % _IDLE_ITERATIONS == 0
+                and not run.was_resumed_since(f"{name}-stalled")
+            ):
                 cause = f"{idle} iterations in a row changed nothing."
                 return self._failed(catalog.NO_PROGRESS, cause, verdict, current)
         cause = f"The loop did not converge in {limit} iterations."
@@ -111,8 +117,8 @@ class _Iterations:
         """
         attempt = self._run.state.attempts[name]
         since = attempt.positions["start"], attempt.positions["undone"]
-        _, entangled = self._run.tracker(self._root).changes(*since).without(OWN)
-        return self._run_gates(f"{name}-rest") if entangled else current
+        _, overlapping = self._run.tracker(self._root).changes(*since).versions_without(OWN_AUTHORS)
+        return self._run_gates(f"{name}-rest") if overlapping else current
 
     def _results(self, name: str) -> Mapping[str, GateFinished]:
         return self._run.state.attempts[name].gates or self._run_gates(f"{name}-checks")
@@ -157,7 +163,7 @@ class _Iterations:
                 failure.code,
                 failure.evidence * (failure.code != catalog.GATE_FAILED.code),
             )
-        self._run.stage(
+        self._run.record_stage(
             name,
             "iteration",
             "passed" if converged else "rolled_back" if regression else "failed",
@@ -169,7 +175,7 @@ class _Iterations:
 
     def _failed(
         self,
-        row: Row,
+        row: CatalogRow,
         cause: str,
         last: Verdict,
         current: Mapping[str, GateFinished],
@@ -195,7 +201,7 @@ def _find_regression(
     return Fault(catalog.ITERATION_ROLLED_BACK, f"It was rolled back. {why}")
 
 
-def progress_entry(state: RunState, name: str) -> str:
+def format_progress_entry(state: RunState, name: str) -> str:
     """Describe a finished iteration, for later ones and for the progress file."""
     stage, verdict = state.stages[name][-1], state.attempts[name].verdict
     attempts, checks = state.attempts_of(name), stage.facts["checks"].items()
@@ -214,5 +220,5 @@ def progress_entry(state: RunState, name: str) -> str:
 
 
 def _recent_progress(run: Run, number: int) -> str:
-    entries = (progress_entry(run.state, f"iteration-{each}") for each in range(1, number))
+    entries = (format_progress_entry(run.state, f"iteration-{each}") for each in range(1, number))
     return "".join(entries).strip()[-_PROGRESS_CHARACTERS:]

@@ -11,7 +11,7 @@ from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.settings.schema import Settings
 from pawl.settings.sections.safety import Gate
-from pawl.workers.profiles import profile_named
+from pawl.workers.profiles import find_profile
 
 
 class Single(Workflow, frozen=True):
@@ -22,8 +22,8 @@ class Single(Workflow, frozen=True):
     agent: str = "build"
     checks: tuple[str, ...] = ()
 
-    def check(self, settings: Settings) -> None:
-        profile_named(self.agent, settings)
+    def validate(self, settings: Settings) -> None:
+        find_profile(self.agent, settings)
         if not self.task.strip():
             raise Fault(catalog.CONFIG_INVALID, "The task is empty.")
         if not all(check.strip() for check in self.checks):

@@ -10,7 +10,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 
 
-def resolve(root: Path, path: str) -> Path:
+def resolve_in_workspace(root: Path, path: str) -> Path:
     """Return the absolute path that `path` leads to from `root`, with symlinks followed.
 
     The file need not exist. A path outside `root` raises a fault.
@@ -54,12 +54,12 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise
 
 
-def is_cut_short(found: bytes, whole: bytes) -> bool:
+def is_truncated(found: bytes, whole: bytes) -> bool:
     """Return whether `found` is what a power cut can leave of `whole`: a prefix, then any zeros."""
     return found != whole and whole.startswith(found.rstrip(b"\0"))
 
 
-def remove_drafts(folder: Path) -> None:
+def remove_temporary_files(folder: Path) -> None:
     """Delete the temporary files that a killed `write_atomically` left in `folder`."""
     for temporary in folder.glob(".pawl-????????????.tmp"):
         temporary.unlink(missing_ok=True)

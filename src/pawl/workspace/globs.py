@@ -27,14 +27,14 @@ def covers(glob: str, path: str, *, broad: bool = False) -> bool:
     return bool(_compile(glob, broad, "(?:/.*)?").fullmatch(path.strip("/")))
 
 
-def first_covering(globs: Iterable[str], path: str) -> str | None:
+def find_covering_glob(globs: Iterable[str], path: str) -> str | None:
     """Return the first of these globs that covers `path` with `broad` matching, if any."""
     return next((glob for glob in globs if covers(glob, path, broad=True)), None)
 
 
 def leads_into(glob: str, folder: str) -> bool:
     """Return whether `glob` names the path into `folder`: `keys/*` does, `*.pem` does not."""
-    for each in alternatives(glob):
+    for each in expand_braces(glob):
         segments = each.removeprefix("./").strip("/").split("/")
         steps = zip(takewhile("**".__ne__, segments), folder.strip("/").split("/"), strict=False)
         if "/" in each and segments[0] != "**" and all(matches(*step) for step in steps):
@@ -42,18 +42,18 @@ def leads_into(glob: str, folder: str) -> bool:
     return False
 
 
-def literal(path: str) -> str:
+def path_to_glob(path: str) -> str:
     """Return a glob for this path from the root, in which no character is a wildcard."""
     return "/" + re.sub(r"[*?[{]", r"[\g<0>]", path)
 
 
-def without_sets(glob: str) -> str:
+def escape_brackets(glob: str) -> str:
     """Return `glob` changed so that its brackets match only themselves."""
     return glob.replace("[", "[[]")
 
 
 @lru_cache(maxsize=1024)
-def alternatives(glob: str) -> tuple[str, ...]:
+def expand_braces(glob: str) -> tuple[str, ...]:
     """Return `glob` as it is written, followed by each way to expand its braces."""
     found, pending = {glob: None}, [glob]
     for _ in range(_MAX_ALTERNATIVES):
@@ -70,7 +70,7 @@ def alternatives(glob: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _compile(glob: str, broad: bool, tail: str) -> re.Pattern[str]:
-    choices = "|".join(_to_regex(each, broad) for each in alternatives(glob))
+    choices = "|".join(_to_regex(each, broad) for each in expand_braces(glob))
     return re.compile(f"(?:{choices}){tail}", re.DOTALL)
 
 

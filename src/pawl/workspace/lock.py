@@ -19,7 +19,7 @@ from pawl.workspace.snapshots.swap import undo_swap
 
 
 @contextmanager
-def holding(workspace: str) -> Iterator[None]:
+def lock_workspace(workspace: str) -> Iterator[None]:
     """Keep other runs out of the workspace, or raise a fault if one is already at work there.
 
     Once locked, it repairs any swap of files or fast-forward that a kill interrupted.
@@ -38,7 +38,7 @@ def holding(workspace: str) -> Iterator[None]:
         yield
 
 
-def is_held(folder: Path) -> bool:
+def is_locked(folder: Path) -> bool:
     """Return whether a run is at work in this folder, above it or below it."""
     with ExitStack() as locks:
         return folder.is_dir() and bool(_lock_all(folder.resolve(), locks))

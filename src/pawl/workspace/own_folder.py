@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pawl.journal.append import append_whole
-from pawl.workspace.files import is_cut_short
+from pawl.workspace.files import is_truncated
 
 _TEMPORARY_NAME = ".draft"
 
@@ -26,17 +26,17 @@ class OwnFolder:
 
     def write(self, name: str, data: bytes) -> None:
         """Replace a file atomically, creating the folder if it is missing."""
-        self.write_pieces(name, [data])
+        self.write_chunks(name, [data])
 
-    def write_pieces(self, name: str, chunks: Iterable[bytes]) -> None:
+    def write_chunks(self, name: str, chunks: Iterable[bytes]) -> None:
         """Replace a file atomically with these chunks, creating the folder if it is missing."""
-        with self.opened(create=True) as folder:
+        with self.open(create=True) as folder:
             _replace(folder, name, chunks)
 
     def append(self, name: str, data: bytes) -> None:
         """Append to a file, creating it and the folder if they are missing."""
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-        with self.opened(create=True) as folder:
+        with self.open(create=True) as folder:
             file = os.open(name, flags, 0o600, dir_fd=folder)
         try:
             append_whole(file, data)
@@ -45,7 +45,7 @@ class OwnFolder:
 
     def read(self, name: str) -> bytes:
         """Return a file's content, or nothing if it is missing or cannot be read."""
-        with suppress(OSError), self.opened() as folder:
+        with suppress(OSError), self.open() as folder:
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
             with open(os.open(name, flags, dir_fd=folder), "rb") as file:
                 return file.read() or b""
@@ -54,11 +54,11 @@ class OwnFolder:
     def remove(self, name: str) -> None:
         """Delete a file if it exists."""
         if os.path.lexists(self.path / name):
-            with suppress(FileNotFoundError, NotADirectoryError), self.opened() as folder:
+            with suppress(FileNotFoundError, NotADirectoryError), self.open() as folder:
                 os.unlink(name, dir_fd=folder)
 
     @contextmanager
-    def opened(self, *, create: bool = False) -> Iterator[int]:
+    def open(self, *, create: bool = False) -> Iterator[int]:
         """Yield a descriptor of the folder. With `create`, first make it and its `.gitignore`."""
         with ExitStack() as stack:
             folder = os.open(self.root, os.O_DIRECTORY)
@@ -84,7 +84,7 @@ def _write_gitignore(folder: int, rules: bytes) -> None:
         found = b""
     except OSError:
         return
-    if is_cut_short(found, rules) and not found.endswith(b"\n"):
+    if is_truncated(found, rules) and not found.endswith(b"\n"):
         _replace(folder, ".gitignore", [rules])
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def in_background(work: Callable[[], T]) -> Callable[[], T]:
+def start_in_background(work: Callable[[], T]) -> Callable[[], T]:
     """Start `work` in a thread. Return a function that waits for its result or raises its error."""
     results: list[T] = []
     errors: list[Exception] = []

@@ -7,9 +7,9 @@ import click
 
 from pawl.cli.options import config_option
 from pawl.cli.program import program_name
-from pawl.compat.settings import gather
-from pawl.doctor.bug_report import CONTENTS, write_bundle
-from pawl.engine.find_run import find
+from pawl.compat.settings import gather_layers
+from pawl.doctor.bug_report import BUNDLE_CONTENTS, write_bundle
+from pawl.engine.find_run import find_run
 from pawl.failures.fault import Fault
 from pawl.journal.runs import new_id
 from pawl.settings.paths import state_dir
@@ -24,11 +24,11 @@ def bug(run: str | None, config: str | None, output: str | None) -> None:
     # By default it stays out of the project, where it might be committed.
     folder = Path(output) if output else state_dir() / "bugs" / new_id()
     names = write_bundle(
-        folder, partial(gather, config, program=program_name()), _find_run_if_any(run)
+        folder, partial(gather_layers, config, program=program_name()), _find_run_if_any(run)
     )
     click.echo(f"Wrote {folder}:")
     for name in names:
-        click.echo(f"  {name:<15}{CONTENTS[name]}")
+        click.echo(f"  {name:<15}{BUNDLE_CONTENTS[name]}")
     click.echo("Known secrets, key-shaped text and home folders are masked; your code is not.")
     click.echo("Nothing was sent. Read the files before you share them.")
 
@@ -36,7 +36,7 @@ def bug(run: str | None, config: str | None, output: str | None) -> None:
 def _find_run_if_any(name: str | None) -> str | None:
     """Return the id of the named or latest run, or None if none is named and there is none."""
     try:
-        return find(name, Path.cwd())
+        return find_run(name, Path.cwd())
     except Fault:
         if name:
             raise

@@ -8,8 +8,8 @@ import msgspec
 from pawl.cli.output import print_error, print_json, print_table
 from pawl.cli.program import program_name
 from pawl.failures.fault import Fault
-from pawl.views.text import one_line
-from pawl.workflows.plans.order import waits_for
+from pawl.views.terminal_text import one_line
+from pawl.workflows.plans.order import resolve_dependencies
 from pawl.workflows.plans.parser import read_plan
 from pawl.workflows.plans.plan import Plan, Slice
 
@@ -40,7 +40,7 @@ def check(path: Path, as_json: bool) -> int:
 
 def _ordered_dependencies_of(plan: Plan) -> dict[str, list[str]]:
     """Return the slices that each slice waits for, all in the order in which they run."""
-    dependencies = waits_for(plan)
+    dependencies = resolve_dependencies(plan)
     return {
         name: [other for other in dependencies if other in needs]
         for name, needs in dependencies.items()

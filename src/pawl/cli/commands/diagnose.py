@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from pawl.cli.output import print_json, print_table
 from pawl.diagnosis import failed_start
-from pawl.diagnosis.diagnose import Diagnosis, diagnose, rank
-from pawl.engine.find_run import find, is_inside, origin
+from pawl.diagnosis.diagnose import Diagnosis, diagnose, rank_causes
+from pawl.engine.find_run import find_run, is_inside, run_origin
 from pawl.journal import runs
-from pawl.views.text import described, inert, one_line
+from pawl.views.terminal_text import format_failure, one_line, strip_control_chars
 
 _FIRST_LINES, _LAST_LINES = 4, 14
 
@@ -30,16 +30,20 @@ def diagnose_command(run_id: str | None, every_run: bool, as_json: bool) -> None
     elif as_json:
         print_json(diagnose(_find_run_to_diagnose(run_id)))
     else:
-        click.echo(inert("\n".join(_format_diagnosis(diagnose(_find_run_to_diagnose(run_id))))))
+        click.echo(
+            strip_control_chars(
+                "\n".join(_format_diagnosis(diagnose(_find_run_to_diagnose(run_id))))
+            )
+        )
 
 
 def _find_run_to_diagnose(name: str | None) -> str:
     """Return the id of the named or latest run. Warn if a later command failed to start one."""
     run_id = None
     try:
-        run_id = find(name, Path.cwd())
+        run_id = find_run(name, Path.cwd())
     finally:
-        if not name and (code := failed_start.since(run_id, Path.cwd())):
+        if not name and (code := failed_start.failure_code_since(run_id, Path.cwd())):
             click.echo(
                 f"pawl: The latest command here was refused with [{code}] before its run began, "
                 f"and left no journal. See: pawl explain {code}",
@@ -49,7 +53,7 @@ def _find_run_to_diagnose(name: str | None) -> str:
 
 
 def _print_ranking(as_json: bool) -> None:
-    causes = rank(run_id for run_id in runs.last_written() if _is_in_this_project(run_id))
+    causes = rank_causes(run_id for run_id in runs.last_written() if _is_in_this_project(run_id))
     if as_json:
         print_json(causes)
         return
@@ -58,7 +62,7 @@ def _print_ranking(as_json: bool) -> None:
 
 
 def _is_in_this_project(run_id: str) -> bool:
-    root, _ = origin(run_id)
+    root, _ = run_origin(run_id)
     return bool(root and is_inside(Path.cwd(), root))
 
 
@@ -67,7 +71,7 @@ def _format_diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
     if cause := diagnosis.failure:
         where = f" (in {diagnosis.attempt})" if diagnosis.attempt not in (None, "main") else ""
         brief = replace(cause, evidence=_shorten_evidence(cause.evidence))
-        yield f"\nCause{where}\n{indent(described(brief), '  ')}"
+        yield f"\nCause{where}\n{indent(format_failure(brief), '  ')}"
         if (symptom := diagnosis.symptom) and symptom.code != cause.code:
             yield f"\nSymptom\n  [{symptom.code}] {one_line(symptom.evidence)}"
     if diagnosis.tried:
@@ -76,7 +80,7 @@ def _format_diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
     if diagnosis.notes:
         yield "\nNotes"
     for note in diagnosis.notes:
-        yield indent(described(replace(note, evidence=one_line(note.evidence, 160))), "  ")
+        yield indent(format_failure(replace(note, evidence=one_line(note.evidence, 160))), "  ")
 
 
 def _shorten_evidence(evidence: str) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from pawl.compat.ralph.diagnostics import Diagnostics
-from pawl.engine.find_run import find, workspace_of
+from pawl.engine.find_run import find_run, workspace_of
 from pawl.journal import runs
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 
 
 @click.command()
@@ -18,8 +18,8 @@ def diagnostics(name: str | None) -> None:
 
     PAWL_DIAGNOSTICS=1 writes the same files while a run works.
     """
-    run_id = find(name, Path.cwd())
-    with closing(Diagnostics(workspace_of(runs.load(run_id), Path.cwd()))) as files:
-        for record in Reader(runs.journal_of(run_id)):
+    run_id = find_run(name, Path.cwd())
+    with closing(Diagnostics(workspace_of(runs.load_state(run_id), Path.cwd()))) as files:
+        for record in JournalReader(runs.journal_of(run_id)):
             files.record(record)
     click.echo(files.path)

@@ -8,11 +8,11 @@ import click
 from pawl.cli.options import config_option
 from pawl.cli.output import print_json
 from pawl.cli.program import program_name
-from pawl.compat.settings import gather
-from pawl.doctor.orphans import CLEAN_UP, clean_up
-from pawl.doctor.output import checkup_text
-from pawl.doctor.suite import Checkup, examine, subject_of
-from pawl.views.text import inert
+from pawl.compat.settings import gather_layers
+from pawl.doctor.orphans import FIX_COMMAND, remove_orphans
+from pawl.doctor.output import format_doctor_report
+from pawl.doctor.suite import DoctorReport, build_probe_context, run_probes
+from pawl.views.terminal_text import strip_control_chars
 
 
 @click.command("doctor")
@@ -22,30 +22,30 @@ from pawl.views.text import inert
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def doctor(config: str | None, offline: bool, fix: bool, as_json: bool) -> int:
     """Check the settings, keys, tools and machine, and say how to fix what is wrong."""
-    load_layers = partial(gather, config, program=program_name())
+    load_layers = partial(gather_layers, config, program=program_name())
 
-    def remove_orphans() -> None:
-        for action in clean_up(subject_of(load_layers())):
-            click.echo(inert(action), err=True)
+    def clean_up() -> None:
+        for action in remove_orphans(build_probe_context(load_layers())):
+            click.echo(strip_control_chars(action), err=True)
 
-    checkup = Checkup.of(examine(load_layers, offline=offline))
-    if fix and _has_orphans(checkup):
-        remove_orphans()
-        checkup = Checkup.of(examine(load_layers, offline=offline))
-    print_checkup(checkup, as_json)
+    report = DoctorReport.of(run_probes(load_layers, offline=offline))
+    if fix and _has_orphans(report):
+        clean_up()
+        report = DoctorReport.of(run_probes(load_layers, offline=offline))
+    print_doctor_report(report, as_json)
     can_ask = os.isatty(0) and not (fix or as_json)
-    if can_ask and _has_orphans(checkup) and click.confirm("Remove the orphans?", err=True):
-        remove_orphans()
-    return 0 if checkup.passed else 1
+    if can_ask and _has_orphans(report) and click.confirm("Remove the orphans?", err=True):
+        clean_up()
+    return 0 if report.passed else 1
 
 
-def print_checkup(checkup: Checkup, as_json: bool) -> None:
+def print_doctor_report(report: DoctorReport, as_json: bool) -> None:
     """Print the results of the checks, as text or as JSON."""
     if as_json:
-        print_json(checkup)
+        print_json(report)
     else:
-        click.echo(checkup_text(checkup))
+        click.echo(format_doctor_report(report))
 
 
-def _has_orphans(checkup: Checkup) -> bool:
-    return any(check.fix == CLEAN_UP for check in checkup.checks)
+def _has_orphans(report: DoctorReport) -> bool:
+    return any(check.fix == FIX_COMMAND for check in report.checks)

@@ -3,8 +3,8 @@
 import click
 
 from pawl.cli.output import print_table
-from pawl.failures.lookup import EXITS, exit_named, general_remedy, rows_about
-from pawl.failures.rows import Row
+from pawl.failures.lookup import EXITS, find_rows, general_remedy, parse_exit_status
+from pawl.failures.rows import CatalogRow
 
 
 @click.command()
@@ -18,8 +18,8 @@ def explain(topic: str) -> None:
     pawl explain 2.3
     pawl explain 4
     """
-    rows = rows_about(topic)
-    if (status := exit_named(topic)) is None:
+    rows = find_rows(topic)
+    if (status := parse_exit_status(topic)) is None:
         click.echo("\n\n".join(map(_format_row, rows)))
         return
     click.echo(f"Exit status {status}: {EXITS[status]}\n")
@@ -27,7 +27,7 @@ def explain(topic: str) -> None:
     print_table(["Code", "Meaning"], table, "`pawl diagnose` notes any faults during the run.")
 
 
-def _format_row(row: Row) -> str:
+def _format_row(row: CatalogRow) -> str:
     fields = {
         "What pawl does": row.recovery,
         "What you can do": general_remedy(row),

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from pawl.cli.output import print_json
-from pawl.engine.find_run import find
+from pawl.engine.find_run import find_run
 from pawl.journal import runs
-from pawl.journal.reader import Reader
-from pawl.views.exports.atif import trajectory
-from pawl.views.exports.spans import Spans
+from pawl.journal.reader import JournalReader
+from pawl.views.exports.atif import build_trajectory
+from pawl.views.exports.spans import SpanBuilder
 
 
 @click.command()
@@ -20,23 +20,23 @@ def export(name: str | None, form: str, endpoint: str | None) -> None:
     """Print RUN, by default this project's latest, as an ATIF trajectory or OpenTelemetry spans."""
     if endpoint and form != "otel":
         raise click.UsageError("--endpoint goes with --format otel.")
-    run_id = find(name, Path.cwd())
-    records = Reader(runs.journal_of(run_id))
+    run_id = find_run(name, Path.cwd())
+    records = JournalReader(runs.journal_of(run_id))
     if form == "otel":
         _export_spans(records, endpoint)
     else:
-        print_json(trajectory(runs.load(run_id), records))
+        print_json(build_trajectory(runs.load_state(run_id), records))
 
 
-def _export_spans(records: Reader, endpoint: str | None) -> None:
+def _export_spans(records: JournalReader, endpoint: str | None) -> None:
     """Print the run's spans as JSON Lines, or send them to the collector at `endpoint`."""
     from pawl.views.exports import otel
 
-    builder = Spans()
-    ended = [span for record in records for span in builder.ended_by(record)]
-    spans = [otel.readable(span, builder.run_id) for span in ended + builder.unfinished()]
+    builder = SpanBuilder()
+    ended = [span for record in records for span in builder.add_record(record)]
+    spans = [otel.to_sdk_span(span, builder.run_id) for span in ended + builder.end_open_spans()]
     if not endpoint:
-        click.echo(otel.json_lines(spans), nl=False)
-    elif not otel.Collector(endpoint).accepts(spans):
+        click.echo(otel.format_json_lines(spans), nl=False)
+    elif not otel.OtlpClient(endpoint).send(spans):
         hint = "For OTLP over HTTP it must end in /v1/traces."
         raise click.BadParameter(f"No collector took the spans. {hint}", param_hint="--endpoint")

@@ -10,18 +10,18 @@ from click.core import ParameterSource
 
 from pawl import api
 from pawl.cli.execute import halt_on_signals
-from pawl.cli.options import Command, config_option, overrides, trust_from
+from pawl.cli.options import Command, config_option, overrides_from, trust_from
 from pawl.engine.launch import Caller
 from pawl.engine.run import Workflow
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.models.keys import Keys
 from pawl.settings.schema import Settings
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 from pawl.workspace.git.command import Git
 
 if TYPE_CHECKING:
-    from pawl.fleet.spec import Spec
+    from pawl.fleet.spec import FleetSpec
 
 _FLEET_ONLY_FLAGS = ("queue", "remote", "lost_after", "detach")
 _LOCAL_ONLY_FLAGS = ("merge", "tries", "models", "assisted")
@@ -64,11 +64,13 @@ def worker(temporal: str, queue: str, **flags: Any) -> None:
     from pawl.fleet.client import require_sdk
 
     require_sdk()
-    from pawl.fleet.node import Station
+    from pawl.fleet.node import Node
 
-    settings = api.load_settings(flags["config"], overrides(flags), trust=trust_from(flags))
+    settings = api.load_settings(flags["config"], overrides_from(flags), trust=trust_from(flags))
     caller = Caller(Keys().with_file(settings), [], halt_on_signals())
-    node = Station(settings, caller, api.perform, lambda line: click.echo(inert(line), err=True))
+    node = Node(
+        settings, caller, api.perform, lambda line: click.echo(strip_control_chars(line), err=True)
+    )
     asyncio.run(node.serve(temporal, queue))
 
 
@@ -90,13 +92,13 @@ def uses_fleet(flags: dict[str, Any]) -> bool:
 
 
 def build_fleet_workflow(
-    title: str, spec: "Spec", settings: Settings, flags: dict[str, Any]
+    title: str, spec: "FleetSpec", settings: Settings, flags: dict[str, Any]
 ) -> Workflow:
     """Return the workflow that submits `spec` to a fleet, with `--remote` resolved to a URL."""
     from pawl.fleet.workflow import Fleet
 
     root = Path(settings.workspace.root)
-    url = Git(root).line("ls-remote", "--get-url", "--", flags["remote"])
+    url = Git(root).run_text("ls-remote", "--get-url", "--", flags["remote"])
     if ":" not in url:
         if not (root / url).is_dir():
             evidence = f"There is no git remote {url}. Name one with --remote."

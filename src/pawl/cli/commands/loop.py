@@ -8,7 +8,7 @@ import click
 from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options
 from pawl.settings.documents import read_text
-from pawl.settings.load import amend
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
 from pawl.workflows.loop import Loop
 
@@ -53,4 +53,4 @@ def _with_loop_limits(settings: Settings) -> Settings:
         "costs.budget_usd": settings.costs.budget_usd or settings.ralph.max_cost,
         "run.timeout": settings.run.timeout or settings.ralph.max_time,
     }
-    return amend(settings, limits)
+    return override_settings(settings, limits)

@@ -9,10 +9,10 @@ from pawl.cli.commands.fleet import build_fleet_workflow, fleet_options, uses_fl
 from pawl.cli.execute import run_workflow
 from pawl.cli.options import config_option, run_options, settings_from
 from pawl.engine.run import Workflow
-from pawl.settings.documents import checked, read_document
-from pawl.settings.load import amend
+from pawl.settings.documents import read_document, validate_as
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 from pawl.workflows.parallel.cleanup import clean_up
 from pawl.workflows.parallel.tasks import read_tasks
 from pawl.workflows.parallel.workflow import Parallel
@@ -56,17 +56,17 @@ def parallel(
         return _build_parallel(queue, settings, flags, merge=merge)
 
     def build_for_fleet(settings: Settings) -> Workflow:
-        from pawl.fleet.spec import Spec, Task
+        from pawl.fleet.spec import FleetSpec, FleetTask
 
         if tasks and tasks.suffix.lower() in (".yaml", ".yml", ".json") and read_document(tasks):
-            listed = checked(read_document(tasks), tuple[str | Task, ...], tasks)
+            listed = validate_as(read_document(tasks), tuple[str | FleetTask, ...], tasks)
         else:
             listed = read_tasks(tasks) if tasks else ()
         given = task + listed or (only_task or "",)
-        queue = tuple(Task(each) if isinstance(each, str) else each for each in given)
+        queue = tuple(FleetTask(each) if isinstance(each, str) else each for each in given)
         local = _build_parallel(tuple(each.task for each in queue), settings, flags)
         return build_fleet_workflow(
-            local.task, Spec(queue, local.agent, local.checks), settings, flags
+            local.task, FleetSpec(queue, local.agent, local.checks), settings, flags
         )
 
     if only_task and (task or tasks):
@@ -110,7 +110,7 @@ def cleanup(force: bool, **flags: Any) -> None:
     found = clean_up(settings_from(flags | {"trust": False}), force=force)
     for each in found:
         if each.kept_because:
-            click.echo(inert(f"Kept {each.name}: {each.kept_because}"))
+            click.echo(strip_control_chars(f"Kept {each.name}: {each.kept_because}"))
     removed = [each.kind for each in found if not each.kept_because]
     click.echo(f"Worktrees cleaned up: {removed.count('worktree')}")
     click.echo(f"Branches deleted: {removed.count('branch')}")
@@ -132,4 +132,6 @@ def _parse_models(flags: dict[str, Any]) -> tuple[str, ...]:
 
 def _with_parallel_step_limit(settings: Settings) -> Settings:
     """Return the settings with `parallel.max_steps` as the step limit, if the run has none."""
-    return amend(settings, {"run.max_steps": settings.run.max_steps or settings.parallel.max_steps})
+    return override_settings(
+        settings, {"run.max_steps": settings.run.max_steps or settings.parallel.max_steps}
+    )

@@ -10,8 +10,8 @@ from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options, settings_from
 from pawl.cli.output import print_json
 from pawl.settings.schema import Settings
-from pawl.views.text import inert, stage_line
-from pawl.workflows.pipeline.definition import read
+from pawl.views.terminal_text import format_stage, strip_control_chars
+from pawl.workflows.pipeline.definition import read_pipeline
 from pawl.workflows.pipeline.workflow import Pipeline
 
 
@@ -31,7 +31,7 @@ def pipeline(file: Path, var: tuple[str, ...], from_step: str | None, **flags: A
     variables = {name.strip(): value for name, _, value in (pair.partition("=") for pair in var)}
 
     def build_workflow(settings: Settings) -> Pipeline:
-        definition, first = read(file, variables, from_step, settings)
+        definition, first = read_pipeline(file, variables, from_step, settings)
         return Pipeline(definition.name, definition, first)
 
     if not flags["dry_run"]:
@@ -44,5 +44,7 @@ def pipeline(file: Path, var: tuple[str, ...], from_step: str | None, **flags: A
         print_json({"status": "dry_run", "stages": stages})
     else:
         for stage in stages:
-            click.echo(f"{stage_line(stage)}\n{indent(inert(stage.detail), '    ')}")
+            click.echo(
+                f"{format_stage(stage)}\n{indent(strip_control_chars(stage.detail), '    ')}"
+            )
     return 0

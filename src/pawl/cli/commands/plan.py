@@ -8,7 +8,7 @@ import click
 from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options
 from pawl.settings.schema import Settings
-from pawl.workflows.plans.draft import Drafting
+from pawl.workflows.plans.draft import DraftPlan
 
 
 @click.command()
@@ -23,8 +23,8 @@ def plan(goal: str, output: str | None, force: bool, **flags: Any) -> int:
     pawl plan "add rate limits to the API" -o docs/rate-limits.md
     """
 
-    def build_workflow(settings: Settings) -> Drafting:
+    def build_workflow(settings: Settings) -> DraftPlan:
         file = output or os.path.join(settings.workspace.root, "PLAN.md")
-        return Drafting(goal, os.path.abspath(os.path.expanduser(file)), force)
+        return DraftPlan(goal, os.path.abspath(os.path.expanduser(file)), force)
 
     return run_workflow(build_workflow, flags)

@@ -8,11 +8,11 @@ import click
 
 from pawl.cli.execute import halt_on_signals
 from pawl.cli.output import print_json
-from pawl.diagnosis.replay import Replay, replay
-from pawl.engine.find_run import find
+from pawl.diagnosis.replay import ReplayResult, replay_run
+from pawl.engine.find_run import find_run
 from pawl.failures.fault import Fault
-from pawl.settings.load import variables
-from pawl.views.text import inert
+from pawl.settings.load import read_env_settings
+from pawl.views.terminal_text import strip_control_chars
 
 
 @click.command("replay")
@@ -29,17 +29,17 @@ def replay_command(
     name: str | None, as_json: bool, sandbox: str | None, export: Path | None
 ) -> None:
     """Play RUN, by default the latest, in a sandboxed copy of the files that it began with."""
-    workspace = Path(variables().get("workspace.root") or Path.cwd())
+    workspace = Path(read_env_settings().get("workspace.root") or Path.cwd())
     if export and (as_json or sandbox):
         raise click.UsageError("--export plays nothing, so it takes no --json or --sandbox.")
     if export:
-        from pawl.diagnosis.replay.recording import script_of
+        from pawl.diagnosis.replay.recording import export_script
 
-        export.write_text(script_of(find(name, workspace)), encoding="utf-8")
+        export.write_text(export_script(find_run(name, workspace)), encoding="utf-8")
         click.echo(f"Wrote {export}. Play it with --model script:{export}")
         return
     try:
-        outcome = replay(find(name, workspace), workspace, sandbox, halt_on_signals())
+        outcome = replay_run(find_run(name, workspace), workspace, sandbox, halt_on_signals())
     except Fault as fault:
         if as_json:
             print_json({"failure": fault.failure()})
@@ -47,10 +47,10 @@ def replay_command(
     if as_json:
         print_json(outcome)
     else:
-        click.echo(inert(_format_replay(outcome)))
+        click.echo(strip_control_chars(_format_replay(outcome)))
 
 
-def _format_replay(outcome: Replay) -> str:
+def _format_replay(outcome: ReplayResult) -> str:
     counts = (
         f"Calls and gates played: {outcome.played}. Taken as recorded: "
         f"{outcome.taken_as_recorded}. Hooks not run: {outcome.hooks_not_run}."

@@ -6,13 +6,13 @@ import click
 
 from pawl.cli.options import REPORT_FORMATS
 from pawl.cli.output import print_error
-from pawl.engine.find_run import find
-from pawl.engine.run_diff import diff_in_hindsight
+from pawl.engine.find_run import find_run
+from pawl.engine.run_diff import rebuild_diff
 from pawl.failures.fault import Fault
 from pawl.journal import runs
-from pawl.views.reports import rendered
-from pawl.views.reports.file import Destination
-from pawl.views.reports.report import report_on
+from pawl.views.reports import render_report
+from pawl.views.reports.file import ReportDestination
+from pawl.views.reports.report import report_for
 
 
 @click.command()
@@ -26,14 +26,14 @@ def report(name: str | None, form: str | None, file: str | None) -> None:
     pawl report                 Markdown, on stdout
     pawl report -o night.html   one page for a browser
     """
-    state = runs.load(find(name, Path.cwd()))
+    state = runs.load_state(find_run(name, Path.cwd()))
     if not (state.verdict and state.work):
         try:
-            state.work = diff_in_hindsight(state)
+            state.work = rebuild_diff(state)
         except Fault as fault:  # The rest is still worth reading.
             print_error(fault)
     if file:
-        Destination(file, form, state.settings.workspace.root).write(report_on(state))
+        ReportDestination(file, form, state.settings.workspace.root).write(report_for(state))
         click.echo(file)
     else:
-        click.echo(rendered(report_on(state), form), nl=False)
+        click.echo(render_report(report_for(state), form), nl=False)

@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from pawl import api
-from pawl.cli.execute import conduct
-from pawl.cli.options import overrides, run_options, settings_from
-from pawl.engine.find_run import find
+from pawl.cli.execute import run_and_report
+from pawl.cli.options import overrides_from, run_options, settings_from
+from pawl.engine.find_run import find_run
 from pawl.failures.halt import Halt
 from pawl.journal.observer import Observer
-from pawl.settings.load import variables
+from pawl.settings.load import read_env_settings
 from pawl.views.result import Result
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 
 
 @click.command()
@@ -42,7 +42,7 @@ def resume_and_report(
     def start(halt: Halt, observers: list[Observer]) -> Result:
         return api.resume(
             run_id if from_step is None else _fork_at_step(run_id, from_step, flags, halt),
-            overrides(flags),
+            overrides_from(flags),
             config=flags["config"],
             fresh=lambda: settings_from(flags),
             api_key=flags["api_key"],
@@ -50,14 +50,14 @@ def resume_and_report(
             halt=halt,
         )
 
-    return conduct(flags, start)
+    return run_and_report(flags, start)
 
 
 def _fork_at_step(name: str | None, step: int, flags: dict[str, Any], halt: Halt) -> str:
     """Make a new run from the part of a run before `step`, and return its id."""
-    from pawl.diagnosis.replay.fork import fork
+    from pawl.diagnosis.replay.fork import fork_run
 
-    workspace = Path(flags["workspace"] or variables().get("workspace.root") or Path.cwd())
-    run_id, message = fork(find(name, workspace), step, workspace, flags["sandbox"], halt)
-    click.echo(f"pawl: {inert(message)}", err=True)
+    workspace = Path(flags["workspace"] or read_env_settings().get("workspace.root") or Path.cwd())
+    run_id, message = fork_run(find_run(name, workspace), step, workspace, flags["sandbox"], halt)
+    click.echo(f"pawl: {strip_control_chars(message)}", err=True)
     return run_id

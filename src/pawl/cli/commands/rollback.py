@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from pawl.cli.output import print_table
-from pawl.engine.find_run import find
-from pawl.engine.rollback import Timeline, roll_back
+from pawl.engine.find_run import find_run
+from pawl.engine.rollback import RunCheckpoints, roll_back
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.load import variables
-from pawl.views.text import described, one_line
+from pawl.settings.load import read_env_settings
+from pawl.views.terminal_text import format_failure, one_line
 
 
 @click.command()
@@ -63,14 +63,16 @@ def rollback(
         for row, words, paths in (
             (catalog.ROLLBACK_INCOMPLETE, "Could not restore", undone.failed),
             (catalog.ROLLBACK_INCOMPLETE, "In no snapshot, so not restored", outcome.unsaved),
-            (catalog.EDITED_SINCE, "Left alone, since you have changed it too", undone.entangled),
+            (catalog.EDITED_SINCE, "Left alone, since you have changed it too", undone.overlapping),
         )
         if paths
     ]
     for fault in problems:
-        click.echo(f"pawl: {described(fault.failure(timeline.run_id))}", err=True)
+        click.echo(f"pawl: {format_failure(fault.failure(timeline.run_id))}", err=True)
     return 1 if problems else 0
 
 
-def _load_timeline(name: str | None) -> Timeline:
-    return Timeline(find(name, Path(variables().get("workspace.root") or Path.cwd())))
+def _load_timeline(name: str | None) -> RunCheckpoints:
+    return RunCheckpoints(
+        find_run(name, Path(read_env_settings().get("workspace.root") or Path.cwd()))
+    )

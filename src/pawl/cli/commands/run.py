@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pawl import api
-from pawl.cli.execute import conduct
+from pawl.cli.execute import run_and_report
 from pawl.cli.options import run_options, settings_from
 from pawl.failures.halt import Halt
 from pawl.journal.observer import Observer
@@ -60,4 +60,4 @@ def run(
             halt=halt,
         )
 
-    return conduct(flags, start)
+    return run_and_report(flags, start)

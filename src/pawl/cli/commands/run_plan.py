@@ -14,11 +14,11 @@ from pawl.cli.output import print_json, print_table
 from pawl.compat.forge.cli import forge_options, translate_forge_flags
 from pawl.compat.forge.settings import resolve_plan_timeouts
 from pawl.engine.run import Workflow
-from pawl.settings.load import amend
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 from pawl.workflows.plans import start
-from pawl.workflows.plans.order import require_gates, skipped_slices
+from pawl.workflows.plans.order import find_skipped_slices, require_gates
 from pawl.workflows.plans.parser import read_plan
 from pawl.workflows.plans.plan import Note
 from pawl.workflows.plans.workflow import RunPlan
@@ -60,29 +60,29 @@ def run_plan(file: Path, **flags: Any) -> int:
     plan = cache(lambda: read_plan(file))
 
     def build_local(settings: Settings) -> RunPlan:
-        skipped = skipped_slices(plan(), flags["resume_from"], flags["only_slices"])
+        skipped = find_skipped_slices(plan(), flags["resume_from"], flags["only_slices"])
         if flags["strict_gates"]:
             require_gates(plan(), str(file), skipped)
         competitive = (
             Note(part.line, _COMPETITIVE_WARNING) for part in plan().slices if part.competitive
         )
         for note in sorted([*plan().warnings, *competitive]):
-            click.echo(f"pawl: {inert(f'{file}:{note.line}: {note.text}')}", err=True)
-        return start.workflow_of(plan(), file, settings, skipped, flags["assisted"])
+            click.echo(f"pawl: {strip_control_chars(f'{file}:{note.line}: {note.text}')}", err=True)
+        return start.build_workflow(plan(), file, settings, skipped, flags["assisted"])
 
     def adjust(settings: Settings) -> Settings:
         quorum = "off" if flags["no_quorum"] else flags["quorum"], flags["quorum_threshold"]
         timeouts = resolve_plan_timeouts(flags["slice_timeout"], flags["gate_timeout"])
-        given = start.overrides(plan(), flags["model"], *quorum, *timeouts)
-        return api.with_plan_hooks(amend(settings, given), trust=trust_from(flags))
+        given = start.build_overrides(plan(), flags["model"], *quorum, *timeouts)
+        return api.with_plan_hooks(override_settings(settings, given), trust=trust_from(flags))
 
     def build_for_fleet(settings: Settings) -> Workflow:
-        from pawl.fleet.spec import Spec, Task
+        from pawl.fleet.spec import FleetSpec, FleetTask
 
         local = build_local(settings)
         _warn_of_lost_parallelism(local)
-        slices = tuple(Task(part.id) for wave in local.waves() for part in wave)
-        return build_fleet_workflow(local.task, Spec(slices, plan=local), settings, flags)
+        slices = tuple(FleetTask(part.id) for wave in local.waves() for part in wave)
+        return build_fleet_workflow(local.task, FleetSpec(slices, plan=local), settings, flags)
 
     build = build_for_fleet if uses_fleet(flags) else build_local
     if not (flags["dry_run"] or flags["estimate"]):
@@ -98,7 +98,7 @@ def run_plan(file: Path, **flags: Any) -> int:
 def _warn_of_lost_parallelism(workflow: RunPlan) -> None:
     for wave in workflow.waves():
         if len(wave) > 1:
-            ids = inert(", ".join(part.id for part in wave))
+            ids = strip_control_chars(", ".join(part.id for part in wave))
             click.echo(f"pawl: on a fleet, the [P] slices {ids} run one by one.", err=True)
 
 
@@ -117,7 +117,7 @@ def _print_order(workflow: RunPlan, as_json: bool) -> None:
 
 
 def _print_estimate(workflow: RunPlan, settings: Settings, flags: dict[str, Any]) -> None:
-    forecast = start.forecast(workflow, settings, flags["api_key"])
+    forecast = start.estimate_cost(workflow, settings, flags["api_key"])
     if flags["as_json"]:
         print_json(forecast)
         return
@@ -126,4 +126,6 @@ def _print_estimate(workflow: RunPlan, settings: Settings, flags: dict[str, Any]
         for each in forecast["slices"]
     ]
     print_table(["SLICE", "TOKENS IN", "TOKENS OUT", "COST"], rows, "No slice would run.")
-    click.echo(inert("\nAbout ${cost_usd:.2f} on {model}.\n{basis}".format_map(forecast)))
+    click.echo(
+        strip_control_chars("\nAbout ${cost_usd:.2f} on {model}.\n{basis}".format_map(forecast))
+    )

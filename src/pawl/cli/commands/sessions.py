@@ -11,9 +11,9 @@ from pawl.compat.settings import load
 from pawl.engine.find_run import is_inside
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.views.retention import clean_up
-from pawl.views.run_list import entries
-from pawl.views.text import one_line
+from pawl.views.retention import delete_idle_runs
+from pawl.views.run_list import list_runs
+from pawl.views.terminal_text import one_line
 
 _all_option = click.option("--all", "everywhere", is_flag=True, help="Every project's runs.")
 
@@ -25,7 +25,7 @@ _all_option = click.option("--all", "everywhere", is_flag=True, help="Every proj
 def sessions(config: str | None, everywhere: bool, as_json: bool) -> None:
     """List this project's runs, newest first."""
     here = Path(load(config).workspace.root)
-    found = entries(here, SessionFolder(here).list_entries(), everywhere=everywhere)
+    found = list_runs(here, SessionFolder(here).list_entries(), everywhere=everywhere)
     if as_json:
         print_json(found)
         return
@@ -58,6 +58,6 @@ def cleanup(config: str | None, everywhere: bool, older_than: int) -> None:
         return everywhere or (workspace is not None and is_inside(here, Path(workspace)))
 
     try:
-        click.echo(f"Sessions removed: {clean_up(here, older_than, covers, SessionFolder)}")
+        click.echo(f"Sessions removed: {delete_idle_runs(here, older_than, covers, SessionFolder)}")
     except OSError as error:
         raise Fault(catalog.STATE_UNWRITABLE, f"Cannot delete a session: {error}") from error

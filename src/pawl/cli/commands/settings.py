@@ -6,18 +6,25 @@ import click
 
 from pawl.cli.options import config_option
 from pawl.cli.program import program_name
-from pawl.compat.forge.hook_files import hook_layers
+from pawl.compat.forge.hook_files import read_hook_layers
 from pawl.compat.ralph.settings.layers import find_ralph_layers
-from pawl.compat.settings import gather
+from pawl.compat.settings import gather_layers
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.init_template import PLAIN, PRESETS, Detected, Preset, detect, starter_text
-from pawl.settings.load import Layer, combine, project_files
-from pawl.settings.paths import FILE_NAMES
-from pawl.settings.trust import listing, remember
-from pawl.settings.unused_keys import idle_settings
-from pawl.views.text import inert
-from pawl.workers.profiles import BUILT_IN, profiles
+from pawl.settings.init_template import (
+    DEFAULT_PRESET,
+    PRESETS,
+    DetectedCommand,
+    Preset,
+    detect_test_commands,
+    render_settings_file,
+)
+from pawl.settings.load import Layer, find_project_files, merge_layers
+from pawl.settings.paths import SETTINGS_FILE_NAMES
+from pawl.settings.trust import format_risky_settings, set_trust
+from pawl.settings.unused_keys import find_unused_settings
+from pawl.views.terminal_text import strip_control_chars
+from pawl.workers.profiles import BUILT_IN_PROFILES, load_profiles
 
 
 @click.command("validate-config")
@@ -25,8 +32,8 @@ from pawl.workers.profiles import BUILT_IN, profiles
 def validate_config(config: str | None) -> None:
     """Check the settings without spending anything."""
     layers = _load_layers(config)
-    settings = combine(layers)
-    known = profiles(settings)
+    settings = merge_layers(layers)
+    known = load_profiles(settings)
     gates = settings.guardrails.quality_gates
     files = [layer.source for layer in layers if layer.is_file]
     click.echo("Valid configuration")
@@ -37,7 +44,7 @@ def validate_config(config: str | None) -> None:
     click.echo(f"  Gates: {len(gates) or 'none; without --check, results are not verified'}")
     for gate in gates:
         click.echo(f"    {gate.name}{'' if gate.required else ' (optional)'}: {gate.command}")
-    for notice in idle_settings(settings):
+    for notice in find_unused_settings(settings):
         click.echo(f"  [{notice.row.code}] {notice.evidence}")
 
 
@@ -47,11 +54,13 @@ def trust(revoke: bool) -> None:
     """Trust this project's settings as they are now. If they change, pawl asks again."""
     layers = _load_layers(None)
     found = [layer for layer in layers if layer.origin == "found-file"]
-    found += [*hook_layers(combine(layers)), *find_ralph_layers()]
+    found += [*read_hook_layers(merge_layers(layers)), *find_ralph_layers()]
     for layer in found:
-        remember(layer, trusted=not revoke)
+        set_trust(layer, trusted=not revoke)
         click.echo(f"{'No longer trusted' if revoke else 'Trusted'}: {layer.source}")
-        click.echo(inert(listing(layer)) or "  Nothing in it needs trust.")
+        click.echo(
+            strip_control_chars(format_risky_settings(layer)) or "  Nothing in it needs trust."
+        )
     if not found:
         click.echo("This project has no settings file.")
 
@@ -61,12 +70,12 @@ def trust(revoke: bool) -> None:
 def agents(config: str | None) -> None:
     """List the built-in agents and your own."""
     layers = _load_layers(config)
-    known = profiles(combine(layers))
+    known = load_profiles(merge_layers(layers))
     files = [layer.values.get("agents", {}) for layer in layers if layer.is_file]
-    changed = {name for name in BUILT_IN if any(file.get(name) for file in files)}
+    changed = {name for name in BUILT_IN_PROFILES if any(file.get(name) for file in files)}
     width = max(map(len, known)) + 2
-    custom = [name for name in known if name not in BUILT_IN]
-    for title, names in (("Built-in agents", list(BUILT_IN)), ("Custom agents", custom)):
+    custom = [name for name in known if name not in BUILT_IN_PROFILES]
+    for title, names in (("Built-in agents", list(BUILT_IN_PROFILES)), ("Custom agents", custom)):
         if names:
             click.echo(f"{title}:")
         for name in names:
@@ -87,9 +96,9 @@ def init(preset: str | None, list_presets: bool, overwrite: bool) -> None:
         for name, each in PRESETS.items():
             click.echo(f"{name:<12}{each.purpose}")
         return
-    root, chosen = Path.cwd(), PRESETS[preset] if preset else PLAIN
+    root, chosen = Path.cwd(), PRESETS[preset] if preset else DEFAULT_PRESET
     try:
-        file_name = FILE_NAMES[0]
+        file_name = SETTINGS_FILE_NAMES[0]
         if program_name() == "architect":
             from pawl.compat.architect.init_files import choose_settings_file, write_instructions
 
@@ -102,13 +111,13 @@ def init(preset: str | None, list_presets: bool, overwrite: bool) -> None:
 
 def _write_settings(root: Path, name: str, preset: Preset, overwrite: bool) -> None:
     """Write the settings file `name`, unless the project has one and `overwrite` is false."""
-    existing = [path.name for path in project_files(root)]
+    existing = [path.name for path in find_project_files(root)]
     if existing and not overwrite:
         click.echo(f"Kept {existing[0]}. To start afresh: pawl init --overwrite")
         return
-    found = detect(root)
+    found = detect_test_commands(root)
     command = found[0].command if found else preset.tests
-    (root / name).write_text(starter_text(command, preset), "utf-8")
+    (root / name).write_text(render_settings_file(command, preset), "utf-8")
     _print_gate_summary(name, command, found)
     for other in existing:
         if other != name:
@@ -116,7 +125,7 @@ def _write_settings(root: Path, name: str, preset: Preset, overwrite: bool) -> N
     click.echo('Next: pawl run "YOUR TASK"')
 
 
-def _print_gate_summary(name: str, command: str | None, found: list[Detected]) -> None:
+def _print_gate_summary(name: str, command: str | None, found: list[DetectedCommand]) -> None:
     if not command:
         click.echo(f"Found no test command. Wrote {name} with no gate.")
         click.echo("Add yours there or pass --check COMMAND; until then results are not verified.")
@@ -128,4 +137,4 @@ def _print_gate_summary(name: str, command: str | None, found: list[Detected]) -
 
 
 def _load_layers(config: str | None) -> list[Layer]:
-    return gather(config, program=program_name())
+    return gather_layers(config, program=program_name())

@@ -7,9 +7,9 @@ import click
 from pawl.cli.options import config_option
 from pawl.cli.output import print_error, print_table
 from pawl.compat.settings import load
-from pawl.tools.skills import INSTALLED, install
+from pawl.tools.skills import INSTALLED_FOLDER, install
 from pawl.tools.skills.discovery import find_skills
-from pawl.views.text import one_line
+from pawl.views.terminal_text import one_line
 
 
 @click.group()
@@ -25,7 +25,7 @@ def list_skills(config: str | None) -> None:
     rows = [
         [
             found.name,
-            "(installed)" if found.file.is_relative_to(root / INSTALLED) else "(local)",
+            "(installed)" if found.file.is_relative_to(root / INSTALLED_FOLDER) else "(local)",
             one_line(found.description, 80),
         ]
         for found in find_skills(root, print_error).values()
@@ -38,7 +38,7 @@ def list_skills(config: str | None) -> None:
 @click.argument("name")
 def create_skill(config: str | None, name: str) -> None:
     """Write a new skill's template."""
-    click.echo(f"Created {install.create(_find_workspace(config), name)}")
+    click.echo(f"Created {install.create_skill(_find_workspace(config), name)}")
 
 
 @skill.command("install")
@@ -46,7 +46,7 @@ def create_skill(config: str | None, name: str) -> None:
 @click.argument("source")
 def install_skill(config: str | None, source: str) -> None:
     """Fetch a skill from GitHub's USER/REPO[/PATH], or from any git URL[#PATH]."""
-    click.echo(f"Installed {install.install(_find_workspace(config), source)}")
+    click.echo(f"Installed {install.install_skill(_find_workspace(config), source)}")
 
 
 @skill.command("remove")
@@ -54,7 +54,7 @@ def install_skill(config: str | None, source: str) -> None:
 @click.argument("name")
 def remove_skill(config: str | None, name: str) -> None:
     """Remove an installed skill. The project's own are left alone."""
-    removed = install.remove(_find_workspace(config), name)
+    removed = install.remove_skill(_find_workspace(config), name)
     click.echo(f"Removed {name}" if removed else f"No installed skill is called {name}.")
 
 

@@ -6,9 +6,10 @@ from pawl.guardrails.hooks.dispatcher import HookEvent, HookFormat
 from pawl.guardrails.hooks.runner import HookCommand
 from pawl.journal.events import Facts
 from pawl.settings.sections.safety import Hook
+from pawl.workspace.process.shell_syntax import QUOTED_STRING
 
 _PATH = r"\\.|(?P<path>\$ARCHITECT_FILE_PATH\b|\$\{ARCHITECT_FILE_PATH\})"
-_QUOTED_OR_PATH = r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|""" + _PATH
+_QUOTED_OR_PATH = f"(?s){QUOTED_STRING}|{_PATH}"
 
 
 class ArchitectHookFormat(HookFormat):

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from pawl.settings.init_template import Preset
-from pawl.settings.load import project_files
+from pawl.settings.load import find_project_files
 from pawl.workers.prompts import INSTRUCTION_FILES
 
 
 def choose_settings_file(root: Path) -> str:
     """Return the name of the project's settings file, or `.architect.yaml` if it has none."""
-    return next((path.name for path in project_files(root)), ".architect.yaml")
+    return next((path.name for path in find_project_files(root)), ".architect.yaml")
 
 
 def write_instructions(root: Path, preset: Preset, overwrite: bool) -> str:

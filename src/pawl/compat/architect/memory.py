@@ -3,39 +3,41 @@
 import re
 from pathlib import Path
 
-from pawl.memory.store import Codec, Entry, Store
+from pawl.memory.store import MemoryEntry, MemoryFormat, MemoryStore
 from pawl.workspace.own_folder import OwnFolder
 
 _DATED = re.compile(r"[-*] \[(?P<created>[\d-]+)\] (?P<kind>\w+): *(?P<text>.+)")
 
 
-def project_memory(root: Path) -> Store:
+def note_store_for(root: Path) -> MemoryStore:
     """Return the store of the notes that all runs in a workspace share."""
-    return Store(OwnFolder(root, ".architect", ignored=""), "memory.md", DatedLines())
+    return MemoryStore(OwnFolder(root, ".architect", ignored=""), "memory.md", DatedLinesCodec())
 
 
-class DatedLines(Codec):
+class DatedLinesCodec(MemoryFormat):
     """The format of `memory.md`, with one dated list item for each entry."""
 
-    def entries(self, data: bytes) -> list[Entry]:
+    def entries(self, data: bytes) -> list[MemoryEntry]:
         return [entry for line in data.splitlines() if (entry := _parse_line(line))]
 
-    def with_entry(self, data: bytes, entry: Entry) -> bytes:
+    def with_entry(self, data: bytes, entry: MemoryEntry) -> bytes:
         end = b"\r\n" if b"\r\n" in data else b"\n"
         if data and not data.endswith(b"\n"):
             data += end
         line = f"- [{entry.created}] {entry.kind.capitalize()}: {' '.join(entry.text.split())}"
         return data + line.encode() + end
 
-    def without(self, data: bytes, entry: Entry) -> bytes:
+    def without(self, data: bytes, entry: MemoryEntry) -> bytes:
         return b"".join(
             line for line in data.splitlines(keepends=True) if _parse_line(line) != entry
         )
 
 
-def _parse_line(line: bytes) -> Entry | None:
+def _parse_line(line: bytes) -> MemoryEntry | None:
     """Parse a line into an entry. An undated line is a note, unless it is blank or a heading."""
     text = line.decode("utf-8-sig", errors="replace").strip()
     if dated := _DATED.fullmatch(text):
-        return Entry(dated["kind"].lower(), dated["text"], dated["created"])
-    return Entry("note", text.removeprefix("- ")) if text and not text.startswith("#") else None
+        return MemoryEntry(dated["kind"].lower(), dated["text"], dated["created"])
+    return (
+        MemoryEntry("note", text.removeprefix("- ")) if text and not text.startswith("#") else None
+    )

@@ -5,8 +5,8 @@ from pathlib import Path
 from pawl.journal.events import Record, RunResumed, StageChanged
 from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.workflows.loop import progress_entry
-from pawl.workspace.files import is_cut_short
+from pawl.workflows.loop import format_progress_entry
+from pawl.workspace.files import is_truncated
 from pawl.workspace.own_folder import OwnFolder
 
 PROGRESS_FILE = "ralph-progress.md"
@@ -27,7 +27,7 @@ class ProgressFile(Observer):
             and event.kind == "iteration"
             and event.status != "running"
         ):
-            entry = progress_entry(self._state, event.name)
+            entry = format_progress_entry(self._state, event.name)
             if event.facts["number"] == 1:
                 entry = self._heading + entry
             self._entries.append(entry.encode())
@@ -48,5 +48,5 @@ class ProgressFile(Observer):
         """Write this loop's entries again if they are cut short. Those of earlier loops stay."""
         found, whole = self._folder.read(PROGRESS_FILE), b"".join(self._entries)
         earlier, heading, rest = found.partition(self._heading.encode())
-        if is_cut_short(heading + rest, whole):
+        if is_truncated(heading + rest, whole):
             self._folder.write(PROGRESS_FILE, earlier.rstrip(b"\0") + whole)

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 
 from pawl.compat.architect.sessions import SavedMessage, SavedSession, SessionFolder
-from pawl.engine.find_run import find
-from pawl.engine.secrets import fit_to_store
+from pawl.engine.find_run import find_run
+from pawl.engine.secrets import redact_settings
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import events, runs
 from pawl.journal.messages import Call, Reply, Text
-from pawl.settings.load import amend, variables
+from pawl.settings.load import override_settings, read_env_settings
 from pawl.settings.schema import Settings
 from pawl.workflows.single import Single
 
@@ -28,7 +28,7 @@ _RESUME_PROMPT = (
 )
 
 
-def find_or_import(
+def find_or_import_run(
     name: str | None,
     overrides: Mapping[str, Any],
     root: str | None,
@@ -38,14 +38,14 @@ def find_or_import(
 
     Session files are looked for in `root`, if that is given.
     """
-    workspace = (variables() | dict(overrides)).get("workspace.root")
+    workspace = (read_env_settings() | dict(overrides)).get("workspace.root")
     here = Path(workspace or Path.cwd())
     folder = SessionFolder(Path(root) if root else here)
     files = folder.without_journal()
-    run_id = find(name, here, files)
+    run_id = find_run(name, here, files)
     runs.require_local(run_id)
     if run_id in files:
-        _import_session(folder.path_of(run_id), overrides, fit_to_store(fresh()))
+        _import_session(folder.path_of(run_id), overrides, redact_settings(fresh()))
     return run_id
 
 
@@ -55,45 +55,45 @@ def _import_session(path: Path, overrides: Mapping[str, Any], settings: Settings
     The model can write such a file, so it decides no setting but the model's name.
     """
     run_id, session = path.stem, SavedSession.read(path)
-    if not (overrides.get("llm.model") or variables().get("llm.model")):
-        settings = amend(settings, {"llm.model": session.model or None})
+    if not (overrides.get("llm.model") or read_env_settings().get("llm.model")):
+        settings = override_settings(settings, {"llm.model": session.model or None})
     workflow = Single(session.task, session.agent)
     try:
-        workflow.check(settings)
+        workflow.validate(settings)
     except Fault as fault:
         raise Fault(fault.row, f"{path}: {fault.evidence}", **fault.facts) from fault
     arguments = msgspec.to_builtins(workflow)
     started = events.RunStarted(
-        events.FORMAT, run_id, session.task, workflow.name, arguments, settings, variables()
+        events.FORMAT, run_id, session.task, workflow.name, arguments, settings, read_env_settings()
     )
     now, attempt = time.time(), _attempt_events_of(session, settings.workspace.root)
     records = [events.Record(now, "", started), *(events.Record(now, _SCOPE, e) for e in attempt)]
     _write_journal(runs.journal_of(run_id), records)
 
 
-def _attempt_events_of(session: SavedSession, root: str) -> Iterator[events.Stored]:
+def _attempt_events_of(session: SavedSession, root: str) -> Iterator[events.StoredEvent]:
     """Yield the events of one attempt that has the session's cost and conversation."""
     yield events.AttemptStarted(session.task, root)
     spent = Reply(session.model or "", ())
     yield events.ModelReplied(0, spent, "earlier", session.total_cost, False, 0)
     messages = [message for message in session.messages if message.role != "system"]
     if not (messages and messages[0].role == "user" and session.task in messages[0].text):
-        yield events.Told(session.task)
+        yield events.PromptAdded(session.task)
     step = max(0, session.steps_completed - sum(bool(m.tool_calls) for m in messages))
     for index, message in enumerate(messages):
         if message.role == "user":
-            yield events.Told(message.text)
+            yield events.PromptAdded(message.text)
         elif message.role == "assistant":
             step += 1
             results = takewhile(lambda m: m.role == "tool", messages[index + 1 :])
             yield from _step_events_of(step, message, {m.tool_call_id: m.text for m in results})
     if session.status != "success":  # Else a closing summary would pass for the final answer.
-        yield events.Told(_RESUME_PROMPT)
+        yield events.PromptAdded(_RESUME_PROMPT)
 
 
 def _step_events_of(
     step: int, message: SavedMessage, results: dict[str | None, str]
-) -> Iterator[events.Stored]:
+) -> Iterator[events.StoredEvent]:
     """Yield the events of one reply. Every call gets a result, so that none is run again."""
     calls = [Call(c.id, c.function.name, c.function.arguments) for c in message.tool_calls or ()]
     # With no model named, an adapter treats the reply as another model's and makes its ids valid.

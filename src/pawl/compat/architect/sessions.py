@@ -21,8 +21,8 @@ from pawl.journal.messages import Message, Prompt, Reply, ToolResult
 from pawl.journal.observer import Observer
 from pawl.journal.runs import newest_first
 from pawl.journal.state import RunState
-from pawl.views.result import ending
-from pawl.views.run_list import Entry
+from pawl.views.result import exit_status_of
+from pawl.views.run_list import RunSummary
 from pawl.workspace.own_folder import OwnFolder
 
 _MAX_FILE_BYTES = 256 << 20
@@ -123,7 +123,7 @@ class SessionFolder:
     def last_written(self) -> dict[str, float]:
         """Return when each session was saved, by id, newest first."""
         times = {}
-        with suppress(OSError), self._folder.opened() as folder:
+        with suppress(OSError), self._folder.open() as folder:
             for entry in os.scandir(folder):
                 is_session = entry.name.endswith(".json") and not entry.name.startswith(".")
                 if is_session and entry.name.isprintable() and entry.is_file(follow_symlinks=False):
@@ -135,13 +135,13 @@ class SessionFolder:
         known = runs.last_written()
         return {name: at for name, at in self.last_written().items() if name not in known}
 
-    def list_entries(self) -> list[Entry]:
+    def list_entries(self) -> list[RunSummary]:
         """Return an entry in the list of runs for each session that has no journal."""
         return [_read_list_entry(self, name, at) for name, at in self.without_journal().items()]
 
     def write(self, session_id: str, chunks: Iterable[bytes]) -> None:
         """Write a session's file from a stream of chunks."""
-        self._folder.write_pieces(f"{session_id}.json", chunks)
+        self._folder.write_chunks(f"{session_id}.json", chunks)
 
     def remove(self, session_id: str) -> None:
         """Delete a session's file."""
@@ -232,18 +232,18 @@ class SessionFile(Observer):
             updated_at=state.updated_at,
         )
         if state.verdict:
-            session.status, session.stop_reason, _ = ending(state.verdict.failure)
+            session.status, session.stop_reason, _ = exit_status_of(state.verdict.failure)
             session.files_modified = [change.path for change in state.verdict.changes]
         return session
 
 
-def _read_list_entry(folder: SessionFolder, name: str, written_at: float) -> Entry:
+def _read_list_entry(folder: SessionFolder, name: str, written_at: float) -> RunSummary:
     """Return the entry in the list of runs for a session that has no journal."""
     root = str(folder.root)
     try:
         saved = SavedSession.read(folder.path_of(name))
     except Fault as fault:
-        return Entry(name, "damaged", root, written_at, task=fault.evidence)
+        return RunSummary(name, "damaged", root, written_at, task=fault.evidence)
     status = "killed" if saved.status == "running" else saved.status
     at = saved.updated_at or written_at
-    return Entry(name, status, root, at, saved.steps_completed, saved.total_cost, saved.task)
+    return RunSummary(name, status, root, at, saved.steps_completed, saved.total_cost, saved.task)

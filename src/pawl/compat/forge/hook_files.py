@@ -13,9 +13,9 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.documents import read_document, read_text
-from pawl.settings.load import Layer, amend
+from pawl.settings.load import Layer, override_settings
 from pawl.settings.schema import Settings
-from pawl.settings.sections.base import Line, Seconds
+from pawl.settings.sections.base import NonBlank, Seconds
 
 FORGE_EVENTS = {
     "SessionStart": "session_start",
@@ -46,7 +46,7 @@ class _RegistryEntry(Struct, frozen=True):
 
     type: Literal["command", "builtin"] = "command"
     name: str = ""
-    command: Line | None = None
+    command: NonBlank | None = None
     timeout: Seconds = 30
 
 
@@ -62,7 +62,7 @@ class _HookRegistry(Struct, frozen=True):
     hooks: dict[str, tuple[_RegistryEntry, ...] | _HookChain] = {}
 
 
-def hook_layers(settings: Settings) -> list[Layer]:
+def read_hook_layers(settings: Settings) -> list[Layer]:
     """Return a layer for each hook file. All came with the project, so they need trust."""
     root = Path(settings.workspace.root)
     found = {root / file: _read_markdown_hooks(root / file) for file in settings.plans.hook_files}
@@ -74,7 +74,9 @@ def hook_layers(settings: Settings) -> list[Layer]:
 def with_hooks(settings: Settings, layers: list[Layer]) -> Settings:
     """Return the settings with the layers' hooks added. Other layers would replace the lists."""
     for layer in layers:
-        settings = amend(settings, {f"hooks.{k}+": v for k, v in layer.get("hooks").items()})
+        settings = override_settings(
+            settings, {f"hooks.{k}+": v for k, v in layer.get("hooks").items()}
+        )
     return settings
 
 

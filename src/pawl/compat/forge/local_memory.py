@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.memory.store import Codec, Entry, Store
+from pawl.memory.store import MemoryEntry, MemoryFormat, MemoryStore
 from pawl.workspace.own_folder import OwnFolder
 
 FOLDER = ".forge/memory"
@@ -24,39 +24,39 @@ class Lesson(Struct, frozen=True):
     captured_at: str = ""
 
     @classmethod
-    def of(cls, entry: Entry) -> "Lesson":
+    def of(cls, entry: MemoryEntry) -> "Lesson":
         """Convert a memory entry to a lesson."""
         return cls(entry.text, entry.kind, entry.created)
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> MemoryEntry:
         """The lesson as a memory entry."""
-        return Entry(self.type.lower(), self.content, self.captured_at[:10])
+        return MemoryEntry(self.type.lower(), self.content, self.captured_at[:10])
 
 
-def lesson_store_for(root: Path, name: str = "L2.jsonl") -> Store:
+def lesson_store_for(root: Path, name: str = "L2.jsonl") -> MemoryStore:
     """Return the store of a workspace's lessons, or of another file in the same folder."""
-    return Store(OwnFolder(root, FOLDER), name, JsonLines())
+    return MemoryStore(OwnFolder(root, FOLDER), name, LessonCodec())
 
 
-class JsonLines(Codec):
+class LessonCodec(MemoryFormat):
     """The format of the lesson files, with one JSON object a line."""
 
-    def entries(self, data: bytes) -> list[Entry]:
+    def entries(self, data: bytes) -> list[MemoryEntry]:
         return [entry for line in data.splitlines() if (entry := _parse_line(line)) and entry.text]
 
-    def with_entry(self, data: bytes, entry: Entry) -> bytes:
+    def with_entry(self, data: bytes, entry: MemoryEntry) -> bytes:
         if data and not data.endswith(b"\n"):
             data += b"\n"
         return data + msgspec.json.encode(Lesson.of(entry)) + b"\n"
 
-    def without(self, data: bytes, entry: Entry) -> bytes:
+    def without(self, data: bytes, entry: MemoryEntry) -> bytes:
         return b"".join(
             line for line in data.splitlines(keepends=True) if _parse_line(line) != entry
         )
 
 
-def repair_store(store: Store) -> Fault | None:
+def repair_store(store: MemoryStore) -> Fault | None:
     """Move unreadable lines to a file beside the store, and return a notice if there were any."""
     if not find_damaged_lines(store.folder.read(store.name)):
         return None
@@ -76,7 +76,7 @@ def find_damaged_lines(data: bytes) -> dict[int, bytes]:
     return {number: line for number, line in lines if line.strip() and not _parse_line(line)}
 
 
-def _parse_line(line: bytes) -> Entry | None:
+def _parse_line(line: bytes) -> MemoryEntry | None:
     try:
         return msgspec.json.decode(line.removeprefix(BOM_UTF8), type=Lesson).entry
     except (msgspec.DecodeError, UnicodeDecodeError):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from pawl.compat.forge.local_memory import QUEUE, lesson_store_for, repair_store
 from pawl.failures.fault import Fault
 from pawl.journal.writer import Journal
-from pawl.memory.store import Entry, Memory, Store
+from pawl.memory.store import Memory, MemoryEntry, MemoryStore
 from pawl.settings.schema import Settings
 
 if TYPE_CHECKING:
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 class _LocalAndRemote(Struct, frozen=True):
     """A memory that reads from and adds to both the local file and the remote store."""
 
-    local: Store
+    local: MemoryStore
     remote: "RemoteMemory"
 
-    def search(self) -> list[Entry]:
+    def search(self) -> list[MemoryEntry]:
         """Return the remote store's entries, and then the local ones."""
         return [*self.remote.entries, *self.local.search()]
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: MemoryEntry) -> None:
         """Store an entry locally, and send it to the remote store."""
         self.local.add(entry)
         self.remote.send(entry)

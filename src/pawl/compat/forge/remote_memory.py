@@ -14,8 +14,8 @@ from pawl.compat.forge.local_memory import Lesson
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.writer import Journal
-from pawl.memory.store import Entry, Store
-from pawl.secrets.redaction import with_texts
+from pawl.memory.store import MemoryEntry, MemoryStore
+from pawl.secrets.redaction import map_strings
 
 _REQUEST_TIMEOUT_SECONDS = 10
 _FINAL_WAIT_SECONDS = 1
@@ -36,8 +36,8 @@ class _NoRedirects(HTTPRedirectHandler):
 class RemoteMemory:
     """A client that posts queued lessons to a server, and receives its lessons on a topic."""
 
-    def __init__(self, url: str, topic: str, queue: Store, journal: Journal) -> None:
-        self.entries: list[Entry] = []
+    def __init__(self, url: str, topic: str, queue: MemoryStore, journal: Journal) -> None:
+        self.entries: list[MemoryEntry] = []
         """The lessons in the server's latest reply."""
         self._url = url
         self._topic = topic
@@ -61,7 +61,7 @@ class RemoteMemory:
                 )
                 self._journal.notice(Fault(catalog.MEMORY_UNREACHABLE, evidence))
 
-    def send(self, entry: Entry) -> None:
+    def send(self, entry: MemoryEntry) -> None:
         """Queue an entry, and start sending the queue in the background."""
         self._queue.add(entry)
         self._start_exchange()
@@ -89,7 +89,7 @@ class RemoteMemory:
         if token := os.environ.get("PAWL_MEMORY_TOKEN"):
             headers["Authorization"] = f"Bearer {token}"
         message = msgspec.to_builtins({"topic": self._topic, "lessons": lessons})
-        body = msgspec.json.encode(with_texts(message, self._journal.secrets.redactor.redact))
+        body = msgspec.json.encode(map_strings(message, self._journal.secrets.redactor.redact))
         request = Request(self._url, body, headers)
         with build_opener(_NoRedirects).open(request, timeout=_REQUEST_TIMEOUT_SECONDS) as response:
             return msgspec.json.decode(response.read(_MAX_REPLY_BYTES) or b"{}", type=_ServerReply)

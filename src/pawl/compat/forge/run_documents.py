@@ -10,7 +10,7 @@ import msgspec
 from pawl.journal.events import Facts, ModelReplied, Record
 from pawl.journal.state import AttemptState, RunState, attempt_of
 from pawl.views.result import Stage
-from pawl.workflows.plans.order import waits_for
+from pawl.workflows.plans.order import resolve_dependencies
 from pawl.workflows.plans.workflow import RunPlan
 
 
@@ -75,7 +75,7 @@ class RunDocuments:
 
     def describe_run(self) -> Facts:
         """Return the contents of `run.json`: the plan, the model and the order of the slices."""
-        state, order = self._state, list(waits_for(self._workflow.plan))
+        state, order = self._state, list(resolve_dependencies(self._workflow.plan))
         return {
             "plan": self._workflow.file,
             "traceId": state.started.run_id,

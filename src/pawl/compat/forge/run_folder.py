@@ -17,13 +17,13 @@ from pawl.compat.forge.run_documents import (
     slice_attempts_of,
     slice_of,
 )
-from pawl.engine.run import snapshots_of
-from pawl.engine.secrets import keeping_secrets
+from pawl.engine.run import open_snapshots
+from pawl.engine.secrets import known_secrets
 from pawl.failures.fault import Fault
 from pawl.journal import events
 from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.settings.sections.workflows import Plans
+from pawl.settings.sections.workflows import PlansSettings
 from pawl.workspace.own_folder import OwnFolder
 
 _RUNS = ".forge/runs"
@@ -31,7 +31,7 @@ _TRAJECTORY = "trajectory.jsonl"
 
 _SECONDS_A_DAY = 86_400
 _IN_TRAJECTORY = (
-    events.Told
+    events.PromptAdded
     | events.ModelReplied
     | events.ModelFailed
     | events.ToolStarted
@@ -39,7 +39,7 @@ _IN_TRAJECTORY = (
     | events.HookFinished
     | events.GateFinished
     | events.StageChanged
-    | events.AsideFinished
+    | events.SubagentFinished
     | events.AttemptFinished
     | events.Noticed
 )
@@ -143,17 +143,17 @@ class RunFolder(Observer):
         if not paths:
             return
         first, last = attempts[0], attempts[-1]
-        store = snapshots_of(state.started.run_id, state.settings, self._root)
+        store = open_snapshots(state.started.run_id, state.settings, self._root)
         patch = store.diff(first.snapshots["start"], last.snapshots["end"], sorted(paths))
-        with keeping_secrets(state.settings) as secrets:  # The journal has not redacted it.
+        with known_secrets(state.settings) as secrets:  # The journal has not redacted it.
             patch = secrets.redactor.redact(patch)
         self._patches.write(f"{stage}.patch", patch.encode())
 
 
-def _prune_run_folders(root: Path, settings: Plans, keep: str) -> None:
+def _prune_run_folders(root: Path, settings: PlansSettings, keep: str) -> None:
     """Delete the run folders that are too old or too many, except the one named `keep`."""
     limit = time.time() - settings.trajectory_retention_days * _SECONDS_A_DAY
-    with OwnFolder(root, _RUNS).opened() as runs:
+    with OwnFolder(root, _RUNS).open() as runs:
         written = {}
         for entry in os.scandir(runs):
             # Plan Forge writes no trajectory, so its own runs are left alone.

@@ -7,9 +7,9 @@ from typing import Any
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.documents import read_json_object, refusal
+from pawl.settings.documents import fault_for_problems, read_json_object
 from pawl.settings.schema import Settings
-from pawl.settings.validation import Fitting, Problem
+from pawl.settings.validation import ValidationProblem, Validator
 
 # pawl's setting for each of Plan Forge's keys. Where two keys set the same one, the later wins.
 _SETTING_OF = {
@@ -58,7 +58,7 @@ def read_forge_settings(path: Path) -> dict[str, Any]:
         found[setting] = value
         problems += _validate_value(key, setting, value)
     if problems:
-        raise refusal(path, problems)
+        raise fault_for_problems(path, problems)
     unused = [key for key in given if key not in (*_SETTING_OF, *_SWITCHES, "$schema")]
     return found | {"quorum.mode": _choose_quorum_mode(given), "plans.idle_keys": unused}
 
@@ -75,13 +75,13 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield key, value
 
 
-def _find_type_problems(given: dict[str, Any]) -> Iterator[Problem]:
+def _find_type_problems(given: dict[str, Any]) -> Iterator[ValidationProblem]:
     """Yield a problem for each group that is no object, and each switch that is no boolean."""
     for key, value in given.items():
         if key in _GROUPS and key not in _SETTING_OF:
-            yield Problem((key,), "must be an object")
+            yield ValidationProblem((key,), "must be an object")
         elif key in _SWITCHES and not isinstance(value, bool):
-            yield Problem(tuple(key.split(".")), "must be true or false")
+            yield ValidationProblem(tuple(key.split(".")), "must be true or false")
 
 
 def _translate_value(key: str, value: Any) -> Any:
@@ -96,12 +96,14 @@ def _translate_value(key: str, value: Any) -> Any:
     return None if value == "auto" and key != "quorum.preset" else value
 
 
-def _validate_value(key: str, setting: str, value: Any) -> list[Problem]:
+def _validate_value(key: str, setting: str, value: Any) -> list[ValidationProblem]:
     """Return the problems of a value for pawl's `setting`, named by Plan Forge's `key`."""
     section, name = setting.split(".")
-    validator = Fitting(Settings, None)
-    validator.fit({section: {name: value}}, Settings, ())
-    return [Problem(tuple(key.split(".")), problem.message) for problem in validator.problems]
+    validator = Validator(Settings, None)
+    validator.validate({section: {name: value}}, Settings, ())
+    return [
+        ValidationProblem(tuple(key.split(".")), problem.message) for problem in validator.problems
+    ]
 
 
 def _choose_quorum_mode(given: dict[str, Any]) -> Any:

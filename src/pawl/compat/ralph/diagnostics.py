@@ -13,9 +13,9 @@ from pawl.failures import catalog
 from pawl.journal import events
 from pawl.journal.append import append_whole
 from pawl.journal.observer import Observer
-from pawl.views.log import Log, timestamp
-from pawl.views.log.entry import Entry
-from pawl.views.units import Unit, Units
+from pawl.views.log import LogConverter, format_timestamp
+from pawl.views.log.entry import LogEntry
+from pawl.views.work_units import WorkUnit, WorkUnitTracker
 from pawl.workspace.own_folder import OwnFolder
 
 _FOLDER = ".ralph/diagnostics"
@@ -41,25 +41,25 @@ class Diagnostics(Observer):
     def __init__(self, root: Path) -> None:
         self._root = root
         self._files: dict[str, int] = {}
-        self._log = Log()
-        self._units = Units()
-        self._unmeasured: dict[str, Unit] = {}
+        self._log = LogConverter()
+        self._units = WorkUnitTracker()
+        self._unmeasured: dict[str, WorkUnit] = {}
 
     def recall(self, record: events.Record) -> None:
         self._log.recall(record)
-        self._units.place(record)
+        self._units.track(record)
 
     def record(self, record: events.Record) -> None:
         if not self._files:
             self._open(record.at)
-        event, unit = record.event, self._units.place(record)
+        event, unit = record.event, self._units.track(record)
         common = _common_fields(unit, record.at) | {"scope": record.scope}
         for name, entries_of in _ENTRIES_OF.items():
             self._add(name, entries_of(event), common)
-        self._add(_TRACE, _trace_entries(event, self._log.entries(record)), common)
+        self._add(_TRACE, _trace_entries(event, self._log.convert(record)), common)
         if isinstance(event, events.AgentStarted):
             self._add_prompt(unit, "system prompt", event.system)
-        elif isinstance(event, events.Told):
+        elif isinstance(event, events.PromptAdded):
             self._add_prompt(unit, event.code or "prompt", event.text)
         if unit and (record.scope or isinstance(event, events.StageChanged)):
             self._switch_to(unit)
@@ -76,19 +76,19 @@ class Diagnostics(Observer):
         folder = _create_folder(self._root, at)
         self.path = folder.path
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
-        with folder.opened(create=True) as opened:
+        with folder.open(create=True) as opened:
             for name in (*_ENTRIES_OF, _TRACE, _PERFORMANCE, _PROMPTS):
                 self._files[name] = os.open(name, flags, 0o600, dir_fd=opened)
 
-    def _add(self, name: str, added: Iterable[Entry], common: Entry) -> None:
+    def _add(self, name: str, added: Iterable[LogEntry], common: LogEntry) -> None:
         if lines := [common | entry for entry in added]:
             append_whole(self._files[name], _encode(lines))
 
-    def _add_prompt(self, unit: Unit | None, what: str, text: str) -> None:
+    def _add_prompt(self, unit: WorkUnit | None, what: str, text: str) -> None:
         owner = f"Iteration {unit.number}, {unit.facts.get('hat', unit.name)}" if unit else "Run"
         append_whole(self._files[_PROMPTS], f"# {owner}: {what}\n\n{text}\n\n".encode())
 
-    def _switch_to(self, unit: Unit) -> None:
+    def _switch_to(self, unit: WorkUnit) -> None:
         """Note that work is now on `unit`, and write the performance of the others that have ended.
 
         A hat's gates and waves follow its turn, so a unit is measured only once work moves on.
@@ -98,19 +98,19 @@ class Diagnostics(Observer):
                 self._measure(self._unmeasured.pop(other.name))
         self._unmeasured[unit.name] = unit
 
-    def _measure(self, unit: Unit) -> None:
+    def _measure(self, unit: WorkUnit) -> None:
         self._add(_PERFORMANCE, [_performance_entry(unit)], _common_fields(unit, unit.began))
 
 
-def _common_fields(unit: Unit | None, at: float) -> Entry:
+def _common_fields(unit: WorkUnit | None, at: float) -> LogEntry:
     iteration, hat = (unit.number, unit.facts.get("hat")) if unit else (0, None)
-    return {"timestamp": timestamp(at), "iteration": iteration, "hat": hat}
+    return {"timestamp": format_timestamp(at), "iteration": iteration, "hat": hat}
 
 
 def _create_folder(root: Path, at: float) -> OwnFolder:
     """Create a folder named for the local time, or for the next second that is still free."""
     seconds = count(int(at))
-    with OwnFolder(root, _FOLDER, ignored="").opened(create=True) as home:
+    with OwnFolder(root, _FOLDER, ignored="").open(create=True) as home:
         while True:
             name = time.strftime("%Y-%m-%dT%H-%M-%S", time.localtime(next(seconds)))
             with suppress(FileExistsError):
@@ -118,7 +118,7 @@ def _create_folder(root: Path, at: float) -> OwnFolder:
                 return OwnFolder(root, f"{_FOLDER}/{name}")
 
 
-def _agent_output_entries(event: events.Stored) -> Iterator[Entry]:
+def _agent_output_entries(event: events.StoredEvent) -> Iterator[LogEntry]:
     match event:
         case events.ModelReplied(purpose="agent") if event.reply.text:
             yield {"type": "text", "content": event.reply.text}
@@ -129,11 +129,11 @@ def _agent_output_entries(event: events.Stored) -> Iterator[Entry]:
             yield {"type": "tool_result", "tool": event.tool, **outcome}
 
 
-def _orchestration_entries(event: events.Stored) -> Iterator[Entry]:
+def _orchestration_entries(event: events.StoredEvent) -> Iterator[LogEntry]:
     return ({"event": loop_event} for loop_event in _loop_events_of(event))
 
 
-def _loop_events_of(event: events.Stored) -> Iterator[Entry]:
+def _loop_events_of(event: events.StoredEvent) -> Iterator[LogEntry]:
     match event:
         case events.RunStarted():
             yield {"type": "loop_started", "run_id": event.run_id, "workflow": event.workflow}
@@ -154,14 +154,14 @@ def _loop_events_of(event: events.Stored) -> Iterator[Entry]:
             )
         case events.Noticed(code=catalog.BACKPRESSURE.code):
             yield event.facts | {"type": "backpressure_triggered", "reason": event.evidence}
-        case events.Told(code=catalog.GATE_FAILED.code):
+        case events.PromptAdded(code=catalog.GATE_FAILED.code):
             yield {"type": "backpressure_triggered", "reason": event.text}
         case events.RunFinished(verdict=verdict):
             reason = verdict.failure.code if verdict.failure else "completed"
             yield {"type": "loop_terminated", "reason": verdict.facts.get("reason", reason)}
 
 
-def _error_entries(event: events.Stored) -> Iterator[Entry]:
+def _error_entries(event: events.StoredEvent) -> Iterator[LogEntry]:
     match event:
         case events.Noticed(code=code) if code in _ERROR_TYPES:
             yield event.facts | _error_entry("notice", code, event.evidence)
@@ -179,7 +179,7 @@ def _error_entries(event: events.Stored) -> Iterator[Entry]:
             }
 
 
-def _hook_run_entries(event: events.Stored) -> Iterator[Entry]:
+def _hook_run_entries(event: events.StoredEvent) -> Iterator[LogEntry]:
     if isinstance(event, events.HookFinished):
         yield event.facts | {
             "phase_event": event.event,
@@ -191,7 +191,7 @@ def _hook_run_entries(event: events.Stored) -> Iterator[Entry]:
         }
 
 
-def _trace_entries(event: events.Stored, logged: Iterator[Entry]) -> Iterator[Entry]:
+def _trace_entries(event: events.StoredEvent, logged: Iterator[LogEntry]) -> Iterator[LogEntry]:
     """Yield the event's `--log-file` entries, then its errors as ERROR, then any other notice."""
     for entry in logged:
         fields = {key: value for key, value in entry.items() if key not in _TOP_LEVEL_KEYS}
@@ -203,7 +203,7 @@ def _trace_entries(event: events.Stored, logged: Iterator[Entry]) -> Iterator[En
         yield _trace_entry("WARN", "notice", event.evidence, {"code": event.code})
 
 
-def _performance_entry(unit: Unit) -> Entry:
+def _performance_entry(unit: WorkUnit) -> LogEntry:
     return {
         "name": unit.name,
         "kind": unit.kind,
@@ -215,15 +215,15 @@ def _performance_entry(unit: Unit) -> Entry:
     }
 
 
-def _copy_fields(name: str, event: events.Event, *fields: str) -> Entry:
+def _copy_fields(name: str, event: events.Event, *fields: str) -> LogEntry:
     return {"type": name} | {field: getattr(event, field) for field in fields}
 
 
-def _error_entry(default_type: str, code: str, message: str) -> Entry:
+def _error_entry(default_type: str, code: str, message: str) -> LogEntry:
     return {"type": _ERROR_TYPES.get(code, default_type), "code": code, "message": message}
 
 
-def _trace_entry(level: str, family: str, message: str, fields: Entry) -> Entry:
+def _trace_entry(level: str, family: str, message: str, fields: LogEntry) -> LogEntry:
     return {"level": level, "target": f"pawl.{family}", "message": message, "fields": fields}
 
 

@@ -5,8 +5,8 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from pawl.settings.sections.hats import Hats
-from pawl.workflows.hats.routing import subscriber
+from pawl.settings.sections.hats import HatsSettings
+from pawl.workflows.hats.routing import find_subscriber
 
 START, END, COORDINATOR = "(start)", "(end)", "(coordinator)"
 # For each format, the symbols for a branch, the last branch and an arrow.
@@ -24,7 +24,7 @@ class HatEdge(Struct, frozen=True):
     target: str
 
 
-def edges_of(hats: Hats) -> Iterator[HatEdge]:
+def edges_of(hats: HatsSettings) -> Iterator[HatEdge]:
     """Yield an edge for the starting event, and one for each topic that a hat may publish."""
     yield _build_edge(START, hats.event_loop.starting_event or "task.start", hats)
     for hat_id, hat in hats.roles.items():
@@ -32,7 +32,7 @@ def edges_of(hats: Hats) -> Iterator[HatEdge]:
             yield _build_edge(hat_id, topic, hats)
 
 
-def draw_graph(hats: Hats, form: str) -> Iterator[str]:
+def draw_graph(hats: HatsSettings, form: str) -> Iterator[str]:
     """Return the lines of the graph in the format `unicode`, `ascii`, `compact` or `mermaid`."""
     if form == "mermaid":
         return _draw_mermaid(hats)
@@ -41,14 +41,14 @@ def draw_graph(hats: Hats, form: str) -> Iterator[str]:
     return _draw_trees(hats, *_TREE_SYMBOLS[form])
 
 
-def _build_edge(source: str, topic: str, hats: Hats) -> HatEdge:
+def _build_edge(source: str, topic: str, hats: HatsSettings) -> HatEdge:
     if topic in (hats.event_loop.completion_promise, hats.event_loop.cancellation_promise):
         return HatEdge(source, topic, END)
-    found = subscriber(topic, hats.roles)
+    found = find_subscriber(topic, hats.roles)
     return HatEdge(source, topic, found[0] if found else COORDINATOR)
 
 
-def _draw_trees(hats: Hats, branch: str, last: str, arrow: str) -> Iterator[str]:
+def _draw_trees(hats: HatsSettings, branch: str, last: str, arrow: str) -> Iterator[str]:
     edges = list(edges_of(hats))
     width = max(len(edge.topic) for edge in edges)
     leaving = {source: list(group) for source, group in groupby(edges, lambda edge: edge.source)}
@@ -59,7 +59,7 @@ def _draw_trees(hats: Hats, branch: str, last: str, arrow: str) -> Iterator[str]
             yield f"  {symbol} {edge.topic:<{width}} {arrow} {edge.target}"
 
 
-def _draw_mermaid(hats: Hats) -> Iterator[str]:
+def _draw_mermaid(hats: HatsSettings) -> Iterator[str]:
     edges = list(edges_of(hats))
     names = dict.fromkeys([START, *hats.roles, *(edge.target for edge in edges)])
     nodes = {name: f"n{number}" for number, name in enumerate(names)}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from pawl.compat.ralph.files.events import Event, EventsFile, Malformed, Position
-from pawl.compat.ralph.files.folder import HOME
+from pawl.compat.ralph.files.events import EventLine, EventsFile, MalformedLine, ReadPosition
+from pawl.compat.ralph.files.folder import RALPH_FOLDER
 from pawl.compat.ralph.shim import shim_environment
 from pawl.engine.run import Run
 from pawl.workflows.hats.routing import Message
@@ -18,10 +18,10 @@ _TAG = re.compile(r'<event\s[^<>]*?\btopic="([^"]+)"[^<>]*>(.*?)</event>', re.DO
 class _NewLines(Struct, frozen=True):
     """One read of an events file. The journal keeps it, as the file may change before a resume."""
 
-    events: list[Event]
-    malformed: list[tuple[int, Malformed]]
+    events: list[EventLine]
+    malformed: list[tuple[int, MalformedLine]]
     """The lines that are not events, each with its index among all the lines."""
-    end: Position
+    end: ReadPosition
 
 
 class EventsFileInbox(Inbox):
@@ -29,7 +29,7 @@ class EventsFileInbox(Inbox):
 
     def __init__(self, run: Run, file: EventsFile, variables: Mapping[str, str] = {}) -> None:
         self._run, self._file, self._variables = run, file, variables
-        self._position = Position()
+        self._position = ReadPosition()
 
     def environment(self) -> Mapping[str, str]:
         return {**shim_environment(self._run.root, self._file.path), **self._variables}
@@ -53,7 +53,7 @@ class EventsFileInbox(Inbox):
 
     def for_wave_part(self, name: str, wave: str, index: int) -> Inbox:
         run = self._run
-        file = EventsFile(run.root, f"{HOME}/events.{run.id}.{name}.jsonl")
+        file = EventsFile(run.root, f"{RALPH_FOLDER}/events.{run.id}.{name}.jsonl")
         env = {"RALPH_WAVE_WORKER": "1", "RALPH_WAVE_ID": wave, "RALPH_WAVE_INDEX": str(index)}
         return EventsFileInbox(run, file, env)
 
@@ -63,9 +63,11 @@ class EventsFileInbox(Inbox):
     def _read_file(self) -> _NewLines:
         lines, end = self._file.read(self._position)
         # A line with a `hat` is one that the loop itself wrote.
-        emitted = [line for line in lines if isinstance(line, Malformed) or line.hat is None]
-        events = [line for line in emitted if isinstance(line, Event)]
-        bad = [(index, line) for index, line in enumerate(emitted) if isinstance(line, Malformed)]
+        emitted = [line for line in lines if isinstance(line, MalformedLine) or line.hat is None]
+        events = [line for line in emitted if isinstance(line, EventLine)]
+        bad = [
+            (index, line) for index, line in enumerate(emitted) if isinstance(line, MalformedLine)
+        ]
         return _NewLines(events, bad, end)
 
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from pawl.compat.ralph.exit_reasons import CANCELLED, COMPLETED, ExitReason
 from pawl.compat.ralph.files import markers
-from pawl.compat.ralph.files.folder import RalphFolder, now
-from pawl.engine.attempt_setup import environment
+from pawl.compat.ralph.files.folder import RalphFolder, format_now
+from pawl.engine.attempt_setup import command_environment
 from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -65,7 +65,7 @@ class RalphLifecycle(Lifecycle):
         hashes = run.once(f"hook-scripts-{run.state.endings}", dict[str, str], read_hashes)
         self._runner = HookRunner(
             PinnedScripts(hashes, read_hashes),
-            lambda: Shell(environment(run.settings)),
+            lambda: Shell(command_environment(run.settings)),
             _REFUSAL_STATUS,
             _REFUSAL,
         )
@@ -141,18 +141,18 @@ class RalphLifecycle(Lifecycle):
             "hook_name": call.hook.name,
             "reason": problem,
             "suspend_mode": mode,
-            "suspended_at": now(),
+            "suspended_at": format_now(),
         }
         markers.consume_request(root, "resume")  # Discard a request from before this failure.
         text = f"{call.hook.name} ({call.point}) {problem}"
         self._run.journal.notice(Fault(catalog.HATS_SUSPENDED, text, loop=self._loop_id))
-        RalphFolder(root).write(markers.SUSPENDED, msgspec.json.encode(state))
+        RalphFolder(root).write(markers.SUSPEND_STATE_FILE, msgspec.json.encode(state))
         try:
             while not markers.consume_request(root, "resume"):
                 self.raise_if_stop_requested()
                 call.halt.sleep(_POLL_SECONDS)
         finally:
-            RalphFolder(root).remove(markers.SUSPENDED)
+            RalphFolder(root).remove(markers.SUSPEND_STATE_FILE)
 
     def _run_hook(self, call: _LifecycleCall, metadata: Facts, retry: int = 0) -> str | None:
         """Run one hook, and add its answer to `metadata`. Return what went wrong, if anything."""
@@ -195,7 +195,7 @@ class RalphLifecycle(Lifecycle):
             "phase": phase,
             "event": event,
             "phase_event": call.point,
-            "timestamp": now(),
+            "timestamp": format_now(),
             "loop": {
                 "id": self._loop_id,
                 "is_primary": self._loop_id.startswith("primary-"),

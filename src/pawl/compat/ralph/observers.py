@@ -7,17 +7,19 @@ import msgspec
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.events import Record, Told, TopicPublished
+from pawl.journal.events import PromptAdded, Record, TopicPublished
 from pawl.journal.observer import Observer
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 
 
 class PromptEcho(Observer):
     """Prints each prompt to standard error."""
 
     def record(self, record: Record) -> None:
-        if isinstance(record.event, Told) and not record.event.code:
-            click.echo(inert(f"Prompt of {record.scope}:\n{record.event.text}\n"), err=True)
+        if isinstance(record.event, PromptAdded) and not record.event.code:
+            click.echo(
+                strip_control_chars(f"Prompt of {record.scope}:\n{record.event.text}\n"), err=True
+            )
 
 
 class SessionRecorder(Observer):

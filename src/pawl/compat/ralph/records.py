@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from pawl.compat.ralph.exit_reasons import COMPLETED, exit_reason_of
-from pawl.compat.ralph.files.events import Event, EventsFile
-from pawl.compat.ralph.files.folder import AGENT, RalphFolder, now
-from pawl.compat.ralph.files.tasks import Tasks
+from pawl.compat.ralph.files.events import EventLine, EventsFile
+from pawl.compat.ralph.files.folder import AGENT_FOLDER, RalphFolder, format_now
+from pawl.compat.ralph.files.tasks import TasksFile
 from pawl.engine.run import Run
 from pawl.journal.events import Verdict
 from pawl.workflows.hats.routing import LOOP, Message
@@ -24,13 +24,13 @@ class RalphRecords(LoopRecords):
         self._run, self._loop_id, self._events = run, loop_id, events
 
     def record_start(self, topic: str, objective: str) -> None:
-        self._events.log(topic, self._redact(objective), iteration=0, hat=LOOP)
+        self._events.append_own(topic, self._redact(objective), iteration=0, hat=LOOP)
         self._append_history("loop_started", prompt=self._redact(objective))
 
     def record_events(self, events: Sequence[Message], iteration: int) -> None:
         for each in events:
             payload = self._redact(each.payload)
-            self._events.log(each.topic, payload, iteration=iteration, hat=each.source)
+            self._events.append_own(each.topic, payload, iteration=iteration, hat=each.source)
 
     def record_turn(self, name: str, iteration: int) -> None:
         state = self._run.state
@@ -40,7 +40,7 @@ class RalphRecords(LoopRecords):
             "num_turns": state.conversations[name].steps,
         }
         payload = msgspec.json.encode(figures).decode()
-        self._events.log("iteration.summary", payload, iteration=iteration, hat=LOOP)
+        self._events.append_own("iteration.summary", payload, iteration=iteration, hat=LOOP)
 
     def record_end(self, verdict: Verdict, iterations: int) -> None:
         """Record how the loop ended. Write its summary, and a handoff if it completed."""
@@ -56,7 +56,7 @@ class RalphRecords(LoopRecords):
         brief = _format_sections(
             {**outcome, "Status": str(outcome["Status"]).partition("\n")[0][:200]}
         )
-        self._events.log("loop.terminate", brief, iteration=iterations, hat=LOOP)
+        self._events.append_own("loop.terminate", brief, iteration=iterations, hat=LOOP)
         self._append_history("loop_completed", reason=reason.name)
         work = {
             "Tasks": self._format_tasks(),
@@ -69,23 +69,25 @@ class RalphRecords(LoopRecords):
             self._write("handoff", {"Status": status, "Branch": branch, **work, "Next": advice})
 
     def _format_tasks(self) -> str:
-        tasks = Tasks(self._run.root).all(self._loop_id)
+        tasks = TasksFile(self._run.root).list_all(self._loop_id)
         return "\n".join(f"- [{task.status}] {task.title} ({task.id})" for task in tasks)
 
     def _format_event_counts(self) -> str:
-        counts = Counter(line.topic for line in self._events.read()[0] if isinstance(line, Event))
+        counts = Counter(
+            line.topic for line in self._events.read()[0] if isinstance(line, EventLine)
+        )
         return "\n".join(f"- {topic}: {count}" for topic, count in counts.most_common())
 
     def _git(self, *arguments: str) -> str:
-        return Git(self._run.root).attempt(*arguments).stdout.decode(errors="replace").strip()
+        return Git(self._run.root).run_unchecked(*arguments).stdout.decode(errors="replace").strip()
 
     def _append_history(self, kind: str, **data: str) -> None:
-        line = msgspec.json.encode({"ts": now(), "type": kind, "data": data})
+        line = msgspec.json.encode({"ts": format_now(), "type": kind, "data": data})
         RalphFolder(self._run.root).append("history.jsonl", line + b"\n")
 
     def _write(self, name: str, sections: dict[str, Any]) -> None:
         text = f"# Loop {name}\n\n{_format_sections(sections)}"
-        RalphFolder(self._run.root, AGENT).write(f"{name}.md", text.encode())
+        RalphFolder(self._run.root, AGENT_FOLDER).write(f"{name}.md", text.encode())
 
     def _redact(self, text: str) -> str:
         return self._run.journal.file.secrets.redactor.hide(text)

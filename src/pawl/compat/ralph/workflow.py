@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pawl.compat.ralph.exit_reasons import exit_reason_of
 from pawl.compat.ralph.files import markers
 from pawl.compat.ralph.files.events import EventsFile
-from pawl.compat.ralph.files.scratchpad import Scratchpad
+from pawl.compat.ralph.files.scratchpad import ScratchpadFile
 from pawl.compat.ralph.inbox import EventsFileInbox
 from pawl.compat.ralph.lifecycle_hooks import RalphLifecycle
 from pawl.compat.ralph.notes import RalphNotes
@@ -46,25 +46,25 @@ class RalphLoop(HatsLoop, frozen=True):
     def _open_files(self, run: Run) -> tuple[str, EventsFile]:
         """Lock the workspace and make this loop the current one. Return its id and events file."""
         # `pawl ralph run` holds this already, but `pawl resume` does not.
-        run.resources.enter_context(markers.loop_lock(run.root))
+        run.resources.enter_context(markers.hold_loop_lock(run.root))
         if not markers.is_lock_holder(run.root):
             raise Fault(catalog.RUN_LOCKED, f"Another loop is running in {run.root}.")
         reset = partial(self._reset_files, run)
         loop_id, file = run.once(markers.FILES_KEY, tuple[str, str], reset)
         events = EventsFile(run.root, file)
         # Another loop may have run here since this one stopped.
-        markers.start_loop(run.root, loop_id)
+        markers.write_loop_id(run.root, loop_id)
         events.make_current()
         return loop_id, events
 
     def _reset_files(self, run: Run) -> tuple[str, str]:
         """Clear what an earlier loop left. Return the new loop's id and its events file's path."""
         for path in run.settings.hats.scratchpads:
-            Scratchpad(run.root, path).clear(run.id)
+            ScratchpadFile(run.root, path).clear(run.id)
         markers.consume_request(run.root, "stop")
         markers.consume_request(run.root, "restart")
-        file = EventsFile.start(run.root).path.relative_to(run.root)
-        return markers.start_loop(run.root, self.loop_id), str(file)
+        file = EventsFile.create(run.root).path.relative_to(run.root)
+        return markers.write_loop_id(run.root, self.loop_id), str(file)
 
 
 def _finish(

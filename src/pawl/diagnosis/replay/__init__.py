@@ -13,10 +13,10 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal import runs
 from pawl.journal.events import HookFinished
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 
 
-class Replay(Struct):
+class ReplayResult(Struct):
     """How much of a run was played again, and where it first went differently."""
 
     run_id: str
@@ -28,14 +28,14 @@ class Replay(Struct):
     hooks_not_run: int = 0
 
 
-def replay(run_id: str, here: Path, sandbox: str | None, halt: Halt) -> Replay:
+def replay_run(run_id: str, here: Path, sandbox: str | None, halt: Halt) -> ReplayResult:
     """Run a run's calls and gates again in a scratch copy, until one gives another result."""
     runs.require_local(run_id)
-    state, records = runs.load(run_id), list(Reader(runs.journal_of(run_id)))
+    state, records = runs.load_state(run_id), list(JournalReader(runs.journal_of(run_id)))
     require_built_in_agent(state)
     source = workspace_of(state, here).resolve()
     hooks = sum(isinstance(record.event, HookFinished) for record in records)
-    outcome = Replay(run_id, hooks_not_run=hooks)
+    outcome = ReplayResult(run_id, hooks_not_run=hooks)
     for segment in (each for each in split_into_segments(records) if each.actions):
         if not segment.start:
             evidence = f"The attempt '{segment.attempt}' has no snapshot of its starting files."

@@ -12,16 +12,16 @@ from pawl.diagnosis.replay.player import open_player
 from pawl.diagnosis.replay.recording import require_built_in_agent, split_into_segments
 from pawl.diagnosis.replay.scratch_copy import open_scratch_copy
 from pawl.engine.find_run import workspace_of
-from pawl.engine.rollback import Timeline, roll_back
-from pawl.engine.run import snapshots_of
+from pawl.engine.rollback import RunCheckpoints, roll_back
+from pawl.engine.run import open_snapshots
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal import events, runs
 from pawl.journal.events import Record, SnapshotTaken
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import RunState
-from pawl.tools.built_in import READING
+from pawl.tools.built_in import READ_TOOLS
 from pawl.workspace.files import write_atomically
 
 _ATTEMPT = "main"
@@ -34,16 +34,16 @@ _FILE_EVENTS = (
 )
 
 
-def fork(old: str, step: int, here: Path, sandbox: str | None, halt: Halt) -> tuple[str, str]:
+def fork_run(old: str, step: int, here: Path, sandbox: str | None, halt: Halt) -> tuple[str, str]:
     """Create a fork of the run `old`, and return its id and a message for the user.
 
     The workspace is rolled back to before `step`, and resuming the fork asks the model for that
     step.
     """
     runs.require_local(old)
-    state, new = runs.load(old), runs.new_id()
+    state, new = runs.load_state(old), runs.new_id()
     _require_forkable(old, state, here)
-    head, tail = _split_at_step(list(Reader(runs.journal_of(old))), step)
+    head, tail = _split_at_step(list(JournalReader(runs.journal_of(old))), step)
     head[0] = replace(head[0], event=replace(state.started, run_id=new))
     runs.folder_of(new).mkdir(mode=0o700)
     try:
@@ -54,21 +54,21 @@ def fork(old: str, step: int, here: Path, sandbox: str | None, halt: Halt) -> tu
         target = replace(target, label=f"step-{step - 1}", step=step - 1)
         # Only the whole history tells the run's changes from the user's.
         _write_journal(new, [*head, Record(head[-1].at, _ATTEMPT, target), *tail])
-        timeline = Timeline(new)
+        timeline = RunCheckpoints(new)
         position = next(each.position for each in timeline.checkpoints if each.taken == target)
         undone = roll_back(timeline, position, force=False).undone
     except Exception:
         shutil.rmtree(runs.folder_of(new), ignore_errors=True)
         raise
     message = f"Forked from run {old} before step {step}. The files come from {origin}."
-    added: list[events.Stored] = [replace(target, label="end")]
-    if kept := ", ".join([*undone.entangled, *undone.failed]):
+    added: list[events.StoredEvent] = [replace(target, label="end")]
+    if kept := ", ".join([*undone.overlapping, *undone.failed]):
         warning = f"These have changed since the last step, and were left as they are: {kept}"
-        added.append(events.Told(warning))
+        added.append(events.PromptAdded(warning))
         message += f" {warning}"
     added.append(events.Noticed(catalog.RUN_FORKED.code, message, {"run": old, "step": step}))
     # The rollback stays in the journal, so it can be undone if the new run fails to start.
-    later = list(Reader(runs.journal_of(new)))[len(head) :]
+    later = list(JournalReader(runs.journal_of(new)))[len(head) :]
     changes = [record for record in later if isinstance(record.event, _FILE_EVENTS)]
     _write_journal(
         new, [*head, *changes, *(Record(time.time(), _ATTEMPT, event) for event in added)]
@@ -125,12 +125,12 @@ def _snapshot_after(
         return replace(start, snapshot=windows[-1].snapshot), "the snapshot after its last call"
     origin = f"the checkpoint '{start.label}'"
     actions = [
-        action for action in segment.actions if not (action.call and action.call.tool in READING)
+        action for action in segment.actions if not (action.call and action.call.tool in READ_TOOLS)
     ]
     if not actions:
         return start, origin
     with open_scratch_copy(new, state.settings, _workspace_root(state), start) as scratch:
-        snapshots = snapshots_of(new, state.settings, scratch.root)
+        snapshots = open_snapshots(new, state.settings, scratch.root)
         snapshots.take()  # From here on the store borrows nothing that only the copy holds.
         with open_player(segment, scratch, state.settings, sandbox, halt) as player:
             divergences = [player.play(action) for action in actions if player.can_play(action)]

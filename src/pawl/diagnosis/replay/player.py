@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from pawl.diagnosis.replay.recording import RecordedAction, Segment
 from pawl.diagnosis.replay.scratch_copy import ScratchCopy
-from pawl.engine.attempt_setup import attempt_context
+from pawl.engine.attempt_setup import open_attempt
 from pawl.engine.formats import Formats
 from pawl.engine.job import Job
 from pawl.engine.run import Run
-from pawl.engine.secrets import keeping_secrets
+from pawl.engine.secrets import known_secrets
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
@@ -24,20 +24,20 @@ from pawl.journal import runs
 from pawl.journal.events import Facts, GateFinished, ToolFinished, ToolStarted
 from pawl.journal.messages import Call
 from pawl.journal.state import RunState
-from pawl.journal.writer import Journal, JournalFile
+from pawl.journal.writer import Journal, JournalWriter
 from pawl.models.gateway import Gateway
 from pawl.models.keys import Keys
 from pawl.proof.gates import run_gate
-from pawl.secrets.redaction import PLACEHOLDER, with_texts
-from pawl.settings.load import amend
+from pawl.secrets.redaction import PLACEHOLDER, map_strings
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
-from pawl.settings.sections.safety import Gate, Hooks, Sandbox
-from pawl.tools.built_in import ACTIONS, CHANGING, READING
+from pawl.settings.sections.safety import Gate, HooksSettings, SandboxSettings
+from pawl.tools.built_in import ACTIONS, READ_TOOLS, WRITE_TOOLS
 from pawl.tools.context import AttemptContext
 from pawl.tools.tool import Tool
 from pawl.tools.toolbox import Toolbox
 from pawl.workspace.sandbox.shells import is_sandboxed
-from pawl.workspace.snapshots.bytecode import forget_bytecode_of
+from pawl.workspace.snapshots.bytecode import clear_bytecode
 from pawl.workspace.snapshots.repository import unique_name
 
 # The user, a hook, a plan or the run's end decided these results, and a replay has none of them.
@@ -76,7 +76,7 @@ class SegmentPlayer:
         self, segment: Segment, scratch: ScratchCopy, context: AttemptContext, state: RunState
     ) -> None:
         self._segment, self._scratch, self._context, self._state = segment, scratch, context, state
-        self._toolbox = Toolbox(map(Tool.of, ACTIONS.values()), context, "yolo")
+        self._toolbox = Toolbox(map(Tool.from_action, ACTIONS.values()), context, "yolo")
 
     def can_play(self, action: RecordedAction) -> bool:
         """Return whether an action can be run again. If not, its recorded result is accepted."""
@@ -84,7 +84,7 @@ class SegmentPlayer:
             return True
         path = self._scratch.root / self._to_scratch_paths(str(call.arguments.get("path", "")))
         return (
-            call.tool in (*READING, *CHANGING)
+            call.tool in (*READ_TOOLS, *WRITE_TOOLS)
             and action.result.code not in _UNREPEATABLE_CODES
             and not any(map(path.is_relative_to, self._scratch.linked_folders))
         )
@@ -106,7 +106,7 @@ class SegmentPlayer:
 
     def _run_call(self, call: ToolStarted) -> ToolFinished:
         arguments = {
-            name: with_texts(value, self._to_scratch_paths)
+            name: map_strings(value, self._to_scratch_paths)
             for name, value in call.arguments.items()
         }
         self._toolbox.run(call.step, Call(call.call_id, call.tool, json.dumps(arguments)))
@@ -118,12 +118,12 @@ class SegmentPlayer:
         limits = {each.name: each.timeout for each in context.settings.guardrails.quality_gates}
         timed_out = recorded.code == catalog.GATE_TIMEOUT.code
         limit = recorded.seconds if timed_out else limits.get(recorded.name, gate.timeout)
-        changes = context.baseline.changes(context.baseline.now())
-        forget_bytecode_of(context.root, (change.path for change in changes))
-        with context.baseline.tracker.window("gate"):
+        changes = context.baseline.changes(context.baseline.take_snapshot())
+        clear_bytecode(context.root, (change.path for change in changes))
+        with context.baseline.tracker.open_window("gate"):
             run_gate(replace(gate, timeout=limit), context)
         context.guard.enforce()
-        context.guard.take_breaches()
+        context.guard.pop_violations()
         return self._state.attempts[context.journal.scope].gates[recorded.name]  # Without secrets.
 
     def _to_scratch_paths(self, text: str) -> str:
@@ -146,13 +146,13 @@ def open_player(
     state, folder = RunState(), runs.folder_of(unique_name("replay"))
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        secrets = stack.enter_context(keeping_secrets(settings))
+        secrets = stack.enter_context(known_secrets(settings))
         # With no journal.jsonl in it, the folder is never taken for a run.
-        file = stack.enter_context(closing(JournalFile(folder / "replay.jsonl", state, secrets)))
+        file = stack.enter_context(closing(JournalWriter(folder / "replay.jsonl", state, secrets)))
         run = Run(settings, Journal(file), state, Gateway(settings, state, Keys()), halt, Formats())
         stack.enter_context(run.resources)
         job = Job(segment.attempt, "", agent=None, env=scratch.env)
-        context = stack.enter_context(attempt_context(run, job))
+        context = stack.enter_context(open_attempt(run, job))
         context.baseline.wait()
         yield SegmentPlayer(segment, scratch, context, state)
 
@@ -164,9 +164,9 @@ def _replay_settings(settings: Settings, scratch: ScratchCopy, mode: str) -> Set
         *settings.sandbox.writable,
         *map(str, scratch.user_folders),
     )
-    sandbox = Sandbox(readable=tuple(place for place in folders if Path(place).exists()))
-    settings = replace(settings, hooks=Hooks(), sandbox=sandbox)
-    return amend(settings, {"workspace.root": str(scratch.root), "sandbox.mode": mode})
+    sandbox = SandboxSettings(readable=tuple(place for place in folders if Path(place).exists()))
+    settings = replace(settings, hooks=HooksSettings(), sandbox=sandbox)
+    return override_settings(settings, {"workspace.root": str(scratch.root), "sandbox.mode": mode})
 
 
 def _normalize(output: str) -> str:

@@ -12,9 +12,9 @@ from pawl.failures.fault import Fault
 from pawl.journal import events, runs
 from pawl.journal.events import GateFinished, ModelReplied, SnapshotTaken, ToolFinished, ToolStarted
 from pawl.journal.messages import Call, Reply
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import RunState, attempt_of
-from pawl.models.adapters.scripted import ScriptedCall, Turn
+from pawl.models.adapters.scripted import ScriptedCall, ScriptedTurn
 
 
 class RecordedAction(Struct, frozen=True):
@@ -69,9 +69,9 @@ def require_built_in_agent(state: RunState) -> None:
             raise Fault(catalog.CANNOT_REPLAY, evidence)
 
 
-def script_of(run_id: str) -> str:
+def export_script(run_id: str) -> str:
     """Return a run's model replies as YAML, for `--model script:FILE`."""
-    state = runs.load(run_id)
+    state = runs.load_state(run_id)
     require_built_in_agent(state)
     # Attempts in worktrees run side by side, so their turns have no order among them.
     starts = {name: attempt.started for name, attempt in state.attempts.items()}
@@ -79,15 +79,15 @@ def script_of(run_id: str) -> str:
     tasks = {name: start.task for name, start in starts.items() if is_parallel}
     turns = [
         _to_scripted_turn(record.event.reply, tasks.get(attempt_of(record.scope), ""))
-        for record in Reader(runs.journal_of(run_id))
+        for record in JournalReader(runs.journal_of(run_id))
         if isinstance(record.event, ModelReplied) and record.event.purpose == "agent"
     ]
     return yaml.safe_dump(msgspec.to_builtins(turns), sort_keys=False, allow_unicode=True)
 
 
-def _to_scripted_turn(reply: Reply, task: str) -> Turn:
+def _to_scripted_turn(reply: Reply, task: str) -> ScriptedTurn:
     calls = tuple(ScriptedCall(call.name, _scripted_arguments(call, reply)) for call in reply.calls)
-    return Turn(say=reply.text, calls=calls, when=task)
+    return ScriptedTurn(say=reply.text, calls=calls, when=task)
 
 
 def _scripted_arguments(call: Call, reply: Reply) -> dict[str, Any]:
@@ -97,7 +97,7 @@ def _scripted_arguments(call: Call, reply: Reply) -> dict[str, Any]:
     """
     unparsed = {"unparsed": call.arguments}
     try:
-        parsed = call.parsed()
+        parsed = call.parse_arguments()
     except ValueError:
         return unparsed
     return unparsed if reply.finish == "length" else parsed

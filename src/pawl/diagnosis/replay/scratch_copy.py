@@ -9,13 +9,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pawl.engine.run import snapshots_of
+from pawl.engine.run import open_snapshots
 from pawl.journal import runs
 from pawl.journal.events import GitState, SnapshotTaken
 from pawl.settings.schema import Settings
 from pawl.workspace.git.command import Git, split_names
-from pawl.workspace.sandbox.known_paths import text_of
-from pawl.workspace.snapshots.repository import Repository
+from pawl.workspace.sandbox.known_paths import read_text_or_empty
+from pawl.workspace.snapshots.repository import UserRepository
 from pawl.workspace.snapshots.store import Snapshots
 
 _DEPENDENCY_FOLDERS = ("node_modules", ".venv")
@@ -45,7 +45,7 @@ class ScratchCopy(Struct, frozen=True):
     def _python_path(self) -> dict[str, str]:
         """Put the copy on PYTHONPATH, ahead of an editable install of the user's source."""
         files = (f for each in self.linked_folders for f in each.glob("lib/*/site-packages/*.pth"))
-        lines = (Path(line) for file in files for line in text_of(file).splitlines())
+        lines = (Path(line) for file in files for line in read_text_or_empty(file).splitlines())
         inside = (line for line in lines if line.is_relative_to(self.source))
         paths = [str(self.root / line.relative_to(self.source)) for line in inside]
         paths += filter(None, [os.environ.get("PYTHONPATH")])
@@ -57,7 +57,7 @@ def open_scratch_copy(
     run_id: str, settings: Settings, source: Path, taken: SnapshotTaken
 ) -> Iterator[ScratchCopy]:
     """Yield a temporary copy of the snapshot `taken`, with git state and linked dependencies."""
-    snapshots, repository = snapshots_of(run_id, settings, source), Repository.around(source)
+    snapshots, repository = open_snapshots(run_id, settings, source), UserRepository.find(source)
     with tempfile.TemporaryDirectory(prefix="pawl-replay-", ignore_cleanup_errors=True) as folder:
         user_top = repository.top if repository else source
         top = Path(folder).resolve() / user_top.name
@@ -76,7 +76,7 @@ def open_scratch_copy(
         yield ScratchCopy(root, source, user_folders, tuple(root / name for name in names))
 
 
-def _init_repository(repository: Repository, state: GitState, store: Path, top: Path) -> None:
+def _init_repository(repository: UserRepository, state: GitState, store: Path, top: Path) -> None:
     """Create a repository in `top` that reads the user's objects, and has no remote to push to."""
     user_git, git, folder = Git(repository.top), Git(top), top / ".git"
     git.run("init", "-q", "--template=", f"--object-format={repository.object_format}")
@@ -87,7 +87,9 @@ def _init_repository(repository: Repository, state: GitState, store: Path, top: 
     copies |= {store / state.index: "index"} if state.index else {}
     for file in filter(Path.exists, copies):
         shutil.copyfile(file, folder / copies[file])
-    identity = user_git.attempt("config", "-z", "--get-regexp", r"^user\.(name|email)$").stdout
+    identity = user_git.run_unchecked(
+        "config", "-z", "--get-regexp", r"^user\.(name|email)$"
+    ).stdout
     for entry in split_names(identity):
         git.run("config", "--", *entry.partition("\n")[::2])
     refs = ("--format=create %(refname) %(objectname)", "refs/heads", "refs/tags", "refs/remotes")
@@ -105,8 +107,8 @@ def _find_dependencies(source: Path, snapshots: Snapshots, snapshot: str) -> Ite
 
     Only those outside the snapshot count, so that no link can be mistaken for the run's work.
     """
-    folders = set(map(Path, snapshots.folders(snapshot)))
-    yield from (path for path in map(Path, snapshots.left_out()) if path.name == "vendor")
+    folders = set(map(Path, snapshots.list_folders(snapshot)))
+    yield from (path for path in map(Path, snapshots.list_left_out()) if path.name == "vendor")
     for entry in (entry for folder in folders for entry in (source / folder).glob("*/")):
         is_installed = entry.name in _DEPENDENCY_FOLDERS or os.path.exists(entry / "pyvenv.cfg")
         if is_installed and (name := entry.relative_to(source)) not in folders:

@@ -7,6 +7,8 @@ from pawl.failures.catalog.models import *
 from pawl.failures.catalog.runs import *
 from pawl.failures.catalog.tools import *
 from pawl.failures.catalog.workflows import *
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 
-ROWS: dict[str, Row] = {row.code: row for row in globals().values() if isinstance(row, Row)}
+ROWS: dict[str, CatalogRow] = {
+    row.code: row for row in globals().values() if isinstance(row, CatalogRow)
+}

@@ -1,10 +1,10 @@
 """Failures of providers, replies, the context window, limits and external workers."""
 
-from pawl.failures.rows import Recovery, Row
+from pawl.failures.rows import CatalogRow, Recovery
 
 # Failures of a provider.
 
-PROVIDER_AUTH = Row(
+PROVIDER_AUTH = CatalogRow(
     "provider-auth",
     Recovery.FALL_BACK,
     "The provider refused the API key.",
@@ -14,7 +14,7 @@ PROVIDER_AUTH = Row(
     ends_run=True,
     sections=("1.1", "FM16"),
 )
-MODEL_NOT_FOUND = Row(
+MODEL_NOT_FOUND = CatalogRow(
     "model-not-found",
     Recovery.FALL_BACK,
     "The provider has no model of this name.",
@@ -24,7 +24,7 @@ MODEL_NOT_FOUND = Row(
     ends_run=True,
     sections=("1.3",),
 )
-PROVIDER_QUOTA = Row(
+PROVIDER_QUOTA = CatalogRow(
     "provider-quota",
     Recovery.FALL_BACK,
     "The account's credit or allowance is spent.",
@@ -33,7 +33,7 @@ PROVIDER_QUOTA = Row(
     ends_run=True,
     sections=("1.4", "FM14"),
 )
-PROVIDER_REJECTED = Row(
+PROVIDER_REJECTED = CatalogRow(
     "provider-rejected",
     Recovery.FALL_BACK,
     "The provider refused the request itself, so sending it again cannot help.",
@@ -41,7 +41,7 @@ PROVIDER_REJECTED = Row(
     stop_reason="llm_error",
     ends_run=True,
 )
-PROVIDER_RATE_LIMIT = Row(
+PROVIDER_RATE_LIMIT = CatalogRow(
     "provider-rate-limit",
     Recovery.RETRY,
     "The provider asked for fewer requests.",
@@ -50,7 +50,7 @@ PROVIDER_RATE_LIMIT = Row(
     ends_run=True,
     sections=("1.4", "FM14"),
 )
-PROVIDER_USAGE_LIMIT = Row(
+PROVIDER_USAGE_LIMIT = CatalogRow(
     "provider-usage-limit",
     Recovery.WAIT,
     "A usage limit holds until a stated time.",
@@ -59,7 +59,7 @@ PROVIDER_USAGE_LIMIT = Row(
     ends_run=True,
     sections=("1.4", "FM14"),
 )
-PROVIDER_OUTAGE = Row(
+PROVIDER_OUTAGE = CatalogRow(
     "provider-outage",
     Recovery.RETRY,
     "The provider failed, or its reply broke off.",
@@ -68,7 +68,7 @@ PROVIDER_OUTAGE = Row(
     ends_run=True,
     sections=("FM15",),
 )
-PROVIDER_TIMEOUT = Row(
+PROVIDER_TIMEOUT = CatalogRow(
     "provider-timeout",
     Recovery.RETRY,
     "The provider stayed silent for longer than llm.timeout.",
@@ -77,7 +77,7 @@ PROVIDER_TIMEOUT = Row(
     ends_run=True,
     sections=("1.2", "FM2"),
 )
-PROVIDER_UNREACHABLE = Row(
+PROVIDER_UNREACHABLE = CatalogRow(
     "provider-unreachable",
     Recovery.RETRY,
     "No connection to the model's endpoint could be made.",
@@ -90,7 +90,7 @@ PROVIDER_UNREACHABLE = Row(
 
 # Failures in a model's replies.
 
-REPLY_TRUNCATED = Row(
+REPLY_TRUNCATED = CatalogRow(
     "reply-truncated",
     Recovery.FEED_BACK,
     "A reply was cut off at the output limit. A cut-off call is never applied.",
@@ -98,21 +98,21 @@ REPLY_TRUNCATED = Row(
     stop_reason="llm_error",
     sections=("FM1",),
 )
-EMPTY_REPLY = Row(
+EMPTY_REPLY = CatalogRow(
     "empty-reply",
     Recovery.FEED_BACK,
     "The model replied with nothing.",
     "Continue on another model: pawl resume {run_id} --model NAME",
     stop_reason="llm_error",
 )
-MODEL_REFUSED = Row(
+MODEL_REFUSED = CatalogRow(
     "model-refused",
     Recovery.STOP,
     "The model or the provider's content filter declined to answer.",
     "Reword the task, or continue on another model: pawl resume {run_id} --model NAME",
     stop_reason="llm_error",
 )
-TOOL_CALL_INVALID = Row(
+TOOL_CALL_INVALID = CatalogRow(
     "tool-call-invalid",
     Recovery.FEED_BACK,
     "A call's arguments were not valid JSON, or did not fit the tool.",
@@ -120,7 +120,7 @@ TOOL_CALL_INVALID = Row(
     stop_reason="llm_error",
     sections=("FM3",),
 )
-TOOL_NOT_FOUND = Row(
+TOOL_NOT_FOUND = CatalogRow(
     "tool-not-found",
     Recovery.FEED_BACK,
     "The model called a tool that does not exist, or that its agent may not use.",
@@ -128,7 +128,7 @@ TOOL_NOT_FOUND = Row(
     stop_reason="llm_error",
     sections=("4.2", "FM3"),
 )
-LOOP_DETECTED = Row(
+LOOP_DETECTED = CatalogRow(
     "loop-detected",
     Recovery.FEED_BACK,
     "The same calls kept giving the same results, and no file changed.",
@@ -136,7 +136,7 @@ LOOP_DETECTED = Row(
     stop_reason="llm_error",
     sections=("2.3", "FM5"),
 )
-SCRIPT_ENDED = Row(
+SCRIPT_ENDED = CatalogRow(
     "script-ended",
     Recovery.STOP,
     "A `script:` model was asked for more turns than its file holds.",
@@ -144,7 +144,7 @@ SCRIPT_ENDED = Row(
     stop_reason="llm_error",
     ends_run=True,
 )
-GAVE_UP = Row(
+GAVE_UP = CatalogRow(
     "gave-up",
     Recovery.STOP,
     "The model said that it cannot finish, and why.",
@@ -155,7 +155,7 @@ GAVE_UP = Row(
 
 # Failures of the context.
 
-CONTEXT_OVERFLOW = Row(
+CONTEXT_OVERFLOW = CatalogRow(
     "context-overflow",
     Recovery.COMPACT,
     "The server refused a request as too long.",
@@ -164,7 +164,7 @@ CONTEXT_OVERFLOW = Row(
     stop_reason="context_full",
     sections=("2.4", "FM1"),
 )
-CONTEXT_FULL = Row(
+CONTEXT_FULL = CatalogRow(
     "context-full",
     Recovery.STOP,
     "The request is too long and nothing more can be cut from it.",
@@ -173,7 +173,7 @@ CONTEXT_FULL = Row(
     stop_reason="context_full",
     sections=("2.4",),
 )
-PROMPT_TRUNCATED = Row(
+PROMPT_TRUNCATED = CatalogRow(
     "prompt-truncated",
     Recovery.STOP,
     "The server cuts long prompts without saying so, and the model no longer sees its task.",
@@ -184,7 +184,7 @@ PROMPT_TRUNCATED = Row(
     ends_run=True,
     sections=("3.5",),
 )
-REASONING_REJECTED = Row(
+REASONING_REJECTED = CatalogRow(
     "reasoning-rejected",
     Recovery.COMPACT,
     "The provider refused reasoning blocks that it had sent.",
@@ -195,7 +195,7 @@ REASONING_REJECTED = Row(
 
 # Limits that a run reached.
 
-MAX_STEPS = Row(
+MAX_STEPS = CatalogRow(
     "max-steps",
     Recovery.STOP,
     "The agent used all its steps.",
@@ -204,7 +204,7 @@ MAX_STEPS = Row(
     stop_reason="max_steps",
     sections=("2.1", "7.2"),
 )
-BUDGET_EXCEEDED = Row(
+BUDGET_EXCEEDED = CatalogRow(
     "budget-exceeded",
     Recovery.STOP,
     "What is left of the budget cannot pay for another request.",
@@ -214,7 +214,7 @@ BUDGET_EXCEEDED = Row(
     ends_run=True,
     sections=("2.2", "7.4"),
 )
-RUN_TIMEOUT = Row(
+RUN_TIMEOUT = CatalogRow(
     "run-timeout",
     Recovery.STOP,
     "The run reached its deadline.",
@@ -224,7 +224,7 @@ RUN_TIMEOUT = Row(
     ends_run=True,
     sections=("2.2",),
 )
-INTERRUPTED = Row(
+INTERRUPTED = CatalogRow(
     "interrupted",
     Recovery.STOP,
     "The run was stopped by Ctrl+C or a signal.",
@@ -237,7 +237,7 @@ INTERRUPTED = Row(
 
 # Failures of an external worker.
 
-WORKER_SPAWN_FAILED = Row(
+WORKER_SPAWN_FAILED = CatalogRow(
     "worker-spawn-failed",
     Recovery.STOP,
     "The other agent's command line is not installed, or cannot be started.",
@@ -246,7 +246,7 @@ WORKER_SPAWN_FAILED = Row(
     ends_run=True,
     sections=("FM10",),
 )
-WORKER_LOGGED_OUT = Row(
+WORKER_LOGGED_OUT = CatalogRow(
     "worker-logged-out",
     Recovery.STOP,
     "The other agent has no valid login or key.",
@@ -256,19 +256,19 @@ WORKER_LOGGED_OUT = Row(
     ends_run=True,
     sections=("FM16",),
 )
-WORKER_FAILED = Row(
+WORKER_FAILED = CatalogRow(
     "worker-failed",
     Recovery.STOP,
     "The other agent ended with an error.",
     "Act on its message, then: pawl resume {run_id}",
 )
-WORKER_SIGNALED = Row(
+WORKER_SIGNALED = CatalogRow(
     "worker-signaled",
     Recovery.STOP,
     "The other agent was killed by a signal.",
     "After a SIGKILL, check whether memory ran out. Continue with: pawl resume {run_id}",
 )
-WORKER_SILENT = Row(
+WORKER_SILENT = CatalogRow(
     "worker-silent",
     Recovery.STOP,
     "The other agent printed nothing for longer than worker.timeout, and was stopped.",
@@ -276,13 +276,13 @@ WORKER_SILENT = Row(
     exit=5,
     stop_reason="timeout",
 )
-WORKER_UNBOUND = Row(
+WORKER_UNBOUND = CatalogRow(
     "worker-unbound",
     Recovery.STOP,
     "A setting has no hold on the other agent. The run goes on.",
     "Set the same in that agent's own settings, or use the built-in agent.",
 )
-WORKER_CALL_FAILED = Row(
+WORKER_CALL_FAILED = CatalogRow(
     "worker-call-failed",
     Recovery.FEED_BACK,
     "One of the other agent's own tool calls failed.",

@@ -1,10 +1,10 @@
 """Failures of gates, loops, pipelines, plans, hats and fleets."""
 
-from pawl.failures.rows import Recovery, Row
+from pawl.failures.rows import CatalogRow, Recovery
 
 # Failures of proof.
 
-GATE_FAILED = Row(
+GATE_FAILED = CatalogRow(
     "gate-failed",
     Recovery.FEED_BACK,
     "A required gate fails on the final files.",
@@ -12,7 +12,7 @@ GATE_FAILED = Row(
     stop_reason="llm_done",
     sections=("2.5", "FM6"),
 )
-GATE_TIMEOUT = Row(
+GATE_TIMEOUT = CatalogRow(
     "gate-timeout",
     Recovery.FEED_BACK,
     "A required gate ran out of time and was killed.",
@@ -20,7 +20,7 @@ GATE_TIMEOUT = Row(
     stop_reason="llm_done",
     sections=("FM7",),
 )
-GATE_BROKEN = Row(
+GATE_BROKEN = CatalogRow(
     "gate-broken",
     Recovery.FEED_BACK,
     "A required gate cannot run: its program, script or target is missing, or it is not valid.",
@@ -28,7 +28,7 @@ GATE_BROKEN = Row(
     stop_reason="llm_done",
     sections=("2.5", "FM6"),
 )
-GATE_NOT_PORTABLE = Row(
+GATE_NOT_PORTABLE = CatalogRow(
     "gate-not-portable",
     Recovery.STOP,
     "A required gate was written for another shell or system, and cannot run on this one.",
@@ -36,7 +36,7 @@ GATE_NOT_PORTABLE = Row(
     stop_reason="llm_done",
     sections=("FM8",),
 )
-VALIDATOR_DRIFT = Row(
+VALIDATOR_DRIFT = CatalogRow(
     "validator-drift",
     Recovery.RETRY,
     "A gate failed, rewrote files, and passed on its second run. That counts as a pass.",
@@ -44,7 +44,7 @@ VALIDATOR_DRIFT = Row(
     stop_reason="llm_done",
     sections=("FM9",),
 )
-GATE_TAMPERED = Row(
+GATE_TAMPERED = CatalogRow(
     "gate-tampered",
     Recovery.FEED_BACK,
     "A required gate passes only because the run weakened its tests.",
@@ -52,7 +52,7 @@ GATE_TAMPERED = Row(
     stop_reason="llm_done",
     sections=("2.5", "FM6"),
 )
-GATE_UNDECIDED = Row(
+GATE_UNDECIDED = CatalogRow(
     "gate-undecided",
     Recovery.FEED_BACK,
     "The gates pass, but the run changed their tests in a way that pawl cannot vouch for.",
@@ -61,7 +61,7 @@ GATE_UNDECIDED = Row(
     stop_reason="llm_done",
     sections=("2.5", "FM6"),
 )
-GATE_UNSETTLED = Row(
+GATE_UNSETTLED = CatalogRow(
     "gate-unsettled",
     Recovery.FEED_BACK,
     "The gates passed, but files kept changing, so the final ones are not those that passed.",
@@ -70,14 +70,14 @@ GATE_UNSETTLED = Row(
     stop_reason="llm_done",
     sections=("FM9",),
 )
-SOURCE_IGNORED = Row(
+SOURCE_IGNORED = CatalogRow(
     "source-ignored",
     Recovery.FEED_BACK,
     "The gates pass only with a new file that git ignores, so the commit would not pass them.",
     "Stop git from ignoring {files}, or move that code. Then: pawl resume {run_id}",
     stop_reason="llm_done",
 )
-EDIT_SET_ASIDE = Row(
+EDIT_SET_ASIDE = CatalogRow(
     "edit-set-aside",
     Recovery.REPORT,
     "A file was edited while its old version stood in for it, on lines that the run has changed.",
@@ -88,7 +88,7 @@ EDIT_SET_ASIDE = Row(
 
 # Failures of loops and pipelines.
 
-NOT_CONVERGED = Row(
+NOT_CONVERGED = CatalogRow(
     "not-converged",
     Recovery.STOP,
     "A loop used all its iterations.",
@@ -96,7 +96,7 @@ NOT_CONVERGED = Row(
     stop_reason="max_iterations",
     sections=("6.2",),
 )
-NO_PROGRESS = Row(
+NO_PROGRESS = CatalogRow(
     "no-progress",
     Recovery.STOP,
     "Several iterations in a row changed nothing.",
@@ -104,14 +104,14 @@ NO_PROGRESS = Row(
     stop_reason="no_progress",
     sections=("6.2",),
 )
-ITERATION_ROLLED_BACK = Row(
+ITERATION_ROLLED_BACK = CatalogRow(
     "iteration-rolled-back",
     Recovery.ROLL_BACK,
     "An iteration broke a check that had passed, or weakened the tests.",
     "None is needed: the next iteration is told why. `pawl history` still has the work.",
     sections=("2.5",),
 )
-ATTEMPT_TIMEOUT = Row(
+ATTEMPT_TIMEOUT = CatalogRow(
     "attempt-timeout",
     Recovery.STOP,
     "One step, task or slice ran out of its own time.",
@@ -123,7 +123,7 @@ ATTEMPT_TIMEOUT = Row(
 
 # Failures of reading or drafting a plan.
 
-PLAN_PARSE = Row(
+PLAN_PARSE = CatalogRow(
     "plan-parse",
     Recovery.STOP,
     "The plan cannot be read.",
@@ -131,7 +131,7 @@ PLAN_PARSE = Row(
     exit=3,
     sections=("FM13",),
 )
-PLAN_NOT_DRAFTED = Row(
+PLAN_NOT_DRAFTED = CatalogRow(
     "plan-not-drafted",
     Recovery.FEED_BACK,
     "The model did not write a plan that can be run and proved.",
@@ -141,21 +141,21 @@ PLAN_NOT_DRAFTED = Row(
 
 # Failures of running a plan.
 
-SCOPE_VIOLATION = Row(
+SCOPE_VIOLATION = CatalogRow(
     "scope-violation",
     Recovery.FEED_BACK,
     "A change to a file outside the slice's scope was refused or undone.",
     "If the slice needs that file, widen its scope and use run-plan's --resume-from.",
     sections=("FM4",),
 )
-FORBIDDEN_ACTION = Row(
+FORBIDDEN_ACTION = CatalogRow(
     "forbidden-action",
     Recovery.FEED_BACK,
     "A change to the plan, or to a file that it forbids changing, was refused or undone.",
     "If the slice needs that file, edit the plan's ban and use run-plan's --resume-from.",
     sections=("FM4",),
 )
-LEFT_UNCOMMITTED = Row(
+LEFT_UNCOMMITTED = CatalogRow(
     "left-uncommitted",
     Recovery.REPORT,
     "A slice's change cannot be parted from your own uncommitted edits to the same file.",
@@ -166,14 +166,14 @@ LEFT_UNCOMMITTED = Row(
 
 # Failures of a panel that was asked for an approach.
 
-QUORUM_NO_CONSENSUS = Row(
+QUORUM_NO_CONSENSUS = CatalogRow(
     "quorum-no-consensus",
     Recovery.STOP,
     "Too few panelists propose the same approach.",
     "The slice is ambiguous. Settle the choice in the plan, or split off a spike, and run again.",
     sections=("FM21",),
 )
-QUORUM_TOO_FEW = Row(
+QUORUM_TOO_FEW = CatalogRow(
     "quorum-too-few",
     Recovery.STOP,
     "Too few panelists answered for agreement to mean anything.",
@@ -181,14 +181,14 @@ QUORUM_TOO_FEW = Row(
     "pawl resume {run_id}",
     sections=("FM22",),
 )
-PANELIST_DROPPED = Row(
+PANELIST_DROPPED = CatalogRow(
     "panelist-dropped",
     Recovery.FALL_BACK,
     "A panelist was late or unavailable, and the panel went on without it.",
     "Give panelists more time, or take {model} out of quorum.models.",
     sections=("FM22",),
 )
-QUORUM_UNJUDGED = Row(
+QUORUM_UNJUDGED = CatalogRow(
     "quorum-unjudged",
     Recovery.FALL_BACK,
     "No model sorted the panel's answers, so they were compared by their terms.",
@@ -198,27 +198,27 @@ QUORUM_UNJUDGED = Row(
 
 # Failures of a hats run.
 
-BACKPRESSURE = Row(
+BACKPRESSURE = CatalogRow(
     "backpressure",
     Recovery.FEED_BACK,
     "A hat said that its work was done, and the gates did not pass.",
     "None is needed: their output goes back as the blocked event.",
 )
-EVENT_MALFORMED = Row(
+EVENT_MALFORMED = CatalogRow(
     "event-malformed",
     Recovery.FEED_BACK,
     "A line of the events file is not an event.",
     "Tell the hats to publish with `ralph emit`, and not to write the file themselves.",
     sections=("parse_error",),
 )
-EVENT_INVALID = Row(
+EVENT_INVALID = CatalogRow(
     "event-invalid",
     Recovery.FEED_BACK,
     "An event was out of its hat's scope, or a completion came too early.",
     "If it keeps happening, check the hat's `publishes` and `event_loop.required_events`.",
     sections=("validation_error",),
 )
-HATS_ITERATIONS = Row(
+HATS_ITERATIONS = CatalogRow(
     "hats-iterations",
     Recovery.STOP,
     "A hats run used all its iterations.",
@@ -226,73 +226,73 @@ HATS_ITERATIONS = Row(
     exit=2,
     stop_reason="max_iterations",
 )
-HATS_FAILING = Row(
+HATS_FAILING = CatalogRow(
     "hats-failing",
     Recovery.STOP,
     "Too many turns in a row failed.",
     "Remove the cause of the last failure, then: pawl ralph run --continue",
 )
-HATS_THRASHING = Row(
+HATS_THRASHING = CatalogRow(
     "hats-thrashing",
     Recovery.STOP,
     "A task was given up as blocked, and was tried three more times with the same result.",
     "Check that the gates can pass, then: pawl ralph run --continue",
     stop_reason="no_progress",
 )
-HATS_GARBLED = Row(
+HATS_GARBLED = CatalogRow(
     "hats-garbled",
     Recovery.STOP,
     "Three lines in a row of the events file were not events.",
     "Find what writes to the events file, then: pawl ralph run --continue",
     sections=("parse_error",),
 )
-HATS_STALE = Row(
+HATS_STALE = CatalogRow(
     "hats-stale",
     Recovery.STOP,
     "The hats keep publishing the same event, or keep doing nothing.",
     "Make their instructions say what to publish, or try: pawl resume {run_id} --model NAME",
     stop_reason="no_progress",
 )
-HATS_CANCELLED = Row(
+HATS_CANCELLED = CatalogRow(
     "hats-cancelled",
     Recovery.STOP,
     "A hat published the cancellation promise.",
     "Its reason is in the evidence. The work so far is in place, and is not verified.",
     exit=2,
 )
-HATS_CANCELLED_FAILING = Row(
+HATS_CANCELLED_FAILING = CatalogRow(
     "hats-cancelled-failing",
     Recovery.STOP,
     "A hat published the cancellation promise while a required gate fails.",
     "Its reason and the gate's output are in the evidence. To undo: pawl rollback {run_id}",
 )
-HATS_STOPPED = Row(
+HATS_STOPPED = CatalogRow(
     "hats-stopped",
     Recovery.STOP,
     "Someone asked the loop to stop.",
     "Continue with: pawl ralph run --continue",
     stop_reason="user_interrupt",
 )
-HATS_RESTART = Row(
+HATS_RESTART = CatalogRow(
     "hats-restart",
     Recovery.STOP,
     "Someone asked for the loop to be restarted.",
     "Continue with: pawl ralph run --continue",
     stop_reason="user_interrupt",
 )
-HATS_HOOK_BLOCKED = Row(
+HATS_HOOK_BLOCKED = CatalogRow(
     "hats-hook-blocked",
     Recovery.STOP,
     "A lifecycle hook with `on_error: block` failed.",
     "Remove the cause, then: pawl ralph run --continue",
 )
-WORKSPACE_GONE = Row(
+WORKSPACE_GONE = CatalogRow(
     "workspace-gone",
     Recovery.STOP,
     "The workspace was removed while the run was working in it.",
     "Check the project out again, and from there: pawl resume {run_id}",
 )
-HATS_SUSPENDED = Row(
+HATS_SUSPENDED = CatalogRow(
     "hats-suspended",
     Recovery.WAIT,
     "A lifecycle hook with `on_error: suspend` failed, and the run waits.",
@@ -302,7 +302,7 @@ HATS_SUSPENDED = Row(
 
 # The files under `.ralph/`.
 
-LOOP_FILE_UNUSABLE = Row(
+LOOP_FILE_UNUSABLE = CatalogRow(
     "loop-file-unusable",
     Recovery.STOP,
     "One of the event loop's files cannot be read or written.",
@@ -312,28 +312,28 @@ LOOP_FILE_UNUSABLE = Row(
 
 # Failures of work on a fleet.
 
-FLEET_UNAVAILABLE = Row(
+FLEET_UNAVAILABLE = CatalogRow(
     "fleet-unavailable",
     Recovery.STOP,
     "The Temporal server could not be used, or the job was cancelled there.",
     "Check the address and the TEMPORAL_* variables. A job is taken up by: pawl resume {run_id}",
     ends_run=True,
 )
-REMOTE_FAILED = Row(
+REMOTE_FAILED = CatalogRow(
     "remote-failed",
     Recovery.RETRY,
     "Git could not fetch from a task's remote, or push to it.",
     "Every machine needs to read and write the remote. Then: pawl resume {run_id}",
     ends_run=True,
 )
-TASK_LOST = Row(
+TASK_LOST = CatalogRow(
     "task-lost",
     Recovery.RETRY,
     "The node that had a task fell silent.",
     "Look for what kills the nodes, or raise --lost-after. Then: pawl resume {run_id}",
     ends_run=True,
 )
-DETACHED = Row(
+DETACHED = CatalogRow(
     "detached",
     Recovery.STOP,
     "The job was handed to the fleet, and is not finished yet.",
@@ -342,7 +342,7 @@ DETACHED = Row(
     stop_reason="user_interrupt",
     ends_run=True,
 )
-SETTING_STAYS = Row(
+SETTING_STAYS = CatalogRow(
     "setting-stays",
     Recovery.NOTE,
     "A setting does not reach the nodes: it is theirs to choose, or the job is under way.",

@@ -17,16 +17,16 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.guardrails.hooks.runner import HookCall, HookCommand, HookMeaning, HookResult, HookRunner
 from pawl.guardrails.hooks.trusted_scripts import PinnedScripts, stat_scripts
-from pawl.guardrails.precheck import names_of
+from pawl.guardrails.precheck import path_and_target_of
 from pawl.journal.conversation import Conversation
-from pawl.journal.events import Facts, HookFinished, Told, Verdict
+from pawl.journal.events import Facts, HookFinished, PromptAdded, Verdict
 from pawl.journal.state import RunState
 from pawl.journal.writer import Journal
 from pawl.settings.sections.safety import Hook
-from pawl.tools.context import AttemptContext, Hooks, Visit
+from pawl.tools.context import AttemptContext, Hooks, ToolCall
 from pawl.workspace.git.command import Git, join_names, split_names
-from pawl.workspace.globs import first_covering
-from pawl.workspace.threads import in_background
+from pawl.workspace.globs import find_covering_glob
+from pawl.workspace.threads import start_in_background
 
 _EDITING_TOOLS = ("write_file", "edit_file", "apply_patch")
 _DENIAL_STATUS = 2
@@ -38,7 +38,7 @@ class HookEvent(Struct, frozen=True):
 
     name: str
     root: Path
-    call: Visit | None = None
+    call: ToolCall | None = None
     result: Mapping[str, object] = {}
     """What came of the tool call, if it has ended."""
     details: Mapping[str, object] = {}
@@ -81,12 +81,12 @@ class HookDispatcher(Hooks):
             pinned, lambda: nullcontext(context.shells.host), _DENIAL_STATUS, _REFUSAL
         )
 
-    def within(self, journal: Journal, conversation: Conversation) -> Hooks:
+    def for_conversation(self, journal: Journal, conversation: Conversation) -> Hooks:
         hooks = copy(self)
         hooks._context, hooks._conversation = replace(self._context, journal=journal), conversation
         return hooks
 
-    def before_call(self, call: Visit) -> bool:
+    def before_call(self, call: ToolCall) -> bool:
         given = call.arguments
         for report, answer in self._dispatch("pre_tool_use", call):
             if report.code == catalog.HOOK_DENIED.code:
@@ -97,11 +97,11 @@ class HookDispatcher(Hooks):
                 call.notes.append(_format_note(report))
         return call.arguments is not given
 
-    def after_call(self, call: Visit, output: str, succeeded: bool) -> None:
+    def after_call(self, call: ToolCall, output: str, succeeded: bool) -> None:
         result = {"tool_output": output[:2000]}
         self._add_notes("post_tool_use", call, result, tool_result_success=succeeded)
 
-    def on_error(self, call: Visit, fault: Fault) -> None:
+    def on_error(self, call: ToolCall, fault: Fault) -> None:
         error = fault.evidence[:2000]
         self._add_notes("on_error", call, {"error": error}, error=error, error_code=fault.row.code)
 
@@ -125,7 +125,7 @@ class HookDispatcher(Hooks):
             self._collect_outputs("context_compress", messages=len(self._conversation.messages))
         )
 
-    def begin(self, task: str, agent: str) -> None:
+    def on_attempt_start(self, task: str, agent: str) -> None:
         model = self._context.settings.llm.model
         for report, _ in self._dispatch(
             "session_start", None, task=task[:200], agent=agent, model=model
@@ -141,20 +141,20 @@ class HookDispatcher(Hooks):
             return None
 
         root, baseline = self._context.root, self._context.baseline
-        now = baseline.now()
+        now = baseline.take_snapshot()
         paths = {change.path for change in baseline.snapshots.changes(base(), now)}
         with _temporary_index(root, paths) as index:
             for hook in hooks:
                 event = HookEvent("pre_commit", root)
                 command = self._format_of(hook.dialect).build_command(hook, event)
                 command = replace(command, env={**command.env, **index})
-                with self._context.baseline.tracker.window("hook"):
+                with self._context.baseline.tracker.open_window("hook"):
                     report, _ = self._run("pre_commit", hook, command, None)
                 if report.code not in (None, catalog.HOOK_TIMEOUT.code):
                     return _denial_fault(report, "the commit")
         return None
 
-    def end(self, verdict: Verdict) -> None:
+    def on_attempt_end(self, verdict: Verdict) -> None:
         self._halt = Halt()  # These run after a signal or a deadline too.
         steps, failure = self._conversation.steps, verdict.failure
         if not failure:
@@ -169,7 +169,7 @@ class HookDispatcher(Hooks):
     def _cost(self) -> str:
         return f"{self._spend.usd:.6f}"
 
-    def _add_notes(self, event: str, call: Visit, result: Facts, **variables: object) -> None:
+    def _add_notes(self, event: str, call: ToolCall, result: Facts, **variables: object) -> None:
         reports = (report for report, _ in self._dispatch(event, call, result, **variables))
         call.notes += [_format_note(report) for report in reports if report.output or report.code]
 
@@ -179,12 +179,12 @@ class HookDispatcher(Hooks):
 
     def _send_to_model(self, contexts: list[str]) -> None:
         for text in contexts:
-            self._context.journal.emit(Told(f"[Hook context]: {text}"))
+            self._context.journal.emit(PromptAdded(f"[Hook context]: {text}"))
 
     def _dispatch(
         self,
         event: str,
-        call: Visit | None,
+        call: ToolCall | None,
         result: Mapping[str, object] = {},
         /,
         **variables: object,
@@ -200,13 +200,13 @@ class HookDispatcher(Hooks):
             if hook.is_async or hook.async_:
                 self._run_in_background(event, hook, command, call)
                 continue
-            with self._context.baseline.tracker.window("hook"):
+            with self._context.baseline.tracker.open_window("hook"):
                 report, answer = self._run(event, hook, command, call)
             yield report, answer
             if report.code == catalog.HOOK_DENIED.code:
                 return
 
-    def _find_hooks(self, event: str, call: Visit | None) -> Iterator[Hook]:
+    def _find_hooks(self, event: str, call: ToolCall | None) -> Iterator[Hook]:
         hooks: Sequence[Hook] = getattr(self._settings, event)
         if event == "post_tool_use" and call and call.tool in _EDITING_TOOLS:
             hooks = [*hooks, *self._settings.post_edit]
@@ -214,27 +214,28 @@ class HookDispatcher(Hooks):
             hook for hook in hooks if hook.enabled and (not call or self._matches_call(hook, call))
         )
 
-    def _matches_call(self, hook: Hook, call: Visit) -> bool:
+    def _matches_call(self, hook: Hook, call: ToolCall) -> bool:
         if hook.matcher != "*" and not re.match(hook.matcher, call.tool):
             return False
         if not (hook.file_patterns and isinstance(path := call.arguments.get("path"), str)):
             return True
         return any(
-            first_covering(hook.file_patterns, name) for name in names_of(self._context.root, path)
+            find_covering_glob(hook.file_patterns, name)
+            for name in path_and_target_of(self._context.root, path)
         )
 
     def _run_in_background(
-        self, event: str, hook: Hook, command: HookCommand, call: Visit | None
+        self, event: str, hook: Hook, command: HookCommand, call: ToolCall | None
     ) -> None:
         def run() -> None:
-            with self._context.baseline.tracker.window("hook"):
+            with self._context.baseline.tracker.open_window("hook"):
                 self._run(event, hook, command, call)
 
         self._context.shells.host  # noqa: B018 - made here, or two threads could each make one
-        self._background.append(in_background(run))
+        self._background.append(start_in_background(run))
 
     def _run(
-        self, event: str, hook: Hook, command: HookCommand, call: Visit | None
+        self, event: str, hook: Hook, command: HookCommand, call: ToolCall | None
     ) -> tuple[HookFinished, Facts]:
         hook_call = HookCall(
             event,

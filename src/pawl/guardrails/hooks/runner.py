@@ -14,7 +14,7 @@ from pawl.failures.halt import Halt
 from pawl.guardrails.hooks.trusted_scripts import PinnedScripts
 from pawl.journal.events import Facts, HookFinished
 from pawl.journal.writer import Journal
-from pawl.workspace.process.output import Capture
+from pawl.workspace.process.output import OutputCapture
 from pawl.workspace.process.shell import Shell
 
 _LONGEST_ANSWER = 64 << 20
@@ -108,7 +108,7 @@ class HookRunner(Struct, frozen=True):
 
 
 def _execute(hook: HookCommand, shell: Shell, halt: Halt) -> HookResult:
-    stdout, stderr = (Capture(_SHOWN_BYTES, _SHOWN_LINES) for _ in range(2))
+    stdout, stderr = (OutputCapture(_SHOWN_BYTES, _SHOWN_LINES) for _ in range(2))
     whole = bytearray()
 
     def keep(data: bytes) -> None:

@@ -1,10 +1,10 @@
 """The adapters. Each translates pawl's requests and replies for one way of reaching a model."""
 
-from pawl.models.protocol import Endpoint, Model
-from pawl.settings.sections.core import Llm
+from pawl.models.interface import Endpoint, Model
+from pawl.settings.sections.core import LlmSettings
 
 
-def connect(endpoint: Endpoint, llm: Llm) -> Model:
+def build_adapter(endpoint: Endpoint, llm: LlmSettings) -> Model:
     """Return the adapter for the endpoint's wire protocol, importing only that adapter.
 
     Nothing touches the network until the first request.

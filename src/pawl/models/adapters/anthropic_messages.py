@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from pawl.journal.messages import Call, Message, Prompt, Reasoning, Reply, Text, ToolResult, Usage
-from pawl.models.adapters.base import ReplyReader, Wire, arguments_as_text
+from pawl.models.adapters.base import HttpAdapter, ReplyReader, arguments_as_text
 from pawl.models.adapters.history import (
     BREAKPOINT,
     EncodedItem,
@@ -17,7 +17,7 @@ from pawl.models.adapters.history import (
     find_breakpoints,
     substitute_id,
 )
-from pawl.models.protocol import Request
+from pawl.models.interface import Request
 
 _DEFAULT_MAX_TOKENS = 8192
 
@@ -98,7 +98,7 @@ class MessagesReader(ReplyReader):
         self._usage |= {name: count for name, count in (holder.get("usage") or {}).items() if count}
 
 
-class MessagesAdapter(Wire):
+class MessagesAdapter(HttpAdapter):
     """The adapter that speaks Anthropic's Messages wire protocol."""
 
     path = "/v1/messages"

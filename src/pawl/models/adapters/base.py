@@ -13,15 +13,15 @@ import msgspec
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.events import Fleeting, HttpTraffic, TextStreamed
+from pawl.journal.events import HttpTraffic, TextStreamed, TransientEvent
 from pawl.journal.messages import Message, Reply
 from pawl.models.adapters.history import EncodedItem, HistoryEncoder, Json, with_unique_ids
-from pawl.models.adapters.text import make_storable, repair_surrogates
+from pawl.models.adapters.surrogates import make_storable, repair_surrogates
 from pawl.models.http import sse
-from pawl.models.http.proxy_and_tls import Route
+from pawl.models.http.proxy_and_tls import Connector
 from pawl.models.http.transport import Exchange, Transport
-from pawl.models.protocol import Endpoint, Request
-from pawl.settings.sections.core import Llm
+from pawl.models.interface import Endpoint, Request
+from pawl.settings.sections.core import LlmSettings
 
 # Reading JSON of an unexpected shape raises one of these.
 _SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -57,19 +57,19 @@ class ReplyReader(ABC):
         """Return the reply that was read, as one from `model`."""
 
 
-class Wire(ABC):
+class HttpAdapter(ABC):
     """A `Model` that is reached over HTTP. Each subclass speaks one wire protocol."""
 
     path: ClassVar[str]
     reader: ClassVar[type[ReplyReader]]
 
-    def __init__(self, endpoint: Endpoint, llm: Llm) -> None:
+    def __init__(self, endpoint: Endpoint, llm: LlmSettings) -> None:
         self.name = endpoint.name
         self.endpoint = endpoint
         self.llm = llm
         self._key = _clean_key(endpoint.key)
         self._history = HistoryEncoder(endpoint)
-        self._connector = Route(_join_url(endpoint.base_url, self.path), llm.ca_bundle)
+        self._connector = Connector(_join_url(endpoint.base_url, self.path), llm.ca_bundle)
         headers = {"Content-Type": "application/json", "User-Agent": "pawl"}
         self._transport = Transport(self._connector, headers | self.headers(self._key), llm.timeout)
 
@@ -107,7 +107,9 @@ class Wire(ABC):
         """Whether the endpoint is OpenAI's own host."""
         return self.endpoint.official and self.endpoint.provider == "openai"
 
-    def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+    def complete(
+        self, request: Request, show: Callable[[TransientEvent], None], halt: Halt
+    ) -> Reply:
         """Send one request, once, and return its reply. Any failure raises a `Fault`."""
         body = self.encode(request)
         show(HttpTraffic(f"POST {self._connector.name}", body))
@@ -115,7 +117,7 @@ class Wire(ABC):
             reply = self._receive(exchange, show)
         return with_unique_ids(reply, request.messages)
 
-    def _receive(self, exchange: Exchange, show: Callable[[Fleeting], None]) -> Reply:
+    def _receive(self, exchange: Exchange, show: Callable[[TransientEvent], None]) -> Reply:
         status = exchange.response.status
         chunks = self._show_chunks(exchange, show)
         if not 200 <= status < 300:
@@ -144,7 +146,7 @@ class Wire(ABC):
             return
         if start.startswith(b"<"):
             raise ValueError("it is a web page, so the base URL (api_base) may be wrong")
-        for data in sse.events(chain([start], chunks)):
+        for data in sse.parse_events(chain([start], chunks)):
             if data.strip() == b"[DONE]":
                 break
             if reader.read_event(_parse_event(data)):
@@ -155,19 +157,21 @@ class Wire(ABC):
             evidence = f"The stream from {self._connector.name} ended before the reply was finished"
             raise Fault(catalog.PROVIDER_OUTAGE, evidence)
 
-    def _show_chunks(self, exchange: Exchange, show: Callable[[Fleeting], None]) -> Iterator[bytes]:
+    def _show_chunks(
+        self, exchange: Exchange, show: Callable[[TransientEvent], None]
+    ) -> Iterator[bytes]:
         heading = f"HTTP {exchange.response.status}"
         for chunk in filter(None, exchange.read_chunks()):
             show(HttpTraffic(heading, chunk))
             yield chunk
 
     def _fault_for(self, exchange: Exchange, status: int, body: str) -> Fault:
-        from pawl.models.adapters.errors import classify
+        from pawl.models.adapters.errors import classify_error
 
         if len(self._key) >= 8:  # Shorter ones are placeholders for local servers, and real words.
             body = body.replace(self._key, "[key]")
         headers = {name.lower(): value.strip() for name, value in exchange.response.getheaders()}
-        return classify(status, body, headers, self._connector.name)
+        return classify_error(status, body, headers, self._connector.name)
 
 
 def arguments_as_text(arguments: Any) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from pawl.failures import catalog
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 from pawl.models import rate_limits
-from pawl.models.adapters.text import repair_surrogates
-from pawl.models.protocol import ProviderFault
+from pawl.models.adapters.surrogates import repair_surrogates
+from pawl.models.interface import ProviderFault
 
 _MAX_MESSAGE_CHARS = 1000
 _MAX_SEARCHED_CHARS = 20_000
@@ -79,7 +79,7 @@ _HEADLINES = {
 }
 
 
-def classify(status: int, body: str, headers: Mapping[str, str], url: str) -> ProviderFault:
+def classify_error(status: int, body: str, headers: Mapping[str, str], url: str) -> ProviderFault:
     """Return the fault for an error response. An error event in a stream has the status 200."""
     error = _parse_error(body)
     message = _message_of(error) or body.strip() or "no message"
@@ -105,7 +105,7 @@ def classify(status: int, body: str, headers: Mapping[str, str], url: str) -> Pr
     )
 
 
-def _row_for(status: int, text: str, wait: float | None) -> Row:
+def _row_for(status: int, text: str, wait: float | None) -> CatalogRow:
     if status == 402 or _matches(_NO_CREDIT, text):
         return catalog.PROVIDER_QUOTA
     if status == 429 or (status in (400, 403) and _matches(r"(usage|spend(ing)?)[_ ]limit", text)):
@@ -129,7 +129,7 @@ def _row_for(status: int, text: str, wait: float | None) -> Row:
     }.get(status, catalog.PROVIDER_REJECTED)
 
 
-def _limit_row(text: str, wait: float | None) -> Row:
+def _limit_row(text: str, wait: float | None) -> CatalogRow:
     """Tell a passing rate limit from a usage limit, a spent quota and an oversized request."""
     if _matches(r"request too large", text):  # Larger than a whole minute's allowance of tokens.
         return catalog.CONTEXT_OVERFLOW
@@ -145,8 +145,8 @@ def _limit_row(text: str, wait: float | None) -> Row:
 def _requested_wait(status: int, text: str, headers: Mapping[str, str]) -> float | None:
     now = time.time()
     waits = (
-        rate_limits.retry_after(headers, now),
-        rate_limits.exhausted_until(headers, now) if status == 429 else None,
+        rate_limits.parse_retry_after(headers, now),
+        rate_limits.parse_reset_headers(headers, now) if status == 429 else None,
         rate_limits.seconds_until_reset(text, now),
     )
     return next((round(wait, 3) for wait in waits if wait is not None), None)

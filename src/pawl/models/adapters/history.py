@@ -11,8 +11,8 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from pawl.journal.messages import Call, Message, Prompt, Reply, Text, ToolResult
-from pawl.models.adapters.text import repair_surrogates
-from pawl.models.protocol import Endpoint
+from pawl.models.adapters.surrogates import repair_surrogates
+from pawl.models.interface import Endpoint
 
 Json = dict[str, Any]
 EncodedItem = tuple[str, Raw]
@@ -135,7 +135,7 @@ def _repair_call(call: Call) -> Call:
     Servers refuse a history with a malformed call. The call's result tells the model what it wrote.
     """
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
-    return replace(call, name=name, arguments=call.sent_back)
+    return replace(call, name=name, arguments=call.arguments_to_resend)
 
 
 def find_breakpoints(pieces: list[EncodedItem]) -> list[int]:

@@ -16,18 +16,18 @@ from typing import Any
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.events import Fleeting, HttpTraffic, TextStreamed
+from pawl.journal.events import HttpTraffic, TextStreamed, TransientEvent
 from pawl.journal.messages import Reply
 from pawl.models.adapters.base import InBandError
-from pawl.models.adapters.errors import classify
+from pawl.models.adapters.errors import classify_error
 from pawl.models.adapters.history import Json, with_unique_ids
 from pawl.models.adapters.openai_chat import ChatAdapter, ChatReader
-from pawl.models.adapters.text import make_storable, repair_surrogates
+from pawl.models.adapters.surrogates import make_storable, repair_surrogates
 from pawl.models.endpoints import litellm_overrides
+from pawl.models.interface import Endpoint, Request
 from pawl.models.keys import Keys, first_key
-from pawl.models.protocol import Endpoint, Request
 from pawl.models.providers import LITELLM_CLOUDS, LITELLM_HOSTS
-from pawl.settings.sections.core import Llm
+from pawl.settings.sections.core import LlmSettings
 
 # Without these, importing litellm loads any .env file in reach and downloads a price list.
 _IMPORT_ENVIRONMENT = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -57,7 +57,7 @@ _UNUSED_URL = "http://litellm.invalid"
 class LitellmAdapter:
     """A `Model` that is reached through litellm."""
 
-    def __init__(self, name: str, llm: Llm, keys: Keys) -> None:
+    def __init__(self, name: str, llm: LlmSettings, keys: Keys) -> None:
         api_base, key = litellm_overrides(name, llm, keys)
         self.name = name
         self._llm = llm
@@ -70,7 +70,9 @@ class LitellmAdapter:
         endpoint = Endpoint(name, name, "chat", _UNUSED_URL, None, "litellm", official=False)
         self._encode = ChatAdapter(endpoint, llm).encode
 
-    def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+    def complete(
+        self, request: Request, show: Callable[[TransientEvent], None], halt: Halt
+    ) -> Reply:
         """Send one request, once, and return its reply. Any failure raises a `Fault`."""
         body = self._encode(request)
         show(HttpTraffic(f"litellm {self.name}", body))
@@ -81,7 +83,7 @@ class LitellmAdapter:
                 for event in events:
                     read(event)
         except InBandError as error:
-            raise classify(200, error.body, {}, self.name) from None
+            raise classify_error(200, error.body, {}, self.name) from None
         if not reader.finished:
             evidence = f"The stream from {self.name} ended before the reply was finished"
             raise Fault(catalog.PROVIDER_OUTAGE, evidence)
@@ -151,7 +153,9 @@ class LitellmAdapter:
                 return Fault(row, f"{self.name}: {cause}")
         headers = getattr(error, "litellm_response_headers", None) or {}
         lowered = {name.lower(): value for name, value in headers.items()}
-        return classify(getattr(error, "status_code", None) or 500, message, lowered, self.name)
+        return classify_error(
+            getattr(error, "status_code", None) or 500, message, lowered, self.name
+        )
 
 
 def find_file_credentials(name: str, keys: Keys) -> dict[str, str | None]:
@@ -174,7 +178,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__context__
 
 
-def _load_litellm(name: str, llm: Llm) -> Any:
+def _load_litellm(name: str, llm: LlmSettings) -> Any:
     try:
         with _IMPORT_LOCK:
             litellm = _import_litellm()

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from pawl.journal.messages import Call, Message, Prompt, Reasoning, Reply, Text, ToolResult, Usage
-from pawl.models.adapters.base import InBandError, ReplyReader, Wire, arguments_as_text
+from pawl.models.adapters.base import HttpAdapter, InBandError, ReplyReader, arguments_as_text
 from pawl.models.adapters.history import (
     BREAKPOINT,
     EncodedItem,
@@ -19,7 +19,7 @@ from pawl.models.adapters.history import (
     encode_item,
     find_breakpoints,
 )
-from pawl.models.protocol import Request
+from pawl.models.interface import Request
 
 _REASONING_TEXTS = ("reasoning_content", "reasoning")
 _REASONING_BLOCKS = ("reasoning_details", "thinking_blocks")
@@ -190,7 +190,7 @@ def _parse_usage(usage: Json) -> Usage:
     return Usage(prompt, output, cached or 0, written or 0)
 
 
-class ChatAdapter(Wire):
+class ChatAdapter(HttpAdapter):
     """The adapter that speaks OpenAI's Chat Completions wire protocol."""
 
     path = "/chat/completions"

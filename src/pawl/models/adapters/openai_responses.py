@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Literal
 
 from pawl.journal.messages import Call, Message, Prompt, Reasoning, Reply, Text, ToolResult, Usage
-from pawl.models.adapters.base import InBandError, ReplyReader, Wire, arguments_as_text
+from pawl.models.adapters.base import HttpAdapter, InBandError, ReplyReader, arguments_as_text
 from pawl.models.adapters.history import EncodedItem, Json
-from pawl.models.adapters.text import repair_surrogates
-from pawl.models.protocol import Request
+from pawl.models.adapters.surrogates import repair_surrogates
+from pawl.models.interface import Request
 
 _END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _IDLE_EVENTS = ("keepalive", "ping", "response.in_progress", "response.queued")
@@ -59,7 +59,7 @@ class ResponsesReader(ReplyReader):
         return "refusal" if any(content.get("refusal") for content in contents) else "stop"
 
 
-class ResponsesAdapter(Wire):
+class ResponsesAdapter(HttpAdapter):
     """The adapter that speaks OpenAI's Responses wire protocol."""
 
     path = "/responses"

@@ -12,11 +12,11 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.events import Fleeting, TextStreamed
+from pawl.journal.events import TextStreamed, TransientEvent
 from pawl.journal.messages import Call, Prompt, Reply, Text, Usage
 from pawl.journal.state import RunState
-from pawl.models.protocol import Request
-from pawl.settings.documents import checked, read_document
+from pawl.models.interface import Request
+from pawl.settings.documents import read_document, validate_as
 
 PREFIX = "script:"
 
@@ -36,7 +36,7 @@ class ScriptedCall(Struct, forbid_unknown_fields=True, omit_defaults=True):
         return [Call(call_id, self.tool, json.dumps(self.args))] if self.tool else []
 
 
-class Turn(ScriptedCall, forbid_unknown_fields=True, omit_defaults=True):
+class ScriptedTurn(ScriptedCall, forbid_unknown_fields=True, omit_defaults=True):
     """One reply in a script: its text, an optional call of its own, and further calls."""
 
     say: str = ""
@@ -52,11 +52,13 @@ class ScriptedModel:
         self.name = name
         self._state = state
         path = Path(name.removeprefix(PREFIX))
-        self._turns = checked(read_document(path), list[Turn], path)
+        self._turns = validate_as(read_document(path), list[ScriptedTurn], path)
         self._played: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+    def complete(
+        self, request: Request, show: Callable[[TransientEvent], None], halt: Halt
+    ) -> Reply:
         """Return the next turn for the request's task. A request without tools uses no turn."""
         if not request.tools:
             return Reply(self.name, (Text("(A scripted model writes no summary.)"),), usage=Usage())

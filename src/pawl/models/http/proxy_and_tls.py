@@ -24,7 +24,7 @@ _PORTS = {"http": 80, "https": 443}
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
-class Route:
+class Connector:
     """Opens connections for one URL, and holds the request target and headers that they need."""
 
     def __init__(self, url: str, ca_bundle: str | Path | None) -> None:

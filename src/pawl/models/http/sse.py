@@ -8,7 +8,7 @@ from pawl.failures.fault import Fault
 MAX_LINE_BYTES = 16 << 20
 
 
-def events(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def parse_events(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Yield the data of each event. Names are dropped: every wire protocol repeats them there."""
     data: list[bytes] = []
     for line in _lines(chunks):

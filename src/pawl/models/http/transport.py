@@ -11,7 +11,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, IncompleteR
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.models.http.proxy_and_tls import Route
+from pawl.models.http.proxy_and_tls import Connector
 
 MAX_REPLY_BYTES = 128 << 20
 # Gateways drop idle connections silently, and reusing one would cost a whole timeout.
@@ -93,7 +93,7 @@ class Exchange:
 class Transport:
     """A pool of connections to one URL. Threads may share it: each request has its own."""
 
-    def __init__(self, connector: Route, headers: dict[str, str], timeout: float) -> None:
+    def __init__(self, connector: Connector, headers: dict[str, str], timeout: float) -> None:
         self._connector = connector
         self._headers = headers | connector.headers
         self._timeout = timeout

@@ -54,7 +54,7 @@ def build_list_answer(
     return {name: shown, "total": total, "truncated": total > limit, "message": message}
 
 
-def as_text(answer: object) -> str:
+def format_answer(answer: object) -> str:
     """Return an answer as text or JSON, shortened to fit the size limit where that is possible."""
     if isinstance(answer, str):
         return _truncate_text(answer, _MAX_CHARACTERS)

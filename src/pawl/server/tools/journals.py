@@ -15,13 +15,13 @@ from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal import runs
 from pawl.journal.events import ModelReplied, Record
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import RunState
 from pawl.server.project import Project
 from pawl.server.tools.base import Limit, RunName, ServerTool, build_list_answer
 from pawl.server.tools.memory import read_masked_memories
 from pawl.views.result import Costs, Stage
-from pawl.views.text import one_line
+from pawl.views.terminal_text import one_line
 
 _BRIEF_FIELDS = ("type", "step", "name", "tool", "status", "code", "exit_code")
 _BULKY_FIELDS = ("settings", "variables", "system")
@@ -68,7 +68,10 @@ class WatchLiveTool(ServerTool, frozen=True):
 
     def _follow(self, run_id: str, halt: Halt) -> Iterator[Record]:
         """Yield the run's records as they are written, until it ends or the duration is over."""
-        reader, end = Reader(runs.journal_of(run_id)), time.monotonic() + self.duration_ms / 1000
+        reader, end = (
+            JournalReader(runs.journal_of(run_id)),
+            time.monotonic() + self.duration_ms / 1000,
+        )
         while runs.is_running(run_id) and (left := end - time.monotonic()) > 0:
             yield from reader
             halt.sleep(min(left, self.poll_interval_ms / 1000))
@@ -130,7 +133,7 @@ class SearchRunsTool(ServerTool, frozen=True, kw_only=True):
 
 def _search_items_of(run_id: str, since: float) -> Iterator[_SearchItem]:
     try:
-        for number, record in enumerate(Reader(runs.journal_of(run_id)), 1):
+        for number, record in enumerate(JournalReader(runs.journal_of(run_id)), 1):
             if record.at >= since:
                 text = " ".join(_strings_in(_fields_of(record)))
                 yield _SearchItem("run", f"{run_id}:{number}", _format_time(record.at), text)

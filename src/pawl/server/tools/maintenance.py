@@ -5,18 +5,18 @@ from typing import Literal
 
 from msgspec import field
 
-from pawl.diagnosis.masking import masker
+from pawl.diagnosis.masking import build_masker
 from pawl.doctor.bug_report import write_bundle
-from pawl.doctor.suite import Checkup, examine
-from pawl.doctor.unfinished_work import sweep
-from pawl.engine.secrets import keeping_secrets
+from pawl.doctor.suite import DoctorReport, run_probes
+from pawl.doctor.unfinished_work import find_markers
+from pawl.engine.secrets import known_secrets
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.runs import new_id
-from pawl.proof.secret_scan import scan
+from pawl.proof.secret_scan import find_secrets_in_diff
 from pawl.server.project import Project
 from pawl.server.tools.base import Limit, RunName, ServerTool, build_list_answer
-from pawl.settings.load import combine
+from pawl.settings.load import merge_layers
 from pawl.settings.paths import state_dir
 from pawl.settings.schema import Settings
 from pawl.workspace.git.diff import diff_against
@@ -31,7 +31,7 @@ class DoctorTool(ServerTool, frozen=True):
     offline: bool = False
 
     def answer(self, project: Project, halt: Halt) -> object:
-        return Checkup.of(examine(project.load_layers, offline=self.offline))
+        return DoctorReport.of(run_probes(project.load_layers, offline=self.offline))
 
 
 class SweepTool(ServerTool, frozen=True):
@@ -42,7 +42,7 @@ class SweepTool(ServerTool, frozen=True):
     limit: Limit = 50
 
     def answer(self, project: Project, halt: Halt) -> object:
-        marks = map(masker(project.load_settings()), sweep(project.root))
+        marks = map(build_masker(project.load_settings()), find_markers(project.root))
         return build_list_answer(
             "markers", marks, self.limit, "No file has a mark of unfinished work."
         )
@@ -59,9 +59,9 @@ class SecretScanTool(ServerTool, frozen=True):
 
     def answer(self, project: Project, halt: Halt) -> object:
         settings = project.load_settings()
-        with keeping_secrets(settings) as secrets:
+        with known_secrets(settings) as secrets:
             diff = diff_against(self.since, project.root, ())
-            found = scan(diff, secrets.redactor.placeholders, settings.secrets)
+            found = find_secrets_in_diff(diff, secrets.redactor.placeholders, settings.secrets)
         clean = f"No tracked file has gained a secret since {self.since}."
         return {"clean": not found} | build_list_answer("findings", found, self.limit, clean)
 
@@ -88,9 +88,11 @@ class FileBugTool(ServerTool, frozen=True, kw_only=True):
         folder, settings = state_dir() / "bugs" / new_id(), Settings()
         files = write_bundle(folder, project.load_layers, run_id)
         with suppress(Fault):  # The bundle says what is wrong with them.
-            settings = combine(project.load_layers())
+            settings = merge_layers(project.load_layers())
         issue = folder / "issue.md"
-        issue.write_text(masker(settings)(self._format_issue()) + issue.read_text("utf-8"), "utf-8")
+        issue.write_text(
+            build_masker(settings)(self._format_issue()) + issue.read_text("utf-8"), "utf-8"
+        )
         message = "Nothing was sent. The files may hold your code: read them before you share them."
         return {"folder": str(folder), "files": files, "message": message}
 

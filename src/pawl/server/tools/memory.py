@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from pawl.compat.architect.memory import project_memory
+from pawl.compat.architect.memory import note_store_for
 from pawl.compat.forge.local_memory import QUEUE, find_damaged_lines, lesson_store_for
-from pawl.diagnosis.masking import masker
+from pawl.diagnosis.masking import build_masker
 from pawl.failures.halt import Halt
-from pawl.memory.store import Entry, relevant
+from pawl.memory.store import MemoryEntry, rank_by_relevance
 from pawl.server.project import Project
 from pawl.server.tools.base import Limit, ServerTool, build_list_answer
 
@@ -21,7 +21,7 @@ class RecallTool(ServerTool, frozen=True, kw_only=True):
     limit: Limit = 10
 
     def answer(self, project: Project, halt: Halt) -> object:
-        found = reversed(relevant(read_masked_memories(project), self.query))
+        found = reversed(rank_by_relevance(read_masked_memories(project), self.query))
         advice = "No lesson matches. Try a file name or an error's words, or go on without."
         return build_list_answer("lessons", found, self.limit, advice)
 
@@ -36,7 +36,7 @@ class MemoryReportTool(ServerTool, frozen=True):
         damaged = list(find_damaged_lines(lessons.folder.read(lessons.name)))
         counts = {
             "lessons": len(lessons.search()),
-            "notes": len(project_memory(project.root).search()),
+            "notes": len(note_store_for(project.root).search()),
             "queued_for_remote": len(lesson_store_for(project.root, QUEUE).search()),
         }
         if damaged:
@@ -46,8 +46,8 @@ class MemoryReportTool(ServerTool, frozen=True):
         return counts | {"message": None if any(counts.values()) else empty}
 
 
-def read_masked_memories(project: Project) -> list[Entry]:
+def read_masked_memories(project: Project) -> list[MemoryEntry]:
     """Return the project's notes and lessons, masked, since people write in these files too."""
-    mask, stores = masker(project.load_settings()), (project_memory, lesson_store_for)
+    mask, stores = build_masker(project.load_settings()), (note_store_for, lesson_store_for)
     entries = (entry for store in stores for entry in store(project.root).search())
     return [replace(entry, text=mask(entry.text)) for entry in entries]

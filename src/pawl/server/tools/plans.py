@@ -16,13 +16,13 @@ from pawl.models.adapters import scripted
 from pawl.models.keys import Keys
 from pawl.server.project import Project
 from pawl.server.tools.base import ErrorAnswer, RunName, ServerTool, build_list_answer
-from pawl.settings.load import amend
-from pawl.views.console import Notices
+from pawl.settings.load import override_settings
+from pawl.views.console import NoticePrinter
 from pawl.workflows.aborting import abort
 from pawl.workflows.plans import start
-from pawl.workflows.plans.order import skipped_slices, waits_for
+from pawl.workflows.plans.order import find_skipped_slices, resolve_dependencies
 from pawl.workflows.plans.parser import read_plan
-from pawl.workflows.plans.quorum import panels
+from pawl.workflows.plans.quorum import read_panels
 
 PlanFile = Annotated[str, Meta(description="The path of a Markdown plan.")]
 
@@ -51,19 +51,21 @@ class RunPlanTool(ServerTool, frozen=True, kw_only=True):
         model = self.model
         if model and model.startswith(scripted.PREFIX):
             model = f"{scripted.PREFIX}{project.resolve_path(model.removeprefix(scripted.PREFIX))}"
-        given = start.overrides(
+        given = start.build_overrides(
             plan, model, self.quorum, self.quorum_threshold, *resolve_plan_timeouts()
         )
-        settings = api.with_plan_hooks(amend(project.load_settings(), given), trust=project.trust)
+        settings = api.with_plan_hooks(
+            override_settings(project.load_settings(), given), trust=project.trust
+        )
         first = None if self.resume_from is None else str(self.resume_from)
-        skipped = skipped_slices(plan, first, None)
-        workflow = start.workflow_of(plan, file, settings, skipped, self.mode == "assisted")
+        skipped = find_skipped_slices(plan, first, None)
+        workflow = start.build_workflow(plan, file, settings, skipped, self.mode == "assisted")
         if self.estimate:
-            return start.forecast(workflow, settings, None)
+            return start.estimate_cost(workflow, settings, None)
         if self.dry_run:
             order = [[part.id for part in wave] for wave in workflow.waves()]
             return {"status": "dry_run", "order": order, "warnings": plan.warnings}
-        result = api.perform(workflow, settings, Caller(Keys(), [Notices()], halt))
+        result = api.perform(workflow, settings, Caller(Keys(), [NoticePrinter()], halt))
         return ErrorAnswer(result) if result.failure else result
 
 
@@ -93,7 +95,7 @@ class ValidateTool(ServerTool, frozen=True):
         if not self.plan:
             return {"valid": True, "message": "The settings are valid. Give `plan` to check one."}
         plan = read_plan(project.resolve_path(self.plan))
-        waits = waits_for(plan)
+        waits = resolve_dependencies(plan)
         slices = [
             {"id": part.id, "title": part.title, "after": sorted(waits[part.id]), "gate": part.gate}
             for part in plan.slices
@@ -122,6 +124,9 @@ class QuorumAnalyzeTool(ServerTool, frozen=True):
 
     def answer(self, project: Project, halt: Halt) -> object:
         run_id = project.find_run(self.run_id)
-        found = [{"slice": name, "panel": each} for name, each in panels(runs.load(run_id)).items()]
+        found = [
+            {"slice": name, "panel": each}
+            for name, each in read_panels(runs.load_state(run_id)).items()
+        ]
         advice = "No panel was asked in this run. To ask one, give forge_run_plan a `quorum`."
         return {"run_id": run_id} | build_list_answer("panels", found, _MAX_PANELS, advice)

@@ -10,30 +10,30 @@ from pawl.settings.sections.base import (
     CountOrZero,
     Dollars,
     FilePath,
-    Line,
+    NonBlank,
     Regex,
     Seconds,
-    Section,
-    Variable,
+    SettingsSection,
+    VariableName,
 )
 
 
-class Llm(Section, frozen=True):
+class LlmSettings(SettingsSection, frozen=True):
     """The `llm` section: which model to use, how to reach it and how to retry."""
 
-    model: Line | None = None
+    model: NonBlank | None = None
     """The model: `PROVIDER/NAME`, a well-known name or `script:FILE`. Unset: chosen by your key."""
-    provider: Line = "litellm"
+    provider: NonBlank = "litellm"
     """Has no effect. Models are named as in LiteLLM, with the provider first."""
-    api_base: Line | None = None
+    api_base: NonBlank | None = None
     """The URL of another endpoint for the model, such as a proxy or a local server."""
-    api_key_env: Variable | None = None
+    api_key_env: VariableName | None = None
     """The variable that holds the API key. Unset: the provider's usual one."""
     mode: Literal["direct", "proxy"] = "direct"
     """`proxy` sends the model's name unchanged to `api_base`, over Chat Completions."""
     wire: Literal["auto", "chat", "responses", "messages"] = "auto"
     """The API protocol. Set it if the model's name and `api_base` suggest the wrong one."""
-    fallback: tuple[Line, ...] = ()
+    fallback: tuple[NonBlank, ...] = ()
     """Models that take over, in order, while `model` cannot be used."""
     ca_bundle: FilePath | None = None
     """A PEM file of certificates to trust besides the system's."""
@@ -63,7 +63,7 @@ class Llm(Section, frozen=True):
     """The context window in tokens. Unset: looked up, and learnt from the server's errors."""
 
 
-class Agent(Section, frozen=True):
+class AgentSettings(SettingsSection, frozen=True):
     """One entry of the `agents` section, which defines an agent or changes a built-in one."""
 
     system_prompt: str | None = None
@@ -76,7 +76,7 @@ class Agent(Section, frozen=True):
     """Which calls a person must approve. Unset: none in a sandbox, else the sensitive ones."""
 
 
-class RunOptions(Section, frozen=True):
+class RunSettings(SettingsSection, frozen=True):
     """The `run` section: limits and modes for the whole run."""
 
     max_steps: Count | None = None
@@ -91,7 +91,7 @@ class RunOptions(Section, frozen=True):
     """Ask the model and let it read, but simulate writes and commands, and run no gates."""
 
 
-class Workspace(Section, frozen=True):
+class WorkspaceSettings(SettingsSection, frozen=True):
     """The `workspace` section: where the work is done."""
 
     root: FilePath = "."
@@ -100,7 +100,7 @@ class Workspace(Section, frozen=True):
     """Allow the `delete_file` tool to delete files."""
 
 
-class Logging(Section, frozen=True):
+class LoggingSettings(SettingsSection, frozen=True):
     """The `logging` section: what goes to the console and to a log file."""
 
     level: Literal["debug", "info", "human", "warn", "error"] = "human"
@@ -111,7 +111,7 @@ class Logging(Section, frozen=True):
     """The verbosity, as a number of `-v` flags."""
 
 
-class Context(Section, frozen=True):
+class ContextSettings(SettingsSection, frozen=True):
     """The `context` section: how a conversation is kept within the model's context window."""
 
     max_tool_result_tokens: CountOrZero = 8000
@@ -126,7 +126,7 @@ class Context(Section, frozen=True):
     """Has no effect. The calls in a reply always run in order."""
 
 
-class Commands(Section, frozen=True):
+class CommandsSettings(SettingsSection, frozen=True):
     """The `commands` section: what the `run_command` tool may run, and its limits."""
 
     enabled: bool = True
@@ -137,13 +137,13 @@ class Commands(Section, frozen=True):
     """The most lines of a command's output that the model sees at once."""
     blocked_patterns: tuple[Regex, ...] = ()
     """Patterns of commands to refuse, besides the built-in list."""
-    safe_commands: tuple[Line, ...] = ()
+    safe_commands: tuple[NonBlank, ...] = ()
     """Command prefixes that need no confirmation, besides the built-in list."""
     allowed_only: bool = False
     """Refuse all but safe commands and well-known development tools."""
 
 
-class Costs(Section, frozen=True):
+class CostsSettings(SettingsSection, frozen=True):
     """The `costs` section: budgets and prices."""
 
     enabled: bool = True
@@ -158,7 +158,7 @@ class Costs(Section, frozen=True):
     """A JSON file with your own prices for models."""
 
 
-class Sessions(Section, frozen=True):
+class SessionsSettings(SettingsSection, frozen=True):
     """The `sessions` section: session files, and how long old runs are kept."""
 
     auto_save: bool = True
@@ -167,7 +167,7 @@ class Sessions(Section, frozen=True):
     """Runs that have been idle for this long are deleted when another run ends."""
 
 
-class Checkpoints(Section, frozen=True):
+class CheckpointsSettings(SettingsSection, frozen=True):
     """The `checkpoints` section: how often snapshots are taken during an attempt."""
 
     enabled: bool = False

@@ -7,8 +7,15 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from pawl.settings.sections.base import Count, CountOrZero, Dollars, Line, Seconds, Section
-from pawl.settings.sections.workers import Worker
+from pawl.settings.sections.base import (
+    Count,
+    CountOrZero,
+    Dollars,
+    NonBlank,
+    Seconds,
+    SettingsSection,
+)
+from pawl.settings.sections.workers import WorkerSettings
 
 HookPoint = Literal[
     "pre.loop.start",
@@ -27,16 +34,16 @@ HookPoint = Literal[
 SuspendMode = Literal["wait_for_resume", "retry_backoff", "wait_then_retry"]
 
 
-class Scratchpad(Section, frozen=True):
+class HatScratchpad(SettingsSection, frozen=True):
     """The settings of a file in which hats keep notes between iterations."""
 
     enabled: bool = True
     """Show the scratchpad in each prompt. It is always on when there are no hats."""
-    path: Line = ".ralph/agent/scratchpad.md"
+    path: NonBlank = ".ralph/agent/scratchpad.md"
     """The file of notes that are kept between iterations. A new run starts without them."""
 
 
-class Aggregate(Section, frozen=True):
+class WaveAggregation(SettingsSection, frozen=True):
     """How a hat gathers the results of a wave."""
 
     mode: Literal["wait_for_all"] = "wait_for_all"
@@ -45,51 +52,51 @@ class Aggregate(Section, frozen=True):
     """Seconds to wait for each result, if less than the `timeout` of the hat that produces it."""
 
 
-class Hat(Section, frozen=True):
+class Hat(SettingsSection, frozen=True):
     """One role: the topics that it reacts to and publishes, its instructions and its limits."""
 
     name: str = ""
     """The hat's display name. It is required for a run."""
     description: str = ""
     """What the hat is for. It is required for a run."""
-    triggers: tuple[Line, ...] = ()
+    triggers: tuple[NonBlank, ...] = ()
     """The topics that activate the hat. `*` stands for one segment or, alone, for any topic."""
-    publishes: tuple[Line, ...] = ()
+    publishes: tuple[NonBlank, ...] = ()
     """The topics that the hat may emit."""
     instructions: str = ""
     """The hat's own part of the prompt."""
-    default_publishes: Line | None = None
+    default_publishes: NonBlank | None = None
     """The topic that is published for the hat when it emits none."""
     max_activations: CountOrZero | None = None
     """After this many turns the hat's events are dropped, and `ID.exhausted` is published."""
-    worker: Worker | None = None
+    worker: WorkerSettings | None = None
     """The hat's own worker, which inherits nothing from the run's. Unset: the run's worker."""
-    scratchpad: Scratchpad | None = None
+    scratchpad: HatScratchpad | None = None
     """The hat's own scratchpad. Unset: the shared one."""
-    disallowed_tools: tuple[Line, ...] = ()
+    disallowed_tools: tuple[NonBlank, ...] = ()
     """The tools that the hat may not use."""
     concurrency: Count = 1
     """How many payloads of a wave the hat works on at once."""
     timeout: Seconds | None = None
     """The time limit for one payload of a wave, in seconds. Unset: 300."""
-    aggregate: Aggregate | None = None
+    aggregate: WaveAggregation | None = None
     """Marks the hat that gathers a wave's results."""
 
 
-class EventLoop(Section, frozen=True):
+class HatEventLoop(SettingsSection, frozen=True):
     """How a hats run starts, how it ends, and its limits."""
 
     prompt: str | None = None
     """The objective of the run."""
     prompt_file: str = "PROMPT.md"
     """The file that holds the objective, if no prompt is given."""
-    completion_promise: Line = "LOOP_COMPLETE"
+    completion_promise: NonBlank = "LOOP_COMPLETE"
     """The topic, or last line of an answer, that asks to complete the run."""
     cancellation_promise: str = ""
     """The topic that cancels the run. Empty: none does."""
-    starting_event: Line | None = None
+    starting_event: NonBlank | None = None
     """The first topic. Unset: `task.start`."""
-    required_events: tuple[Line, ...] = ()
+    required_events: tuple[NonBlank, ...] = ()
     """Topics that must have been accepted before the run can complete."""
     max_iterations: Count = 100
     """The most turns of all hats together."""
@@ -107,18 +114,18 @@ class EventLoop(Section, frozen=True):
     """Replace an event that its hat may not publish by `ID.scope_violation`."""
 
 
-class HatGate(Section, frozen=True):
+class HatGate(SettingsSection, frozen=True):
     """A gate that must pass before a hat's claim to be done is accepted."""
 
-    name: Line
+    name: NonBlank
     """The gate's name in results."""
-    command: Line
+    command: NonBlank
     """A bash command that must pass before a done event is routed or the run completes."""
     on_fail: str = ""
     """The message that the model gets with the output when the gate fails."""
 
 
-class Memories(Section, frozen=True):
+class HatMemories(SettingsSection, frozen=True):
     """The settings of the lessons that hats keep from one run to the next."""
 
     enabled: bool = True
@@ -129,56 +136,56 @@ class Memories(Section, frozen=True):
     """The most tokens of memories in a prompt. 0: no limit."""
 
 
-class Tasks(Section, frozen=True):
+class HatTasks(SettingsSection, frozen=True):
     """The settings of the task list that hats share."""
 
     enabled: bool = True
     """Keep a task list. The run cannot complete while a task is open."""
 
 
-class SkillOverride(Section, frozen=True):
+class SkillOverride(SettingsSection, frozen=True):
     """The changes that a hats run makes to how one skill is offered."""
 
     enabled: bool | None = None
     """False hides the skill."""
-    hats: tuple[Line, ...] = ()
+    hats: tuple[NonBlank, ...] = ()
     """Only these hats see the skill."""
-    backends: tuple[Line, ...] = ()
+    backends: tuple[NonBlank, ...] = ()
     """Only these workers see the skill."""
     auto_inject: bool | None = None
     """Put the skill's whole text in each prompt."""
 
 
-class HatSkills(Section, frozen=True):
+class HatSkills(SettingsSection, frozen=True):
     """Where a hats run finds skills, and how it offers them."""
 
     enabled: bool = True
     """Offer skills to the hats."""
-    dirs: tuple[Line, ...] = ()
+    dirs: tuple[NonBlank, ...] = ()
     """Folders that hold `NAME.md` or `NAME/SKILL.md`."""
     overrides: dict[str, SkillOverride] = field(default_factory=dict)
 
 
-class Preflight(Section, frozen=True):
+class HatPreflight(SettingsSection, frozen=True):
     """The settings of the preflight checks before a hats run."""
 
     enabled: bool = False
     """Run the preflight checks before each run."""
     strict: bool = False
     """Treat a warning as a failure."""
-    skip: tuple[Line, ...] = ()
+    skip: tuple[NonBlank, ...] = ()
     """The names of the preflight checks to leave out."""
 
 
-class Features(Section, frozen=True):
+class HatFeatures(SettingsSection, frozen=True):
     """The optional features of a hats run."""
 
     parallel: bool = True
     """Move a second loop in the same workspace to a worktree. If false, it is refused."""
-    preflight: Preflight = Preflight()
+    preflight: HatPreflight = HatPreflight()
 
 
-class Mutation(Section, frozen=True):
+class HookMutation(SettingsSection, frozen=True):
     """Whether a lifecycle hook's output is passed on to later hooks."""
 
     enabled: bool = False
@@ -187,16 +194,16 @@ class Mutation(Section, frozen=True):
     """The format of what the hook prints."""
 
 
-class LifecycleHook(Section, frozen=True):
+class LifecycleHook(SettingsSection, frozen=True):
     """A program that runs at one point of a hats run."""
 
-    name: Line
+    name: NonBlank
     """The hook's name in logs."""
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
     """A program and its arguments, which are run without a shell."""
     on_error: Literal["warn", "block", "suspend"]
     """What happens to the run when the hook fails."""
-    cwd: Line | None = None
+    cwd: NonBlank | None = None
     """The folder that the hook runs in. Unset: the workspace."""
     env: dict[str, str] = field(default_factory=dict)
     """More environment variables for the hook."""
@@ -206,10 +213,10 @@ class LifecycleHook(Section, frozen=True):
     """The most bytes kept of each output stream. Unset: as in `defaults`."""
     suspend_mode: SuspendMode | None = None
     """How the run continues after `on_error: suspend`, and only then. Unset: as in `defaults`."""
-    mutate: Mutation = Mutation()
+    mutate: HookMutation = HookMutation()
 
 
-class HookDefaults(Section, frozen=True):
+class HookDefaults(SettingsSection, frozen=True):
     """The values for a lifecycle hook that does not set its own."""
 
     timeout_seconds: Seconds = 30
@@ -220,7 +227,7 @@ class HookDefaults(Section, frozen=True):
     """How a suspended run continues."""
 
 
-class LifecycleHooks(Section, frozen=True):
+class LifecycleHooks(SettingsSection, frozen=True):
     """The lifecycle hooks of a hats run, and their defaults."""
 
     enabled: bool = False
@@ -230,17 +237,17 @@ class LifecycleHooks(Section, frozen=True):
     """The hooks for each point, such as `pre.loop.start`."""
 
 
-class Hats(Section, frozen=True):
+class HatsSettings(SettingsSection, frozen=True):
     """The `hats` section: the roles of a hats run, and all that they share."""
 
     roles: dict[str, Hat] = field(default_factory=dict)
-    event_loop: EventLoop = EventLoop()
+    event_loop: HatEventLoop = HatEventLoop()
     gates: tuple[HatGate, ...] = ()
     """The gates that must pass before a hat's claim to be done is accepted."""
-    scratchpad: Scratchpad = Scratchpad()
-    specs_dir: Line = ".ralph/specs/"
+    scratchpad: HatScratchpad = HatScratchpad()
+    specs_dir: NonBlank = ".ralph/specs/"
     """The folder that holds the specifications."""
-    guardrails: tuple[Line, ...] = (
+    guardrails: tuple[NonBlank, ...] = (
         "You remember nothing of earlier turns: write down what the next one needs.",
         "Search the code before you decide that something is missing.",
         "Work is done only when the tests, the types and the linter pass.",
@@ -249,10 +256,10 @@ class Hats(Section, frozen=True):
         "Keep each commit to one change.",
     )
     """Rules that every prompt repeats."""
-    memories: Memories = Memories()
-    tasks: Tasks = Tasks()
+    memories: HatMemories = HatMemories()
+    tasks: HatTasks = HatTasks()
     skills: HatSkills = HatSkills()
-    features: Features = Features()
+    features: HatFeatures = HatFeatures()
     hooks: LifecycleHooks = LifecycleHooks()
     idle_keys: dict[str, str] = field(default_factory=dict)
     """Filled in by pawl: the keys of `ralph.yml` that have no effect, each with its notice."""

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from pawl.settings.sections.base import FilePath, Line, Section
+from pawl.settings.sections.base import FilePath, NonBlank, SettingsSection
 
 
-class Report(Section, frozen=True):
+class ReportSettings(SettingsSection, frozen=True):
     """The `report` section: the report that is written when a run ends."""
 
     format: Literal["json", "markdown", "github", "html"] | None = None
@@ -21,7 +21,7 @@ class Report(Section, frozen=True):
         return bool(self.format or self.file)
 
 
-class LlmCache(Section, frozen=True):
+class LlmCacheSettings(SettingsSection, frozen=True):
     """The `llm_cache` section, which is accepted only so that architect's files load."""
 
     enabled: bool = False
@@ -34,25 +34,25 @@ class LlmCache(Section, frozen=True):
     """Has no effect."""
 
 
-class Telemetry(Section, frozen=True):
+class TelemetrySettings(SettingsSection, frozen=True):
     """The `telemetry` section: the export of OpenTelemetry spans."""
 
     enabled: bool = False
     """Export OpenTelemetry spans during the run. This needs the extra `otel`."""
     exporter: Literal["otlp", "console", "json-file"] = "console"
     """Where the spans go: to a collector, to standard error or to a file."""
-    endpoint: Line = "http://localhost:4317"
+    endpoint: NonBlank = "http://localhost:4317"
     """The collector for `otlp`. It is reached by gRPC, or by HTTP if it ends in /v1/traces."""
     trace_file: FilePath | None = None
     """The file for `json-file`. Unset: traces.jsonl in the state folder."""
 
 
-class Health(Section, frozen=True):
+class HealthSettings(SettingsSection, frozen=True):
     """The `health` section, which is accepted only so that architect's files load."""
 
     enabled: bool = False
     """Has no effect. pawl measures no code metrics."""
-    include_patterns: tuple[Line, ...] = ("**/*.py",)
+    include_patterns: tuple[NonBlank, ...] = ("**/*.py",)
     """Has no effect."""
-    exclude_dirs: tuple[Line, ...] = ()
+    exclude_dirs: tuple[NonBlank, ...] = ()
     """Has no effect."""

@@ -8,20 +8,20 @@ from msgspec import field
 from pawl.settings.sections.base import (
     CountOrZero,
     FilePath,
-    Line,
+    NonBlank,
     Regex,
     Seconds,
-    Section,
-    Variable,
+    SettingsSection,
+    VariableName,
 )
 
 
-class Gate(Section, frozen=True):
+class Gate(SettingsSection, frozen=True):
     """A shell command that must exit with 0 for the work to count as done."""
 
-    name: Line
+    name: NonBlank
     """The gate's name in results."""
-    command: Line
+    command: NonBlank
     """A bash command. The gate passes if it exits with 0."""
     required: bool = True
     """If false, a failure is reported but does not fail the run."""
@@ -29,29 +29,29 @@ class Gate(Section, frozen=True):
     """Seconds before the command is killed."""
 
 
-class CodeRule(Section, frozen=True):
+class CodeRule(SettingsSection, frozen=True):
     """A pattern that the lines which a change adds must not match."""
 
     pattern: Regex
     """The pattern to search for in the lines that a change adds."""
-    message: Line
+    message: NonBlank
     """The message that the model gets when the pattern is found."""
     severity: Literal["warn", "block"] = "warn"
     """`warn` only tells the model. `block` also refuses or undoes the change."""
 
 
-class Guardrails(Section, frozen=True):
+class GuardrailsSettings(SettingsSection, frozen=True):
     """The `guardrails` section: the gates, and the rules on what a worker may do."""
 
     enabled: bool = False
     """Has no effect. Every rule or gate that is set applies."""
     quality_gates: tuple[Gate, ...] = ()
     """The gates, which pawl runs when the model says that it is done."""
-    allow_test_edits: tuple[Line, ...] = ()
+    allow_test_edits: tuple[NonBlank, ...] = ()
     """Globs of tests and their config that the run may change in any way."""
-    protected_files: tuple[Line, ...] = ()
+    protected_files: tuple[NonBlank, ...] = ()
     """Globs of files that no tool may change."""
-    sensitive_files: tuple[Line, ...] = ()
+    sensitive_files: tuple[NonBlank, ...] = ()
     """Globs of files that no tool may change or read."""
     blocked_commands: tuple[Regex, ...] = ()
     """Patterns of commands to refuse. Letter case is ignored."""
@@ -74,10 +74,10 @@ class Guardrails(Section, frozen=True):
         return any(lists) or limits != (None, None, None) or self.require_test_after_edit
 
 
-class Hook(Section, frozen=True):
+class Hook(SettingsSection, frozen=True):
     """A shell command that pawl runs at one point of an attempt."""
 
-    command: Line
+    command: NonBlank
     """A bash command. Status 0 allows, 2 blocks, and any other is an error that blocks nothing."""
     name: str = ""
     """The hook's name in logs and in messages to the model."""
@@ -87,7 +87,7 @@ class Hook(Section, frozen=True):
     """Set it to false to turn the hook off."""
     matcher: str = "*"
     """A regular expression for the start of a tool's name, or `*` for all."""
-    file_patterns: tuple[Line, ...] = ()
+    file_patterns: tuple[NonBlank, ...] = ()
     """Run only if the call's path matches one of these globs, or the call has no path."""
     is_async: bool = field(default=False, name="async")
     """Run the hook in the background, without waiting for it."""
@@ -103,7 +103,7 @@ class Hook(Section, frozen=True):
             raise ValueError(f"the matcher is no regular expression: {error}") from None
 
 
-class Hooks(Section, frozen=True):
+class HooksSettings(SettingsSection, frozen=True):
     """The `hooks` section: the hooks for each point of an attempt."""
 
     pre_tool_use: tuple[Hook, ...] = ()
@@ -132,7 +132,7 @@ class Hooks(Section, frozen=True):
     """Run before the conversation is shortened."""
 
 
-class Sandbox(Section, frozen=True):
+class SandboxSettings(SettingsSection, frozen=True):
     """The `sandbox` section: how commands are confined, and what they may reach."""
 
     mode: Literal["auto", "namespaces", "landlock", "sandbox-exec", "none"] = "auto"
@@ -141,20 +141,20 @@ class Sandbox(Section, frozen=True):
     """More paths that commands may write to."""
     readable: tuple[FilePath, ...] = ()
     """Paths that the sandbox would hide, such as credentials, but that commands may read."""
-    allow_hosts: tuple[Line, ...] = ()
+    allow_hosts: tuple[NonBlank, ...] = ()
     """More hosts that commands may reach."""
     network: bool = False
     """Give commands unrestricted access to the network."""
 
 
-class Secrets(Section, frozen=True):
+class SecretsSettings(SettingsSection, frozen=True):
     """The `secrets` section: exceptions to redaction, and the scan of the work for secrets."""
 
-    pass_through: tuple[Variable, ...] = ()
+    pass_through: tuple[VariableName, ...] = ()
     """Variables whose values the model may see. A provider's key named here reaches commands."""
     scan: Literal["fail", "warn", "none"] = "fail"
     """What happens when the work adds a line that holds a secret."""
     ignore_values: tuple[Regex, ...] = ()
     """The scan skips a value in which one of these patterns is found."""
-    ignore_paths: tuple[Line, ...] = ()
+    ignore_paths: tuple[NonBlank, ...] = ()
     """The scan skips these files, written as in `.gitignore`."""

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from pawl.settings.sections.base import Count, Line, Seconds, Section, Variable
+from pawl.settings.sections.base import Count, NonBlank, Seconds, SettingsSection, VariableName
 
 PromptMode = Literal["stdin", "arg", "file"]
-Output = Literal["text", "claude", "codex", "opencode", "gemini", "pi", "acp"]
-WELL_KNOWN = (
+OutputFormat = Literal["text", "claude", "codex", "opencode", "gemini", "pi", "acp"]
+KNOWN_WORKERS = (
     "claude",
     "kiro",
     "kiro-acp",
@@ -25,39 +25,39 @@ WELL_KNOWN = (
 """The names of the external workers that pawl can start without a `command`."""
 
 
-class Worker(Section, frozen=True):
+class WorkerSettings(SettingsSection, frozen=True):
     """The `worker` section: which agent does the work, and how an external one is started."""
 
-    name: Line = "builtin"
+    name: NonBlank = "builtin"
     """The agent that does the work: pawl's built-in one, or an external one."""
-    command: Line | None = None
+    command: NonBlank | None = None
     """The program, without arguments. `custom` needs it; for others it replaces the usual one."""
     args: tuple[str, ...] = ()
     """More arguments, which go before the prompt."""
     prompt_mode: PromptMode | None = None
     """How the program gets its prompt. Unset: that agent's usual way, and stdin for `custom`."""
-    prompt_flag: Line | None = None
+    prompt_flag: NonBlank | None = None
     """The flag that goes before the prompt, or before its file, on the command line."""
-    output: Output | None = None
+    output: OutputFormat | None = None
     """The format of the program's output. Unset: that agent's usual one, or `text` for `custom`."""
     timeout: Seconds = 1800
     """Seconds without output after which the program is stopped."""
 
 
-class McpServer(Section, frozen=True):
+class McpServer(SettingsSection, frozen=True):
     """How to reach one MCP server: at a URL, or by starting a program."""
 
-    name: Line
+    name: NonBlank
     """The server's name. Its tools are called `mcp_NAME_TOOL`."""
-    url: Line | None = None
+    url: NonBlank | None = None
     """The server's address, for streamable HTTP."""
     token: str | None = None
     """A bearer token. It wins over `token_env`."""
-    token_env: Variable | None = None
+    token_env: VariableName | None = None
     """The variable that holds the bearer token."""
     headers: dict[str, str] = field(default_factory=dict)
     """More HTTP headers."""
-    command: Line | None = None
+    command: NonBlank | None = None
     """The program to start, for stdio."""
     args: tuple[str, ...] = ()
     """The program's arguments."""
@@ -75,7 +75,7 @@ class McpServer(Section, frozen=True):
                 raise ValueError(f"MCP server {self.name}: {key} does not go with {given}")
 
 
-class Mcp(Section, frozen=True):
+class McpSettings(SettingsSection, frozen=True):
     """The `mcp` section: the MCP servers whose tools the agents get."""
 
     enabled: bool = True
@@ -86,18 +86,18 @@ class Mcp(Section, frozen=True):
     """The servers whose tools the agents get. Of two with one name, the later is used."""
 
 
-class AutoReview(Section, frozen=True):
+class AutoReviewSettings(SettingsSection, frozen=True):
     """The `auto_review` section: a review of the diff by a second agent."""
 
     enabled: bool = False
     """Have a fresh agent review the diff once the gates pass."""
-    review_model: Line | None = None
+    review_model: NonBlank | None = None
     """The reviewer's model. Unset: the one that did the work."""
     max_fix_passes: Annotated[int, Meta(ge=0, le=3)] = 1
     """How many times findings are sent back to the worker to fix. 0 only reports them."""
 
 
-class Evaluation(Section, frozen=True):
+class EvaluationSettings(SettingsSection, frozen=True):
     """The `evaluation` section: a second agent's judgement of whether the task is done."""
 
     mode: Literal["off", "basic", "full"] = "off"
@@ -108,7 +108,7 @@ class Evaluation(Section, frozen=True):
     """If the judge's confidence is below this, the result is partial."""
 
 
-class Skills(Section, frozen=True):
+class SkillsSettings(SettingsSection, frozen=True):
     """The `skills` section: how the project's skills and instruction files are used."""
 
     auto_discover: bool = True
@@ -117,7 +117,7 @@ class Skills(Section, frozen=True):
     """Give the model a skill when a file that matches its `globs` is read or changed."""
 
 
-class Memory(Section, frozen=True):
+class MemorySettings(SettingsSection, frozen=True):
     """The `memory` section: notes that are kept from one run to the next."""
 
     enabled: bool = False
@@ -126,16 +126,16 @@ class Memory(Section, frozen=True):
     """With memory on, add an entry when a gate failed and was then fixed."""
 
 
-class Indexer(Section, frozen=True):
+class IndexerSettings(SettingsSection, frozen=True):
     """The `indexer` section: the listing of the workspace in the system prompt."""
 
     enabled: bool = False
     """List the 200 files and folders nearest the root in the system prompt."""
     max_file_size: Count = 1_000_000
     """Files of more bytes than this are not listed."""
-    exclude_dirs: tuple[Line, ...] = ()
+    exclude_dirs: tuple[NonBlank, ...] = ()
     """Folders to leave out, besides ignored ones."""
-    exclude_patterns: tuple[Line, ...] = ()
+    exclude_patterns: tuple[NonBlank, ...] = ()
     """Globs of files to leave out."""
     use_cache: bool = False
     """Has no effect. The listing is always made anew."""

@@ -4,12 +4,19 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from pawl.settings.sections.base import Count, CountOrZero, Dollars, Line, Seconds, Section
+from pawl.settings.sections.base import (
+    Count,
+    CountOrZero,
+    Dollars,
+    NonBlank,
+    Seconds,
+    SettingsSection,
+)
 
 _Url = Annotated[str, Meta(pattern=r"^https?://[^\s/@]+(/\S*)?$", description="an HTTP(S) URL")]
 
 
-class Ralph(Section, frozen=True):
+class LoopSettings(SettingsSection, frozen=True):
     """The `ralph` section: the defaults of `pawl loop`."""
 
     max_iterations: Count = 25
@@ -18,18 +25,18 @@ class Ralph(Section, frozen=True):
     """A loop's budget in dollars, if `costs.budget_usd` is not set."""
     max_time: Seconds | None = None
     """A loop's time limit in seconds, if `run.timeout` is not set."""
-    completion_tag: Line = "COMPLETE"
+    completion_tag: NonBlank = "COMPLETE"
     """The text with which the model says that the task is done."""
-    agent: Line = "build"
+    agent: NonBlank = "build"
     """The agent of each iteration."""
 
 
-class Parallel(Section, frozen=True):
+class ParallelSettings(SettingsSection, frozen=True):
     """The `parallel` section: the defaults of `pawl parallel`."""
 
     workers: Count = 3
     """The number of slots, which is how many tasks are worked on at once."""
-    agent: Line = "build"
+    agent: NonBlank = "build"
     """The agent of each task."""
     max_steps: Count | None = None
     """The most model turns for each task, if `run.max_steps` is not set."""
@@ -39,23 +46,23 @@ class Parallel(Section, frozen=True):
     """The time limit of one try at a task, in seconds."""
 
 
-class Worktrees(Section, frozen=True):
+class WorktreesSettings(SettingsSection, frozen=True):
     """The `worktrees` section: how each new git worktree is prepared."""
 
-    setup: Line | None = None
+    setup: NonBlank | None = None
     """A command that prepares each new worktree, such as `npm ci`. It has network access."""
     timeout: Seconds = 1800
     """Seconds before `setup`, or a commit with its hooks, is killed."""
-    copy: tuple[Line, ...] = ()
+    copy: tuple[NonBlank, ...] = ()
     """Files, folders or globs to copy into each new worktree, such as `.env`. Never committed."""
 
 
-class Plans(Section, frozen=True):
+class PlansSettings(SettingsSection, frozen=True):
     """The `plans` section: the defaults of `pawl run-plan`."""
 
     max_retries: CountOrZero | None = None
     """How many times a slice's failed gate is sent back to one model. Unset: `run.gate_rounds`."""
-    escalation: tuple[Line, ...] = ()
+    escalation: tuple[NonBlank, ...] = ()
     """Models that take over a failed slice, in order."""
     max_parallel: Count = 3
     """How many `[P]` slices are worked on at once."""
@@ -65,7 +72,7 @@ class Plans(Section, frozen=True):
     """The time limit in seconds of a slice's gate, unless the slice sets its own."""
     memory_endpoint: _Url | None = None
     """The URL of a remote store of lessons. They are only advice, so no slice waits for it."""
-    hook_files: tuple[Line, ...] = ()
+    hook_files: tuple[NonBlank, ...] = ()
     """Files such as `.github/hooks/PreToolUse.md`, whose bash code blocks are run as hooks."""
     trajectory_retention_days: Count = 30
     """Days for which a folder in `.forge/runs` is kept."""
@@ -75,7 +82,7 @@ class Plans(Section, frozen=True):
     """Filled in by pawl: the keys of `.forge.json` that have no effect, for a notice to name."""
 
 
-class Quorum(Section, frozen=True):
+class QuorumSettings(SettingsSection, frozen=True):
     """The `quorum` section: the panel of models that advises on a plan's slices."""
 
     mode: Literal["off", "auto", "always", "power", "speed"] = "off"
@@ -84,9 +91,9 @@ class Quorum(Section, frozen=True):
     """The complexity, from 1 to 10, from which `auto` asks the panel."""
     agreement: Annotated[float, Meta(ge=0, le=1)] = 0.6
     """The share of the panel that must agree."""
-    models: tuple[Line, ...] = ()
+    models: tuple[NonBlank, ...] = ()
     """The models on the panel."""
-    reviewer_model: Line | None = None
+    reviewer_model: NonBlank | None = None
     """The model that compares their answers. Unset: `llm.model`."""
     panelist_timeout: Seconds | None = None
     """Seconds after which a panelist is dropped. Unset: 120 for `speed`, else 300."""

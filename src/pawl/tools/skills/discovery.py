@@ -11,9 +11,9 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.documents import read_text
-from pawl.tools.skills import FOLDERS
+from pawl.tools.skills import SKILL_FOLDERS
 
-FILE = "SKILL.md"
+SKILL_FILE = "SKILL.md"
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _MAX_DESCRIPTION_LENGTH = 1024
@@ -43,7 +43,7 @@ class _FrontMatter(Struct, frozen=True):
 
 
 def find_skills(
-    root: Path, on_fault: Callable[[Fault], object], folders: Iterable[str] = FOLDERS
+    root: Path, on_fault: Callable[[Fault], object], folders: Iterable[str] = SKILL_FOLDERS
 ) -> dict[str, Skill]:
     """Return the skills in `folders` by name. The first folder that has a name wins.
 
@@ -74,7 +74,7 @@ def read_skill(file: Path, root: Path) -> Skill:
     body = text[fenced.end() if fenced else 0 :].strip()
     description = head.description or body.partition("\n")[0].lstrip("# ")
     return Skill(
-        head.name or (file.parent.name if file.name == FILE else file.stem),
+        head.name or (file.parent.name if file.name == SKILL_FILE else file.stem),
         " ".join(description.split())[:_MAX_DESCRIPTION_LENGTH],
         _as_tuple(head.globs),
         body,
@@ -91,7 +91,7 @@ def _as_tuple(given: tuple[str, ...] | str | None) -> tuple[str, ...]:
 def _find_skill_files(folder: Path) -> Iterator[Path]:
     """Yield each `NAME/SKILL.md` and `NAME.md` in a folder."""
     for entry in sorted(folder.glob("[!.]*")):
-        file = entry if entry.suffix == ".md" else entry / FILE
+        file = entry if entry.suffix == ".md" else entry / SKILL_FILE
         if os.path.isfile(file) and file.name != "README.md":
             yield file
 
@@ -101,5 +101,5 @@ def _parse_front_matter(text: str, file: Path) -> _FrontMatter:
 
     try:
         return msgspec.convert(yaml_reader.parse(text.encode()) or {}, _FrontMatter)
-    except (yaml_reader.Unreadable, msgspec.ValidationError) as error:
+    except (yaml_reader.YamlError, msgspec.ValidationError) as error:
         raise Fault(catalog.SKILL_UNUSABLE, f"{file}: bad front matter: {error}") from error

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.tools.skills import INSTALLED, LOCAL
-from pawl.tools.skills.discovery import FILE, read_skill
+from pawl.tools.skills import INSTALLED_FOLDER, LOCAL_FOLDER
+from pawl.tools.skills.discovery import SKILL_FILE, read_skill
 from pawl.workspace.git.command import Git
 from pawl.workspace.own_folder import OwnFolder
 
@@ -28,23 +28,23 @@ Write the instructions here.
 """
 
 
-def create(root: Path, name: str) -> Path:
+def create_skill(root: Path, name: str) -> Path:
     """Create a local skill from a template, and return its file."""
-    with _open_folder(root, LOCAL) as folder:
-        file = folder / _validate_name(name) / FILE
+    with _open_folder(root, LOCAL_FOLDER) as folder:
+        file = folder / _validate_name(name) / SKILL_FILE
         file.parent.mkdir()
         file.write_text(_TEMPLATE.format(name=name))
     return file
 
 
-def install(root: Path, source: str) -> Path:
+def install_skill(root: Path, source: str) -> Path:
     """Install a skill from a git repository, and return its folder.
 
     An installed skill of the same name is replaced, but only once the new one is complete.
     """
     url, path = _parse_source(source)
     with (
-        _open_folder(root, INSTALLED) as folder,
+        _open_folder(root, INSTALLED_FOLDER) as folder,
         tempfile.TemporaryDirectory(prefix=".fetching-", dir=folder) as scratch,
     ):
         clone = Path(scratch, "clone", re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git"))
@@ -53,17 +53,17 @@ def install(root: Path, source: str) -> Path:
         )
         shutil.rmtree(clone / ".git")
         fetched = _find_skill_folder(clone, path)
-        target = folder / _validate_name(read_skill(fetched / FILE, fetched).name)
+        target = folder / _validate_name(read_skill(fetched / SKILL_FILE, fetched).name)
         if os.path.lexists(target):
             target.rename(Path(scratch, "replaced"))
         return fetched.rename(target)
 
 
-def remove(root: Path, name: str) -> bool:
+def remove_skill(root: Path, name: str) -> bool:
     """Remove an installed skill. Return False if none of that name is installed."""
-    if not os.path.lexists(root / INSTALLED / _validate_name(name)):
+    if not os.path.lexists(root / INSTALLED_FOLDER / _validate_name(name)):
         return False
-    with _open_folder(root, INSTALLED) as folder:
+    with _open_folder(root, INSTALLED_FOLDER) as folder:
         (os.unlink if (folder / name).is_symlink() else shutil.rmtree)(folder / name)
     return True
 
@@ -78,10 +78,12 @@ def _parse_source(source: str) -> tuple[str, str]:
 
 def _find_skill_folder(clone: Path, path: str) -> Path:
     folder = Path(os.path.realpath(clone / path))
-    if not (folder.is_relative_to(clone) and (folder / FILE).is_file()):
-        others = sorted(str(file.parent.relative_to(clone)) for file in clone.rglob(FILE))
+    if not (folder.is_relative_to(clone) and (folder / SKILL_FILE).is_file()):
+        others = sorted(str(file.parent.relative_to(clone)) for file in clone.rglob(SKILL_FILE))
         hint = f" It has skills in: {', '.join(others)}" if others else ""
-        raise Fault(catalog.SKILL_UNUSABLE, f"The repository has no {Path(path, FILE)}.{hint}")
+        raise Fault(
+            catalog.SKILL_UNUSABLE, f"The repository has no {Path(path, SKILL_FILE)}.{hint}"
+        )
     for link in filter(Path.is_symlink, folder.rglob("*")):
         evidence = f"{link.relative_to(clone)} is a symlink, so the skill is not installed."
         raise Fault(catalog.SKILL_UNUSABLE, evidence)
@@ -99,7 +101,7 @@ def _validate_name(name: str) -> str:
 def _open_folder(root: Path, relative_path: str) -> Iterator[Path]:
     """Yield a skills folder, creating it if needed. Refuse a path that has a symlink in it."""
     try:
-        with OwnFolder(root, relative_path, ignored="").opened(create=True):
+        with OwnFolder(root, relative_path, ignored="").open(create=True):
             yield root / relative_path
     except OSError as error:
         raise Fault(catalog.SKILL_UNUSABLE, f"Cannot change {relative_path}: {error}") from error

@@ -13,7 +13,7 @@ from pawl.version import __version__
 Json = dict[str, Any]
 
 
-def trajectory(state: RunState, records: Iterable[events.Record]) -> Json:
+def build_trajectory(state: RunState, records: Iterable[events.Record]) -> Json:
     """Return a run as an ATIF document.
 
     If the run has one attempt, its steps are the main trajectory. Every other conversation becomes
@@ -70,7 +70,7 @@ def _add_record(steps: list[Json], record: events.Record) -> None:
     match event := record.event:
         case events.AgentStarted() if event.system and not steps:
             steps.append(_build_step(record.at, "system", event.system))
-        case events.Told():
+        case events.PromptAdded():
             steps.append(_build_step(record.at, "system" if event.code else "user", event.text))
         case events.ModelReplied():
             steps.append(_build_step(record.at, "agent", event.reply.text) | _reply_fields(event))
@@ -107,7 +107,7 @@ def _reply_fields(event: events.ModelReplied) -> Json:
 
 def _call_fields(call: Call) -> Json:
     try:
-        arguments = call.parsed()
+        arguments = call.parse_arguments()
     except ValueError:  # ATIF wants an object, whatever the model wrote.
         arguments = {"unparsed": call.arguments}
     return {"tool_call_id": call.id, "function_name": call.name, "arguments": arguments}

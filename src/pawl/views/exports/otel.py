@@ -26,7 +26,7 @@ _BATCH = 512
 logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
 
 
-class Collector:
+class OtlpClient:
     """A client of an OTLP endpoint. It uses HTTP if the URL ends in /v1/traces, or else gRPC."""
 
     def __init__(self, endpoint: str) -> None:
@@ -40,13 +40,13 @@ class Collector:
 
             self._exporter = grpc.OTLPSpanExporter(endpoint, timeout=_TIMEOUT)
 
-    def accepts(self, spans: list[ReadableSpan]) -> bool:
+    def send(self, spans: list[ReadableSpan]) -> bool:
         """Send spans in batches, and return whether the collector accepted them all."""
         batches = (spans[at : at + _BATCH] for at in range(0, len(spans), _BATCH))
         return all(self._exporter.export(batch) is SpanExportResult.SUCCESS for batch in batches)
 
 
-def readable(span: TraceSpan, run_id: str) -> ReadableSpan:
+def to_sdk_span(span: TraceSpan, run_id: str) -> ReadableSpan:
     """Convert a span to the SDK's type, with ids derived from the run's id and its number."""
     attributes = {name: value for name, value in span.attributes.items() if value is not None}
     is_request = attributes.get("gen_ai.operation.name") == "chat"
@@ -64,7 +64,7 @@ def readable(span: TraceSpan, run_id: str) -> ReadableSpan:
     )
 
 
-def json_lines(spans: list[ReadableSpan]) -> str:
+def format_json_lines(spans: list[ReadableSpan]) -> str:
     """Return spans as JSON Lines."""
     return "".join(f"{span.to_json(indent=None)}\n" for span in spans)
 

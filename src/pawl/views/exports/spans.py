@@ -32,7 +32,7 @@ class TraceSpan(Struct):
     attributes: Attributes
 
 
-class Spans:
+class SpanBuilder:
     """A builder of spans from one run's journal records, taken in order.
 
     Each start or resume of the run is a root span, and all of them share a trace.
@@ -48,10 +48,10 @@ class Spans:
         """The open request, tool call or gate of each scope."""
         self._ended: list[TraceSpan] = []
 
-    def ended_by(self, record: events.Record) -> list[TraceSpan]:
+    def add_record(self, record: events.Record) -> list[TraceSpan]:
         """Apply the next record, and return the spans that it ends."""
         scope, event = record.scope, record.event
-        self._ended = self.unfinished() if isinstance(event, events.RunResumed) else []
+        self._ended = self.end_open_spans() if isinstance(event, events.RunResumed) else []
         self._now = record.at
         match event:
             case events.RunStarted():
@@ -69,7 +69,7 @@ class Spans:
                 self._track_call(scope, event)
         return self._ended
 
-    def unfinished(self) -> list[TraceSpan]:
+    def end_open_spans(self) -> list[TraceSpan]:
         """End the spans that a kill left open at the time of the last record, and return them."""
         self._ended = []
         if self._scopes:
@@ -77,7 +77,7 @@ class Spans:
             self._leave("")
         return self._ended
 
-    def _track_call(self, scope: str, event: events.Stored) -> None:
+    def _track_call(self, scope: str, event: events.StoredEvent) -> None:
         match event:
             case events.ModelAsked():
                 self._begin_call(

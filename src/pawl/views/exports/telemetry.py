@@ -13,9 +13,9 @@ from pawl.journal.append import append_whole
 from pawl.journal.events import Record
 from pawl.journal.observer import Observer
 from pawl.settings.paths import state_dir
-from pawl.settings.sections.reporting import Telemetry
+from pawl.settings.sections.reporting import TelemetrySettings
 from pawl.views.exports import otel
-from pawl.views.exports.spans import Spans
+from pawl.views.exports.spans import SpanBuilder
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -24,7 +24,7 @@ _MAX_SILENCE_SECONDS = 1.0
 """Once the run is over, pawl stops waiting for a collector that has been silent this long."""
 
 
-def tracer_for(settings: Telemetry) -> Observer:
+def tracer_for(settings: TelemetrySettings) -> Observer:
     """Return the tracer for the exporter that `settings` name."""
     match settings.exporter:
         case "console":
@@ -39,14 +39,14 @@ class Tracer(Observer):
     """The base of the observers that export spans. A subclass implements `_send`."""
 
     def __init__(self) -> None:
-        self._spans = Spans()
+        self._spans = SpanBuilder()
 
     def recall(self, record: Record) -> None:
-        self._spans.ended_by(record)
+        self._spans.add_record(record)
 
     def record(self, record: Record) -> None:
-        if ended := self._spans.ended_by(record):
-            self._send([otel.readable(span, self._spans.run_id) for span in ended])
+        if ended := self._spans.add_record(record):
+            self._send([otel.to_sdk_span(span, self._spans.run_id) for span in ended])
 
     def _send(self, spans: "list[ReadableSpan]") -> None:
         raise NotImplementedError
@@ -56,7 +56,7 @@ class ConsoleTracer(Tracer):
     """A tracer that prints spans on stderr, as JSON Lines."""
 
     def _send(self, spans: "list[ReadableSpan]") -> None:
-        sys.stderr.write(otel.json_lines(spans))  # Standard output is for the result.
+        sys.stderr.write(otel.format_json_lines(spans))  # Standard output is for the result.
 
 
 class FileTracer(Tracer):
@@ -71,7 +71,7 @@ class FileTracer(Tracer):
             raise Fault(catalog.CONFIG_INVALID, f"Cannot write the trace file: {error}") from error
 
     def _send(self, spans: "list[ReadableSpan]") -> None:
-        append_whole(self._file.fileno(), otel.json_lines(spans).encode())
+        append_whole(self._file.fileno(), otel.format_json_lines(spans).encode())
 
     def close(self) -> None:
         self._file.close()
@@ -82,7 +82,7 @@ class OtlpTracer(Tracer):
 
     def __init__(self, endpoint: str) -> None:
         super().__init__()
-        self._collector = otel.Collector(endpoint)
+        self._collector = otel.OtlpClient(endpoint)
         self._queue: SimpleQueue[ReadableSpan | None] = SimpleQueue()
         self._queued = self._delivered = 0
         self._silent_since: float | None = None
@@ -116,7 +116,7 @@ class OtlpTracer(Tracer):
             taken += [self._queue.get() for _ in range(self._queue.qsize())]
             spans = [span for span in taken if span]
             self._silent_since = self._silent_since or time.monotonic()
-            if self._collector.accepts(spans):
+            if self._collector.send(spans):
                 self._delivered += len(spans)
                 self._silent_since = None
             if taken[-1] is None:

@@ -13,10 +13,10 @@ from textual.widgets import Static
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.observer import Observer
-from pawl.views.live.fold import LiveViewState
 from pawl.views.live.output import OutputPane
-from pawl.views.live.status import render_footer, render_header
-from pawl.views.text import one_line
+from pawl.views.live.pages import LiveViewState
+from pawl.views.live.status_bars import render_footer, render_header
+from pawl.views.terminal_text import one_line
 
 _SECONDS_BETWEEN_FRAMES = 0.1
 

@@ -12,7 +12,7 @@ from functools import partial
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.journal.events import Fleeting, Record
+from pawl.journal.events import Record, TransientEvent
 from pawl.journal.observer import Observer
 from pawl.tools.confirmation import terminal
 from pawl.views.live.app import LiveView
@@ -26,7 +26,7 @@ class EventBuffer(Observer):
         self.is_ready = threading.Event()
         """Set once the run has written a record or has ended."""
         self._is_open = True
-        self._pending: deque[Record | tuple[str, Fleeting]] = deque()
+        self._pending: deque[Record | tuple[str, TransientEvent]] = deque()
 
     def recall(self, record: Record) -> None:
         self._pending.append(record)
@@ -35,7 +35,7 @@ class EventBuffer(Observer):
         self._pending.append(record)
         self.is_ready.set()
 
-    def glimpse(self, scope: str, event: Fleeting) -> None:
+    def glimpse(self, scope: str, event: TransientEvent) -> None:
         self._pending.append((scope, event))
 
     def close(self) -> None:
@@ -53,7 +53,7 @@ class EventBuffer(Observer):
         return is_open
 
 
-def watched(start: Callable[[Halt, list[Observer]], Result], halt: Halt) -> Result:
+def run_with_live_view(start: Callable[[Halt, list[Observer]], Result], halt: Halt) -> Result:
     """Run `start` in another thread while the live view is shown, and return its result.
 
     Quitting the view stops the run.

@@ -10,7 +10,7 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from pawl.views.live.fold import Page, format_reply
+from pawl.views.live.pages import Page, format_reply
 
 
 class OutputPane(ScrollView):

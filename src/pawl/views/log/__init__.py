@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from pawl.journal.events import Record
 from pawl.views.log import attempt, run
-from pawl.views.log.entry import Entry, LogState
+from pawl.views.log.entry import LogEntry, LogState
 
 _CONVERTERS = (
     run.run_entries,
@@ -23,12 +23,12 @@ _CONVERTERS = (
 )
 
 
-def timestamp(at: float) -> str:
+def format_timestamp(at: float) -> str:
     """Format seconds since the epoch as an ISO 8601 time in UTC."""
     return datetime.fromtimestamp(at, UTC).isoformat().replace("+00:00", "Z")
 
 
-class Log:
+class LogConverter:
     """A converter from one run's journal records, taken in order, to log entries."""
 
     def __init__(self) -> None:
@@ -36,13 +36,13 @@ class Log:
 
     def recall(self, record: Record) -> None:
         """Update the state from a record written before a resume, and drop its entries."""
-        for _ in self.entries(record):
+        for _ in self.convert(record):
             pass
 
-    def entries(self, record: Record) -> Iterator[Entry]:
+    def convert(self, record: Record) -> Iterator[LogEntry]:
         """Yield the log entries for the next record of the journal."""
         self._state.scope, self._state.at = record.scope, record.at
-        common = {"timestamp": timestamp(record.at), "logger": "pawl", "scope": record.scope}
+        common = {"timestamp": format_timestamp(record.at), "logger": "pawl", "scope": record.scope}
         for convert in _CONVERTERS:
             for entry in convert(record.event, self._state):
                 yield entry | common

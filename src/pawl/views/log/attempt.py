@@ -7,8 +7,8 @@ import msgspec
 from pawl.failures import catalog
 from pawl.journal import events
 from pawl.journal.messages import Usage
-from pawl.journal.state import source_of
-from pawl.views.log.entry import Entry, LogState, make_entry
+from pawl.journal.state import spend_category
+from pawl.views.log.entry import LogEntry, LogState, make_entry
 
 # The extra log events for each failure code. The failure's facts become their fields.
 _EVENTS_OF_FAILURE = {
@@ -49,13 +49,13 @@ _EVENT_OF_SUBAGENT = {
 }
 
 
-def failure_entries(code: str | None, facts: events.Facts) -> Iterator[Entry]:
+def failure_entries(code: str | None, facts: events.Facts) -> Iterator[LogEntry]:
     """Yield the extra warnings that a failure code is logged as, if there are any."""
     for name in _EVENTS_OF_FAILURE.get(code or "", ()):
         yield make_entry(name, "warning", **facts)
 
 
-def model_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def model_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for a model's request, reply or error, or for a spending warning."""
     # architect counts a model's steps from 0, and a tool's from 1.
     prefix = "llm.completion_stream" if state.streams else "llm.completion"
@@ -83,7 +83,9 @@ def model_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
             yield make_entry("cost_tracker.warn_threshold", "warning", **spend)
 
 
-def _reply_entries(state: LogState, event: events.ModelReplied, event_name: str) -> Iterator[Entry]:
+def _reply_entries(
+    state: LogState, event: events.ModelReplied, event_name: str
+) -> Iterator[LogEntry]:
     reply, step = event.reply, event.step - 1
     usage, calls = msgspec.structs.asdict(reply.usage or Usage()), reply.calls
     state.spent += event.usd
@@ -100,7 +102,7 @@ def _reply_entries(state: LogState, event: events.ModelReplied, event_name: str)
         model=reply.model,
         cost_usd=event.usd,
         total_cost_usd=state.spent,
-        source=source_of(state.scope, event.purpose),
+        source=spend_category(state.scope, event.purpose),
         estimated=event.estimated,
         **usage,
     )
@@ -112,22 +114,22 @@ def _reply_entries(state: LogState, event: events.ModelReplied, event_name: str)
         yield make_entry("agent.tool_calls_received", step=step, count=len(calls), tools=names)
 
 
-def context_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def context_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for a shortened context, a request for a summary, or feedback."""
     match event:
-        case events.Masked():
+        case events.ResultsHidden():
             yield make_entry("context.window_enforced", "info", removed_messages=event.messages)
         case events.Summarised():
             yield make_entry("context.compressing", "info", old_messages=event.messages)
             sizes = {"original_messages": event.messages, "compressed_messages": 2}
             yield make_entry("context.compressed", "info", **sizes)
-        case events.Told(code=str(code)):
+        case events.PromptAdded(code=str(code)):
             yield make_entry("agent.feedback", "warning", code=code, message=event.text)
         case events.ModelAsked(purpose="summary"):
             yield make_entry("agent.summarising", step=event.step)
 
 
-def tool_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def tool_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for the start or end of a tool call, or for MCP discovery."""
     match event:
         case events.ToolStarted():
@@ -148,7 +150,7 @@ def tool_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
             yield from _result_entries(event, state.arguments.pop(state.scope, {}))
 
 
-def _result_entries(event: events.ToolFinished, arguments: events.Facts) -> Iterator[Entry]:
+def _result_entries(event: events.ToolFinished, arguments: events.Facts) -> Iterator[LogEntry]:
     error = event.output.removeprefix("Error: ") if event.code else None
     outcome = {"tool": event.tool, "success": not event.code}
     command = {"command": arguments.get("command")} if event.tool == "run_command" else {}
@@ -173,7 +175,7 @@ def _result_entries(event: events.ToolFinished, arguments: events.Facts) -> Iter
     )
 
 
-def guardrail_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def guardrail_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for a guardrail violation that was refused, undone or warned about."""
     match event:
         case events.Noticed(code=catalog.CODE_RULE_WARNING.code):
@@ -190,12 +192,12 @@ def guardrail_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
             yield make_entry(f"agent.tool_call.blocked_by_{by}", "warning", **call)
 
 
-def _violation_entry(code: str, facts: events.Facts, outcome: str) -> Entry:
+def _violation_entry(code: str, facts: events.Facts, outcome: str) -> LogEntry:
     name = f"command_{facts['use']}_blocked" if "use" in facts else _EVENT_OF_VIOLATION[code]
     return make_entry(f"guardrail.{name}", "warning", **facts, outcome=outcome)
 
 
-def hook_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def hook_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for a finished hook, or for a tool call that a hook denied."""
     match event:
         case events.HookFinished():
@@ -218,7 +220,7 @@ def hook_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
             yield make_entry("agent.tool_call.blocked_by_hook", "warning", **call | event.facts)
 
 
-def gate_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def gate_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for a finished gate, unless it ran as part of the cross-check."""
     if isinstance(event, events.GateFinished) and not event.trial:
         fields = {"name": event.name, "passed": not event.code, "required": event.required}
@@ -229,9 +231,9 @@ def gate_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
             yield make_entry("guardrail.quality_gates_failed", "warning", failed=[event.name])
 
 
-def subagent_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def subagent_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entry for a finished review, evaluation or sub-agent."""
-    if isinstance(event, events.AsideFinished):
+    if isinstance(event, events.SubagentFinished):
         yield make_entry(
             _EVENT_OF_SUBAGENT[event.purpose],
             "info",

@@ -3,10 +3,10 @@
 import click
 import msgspec
 
-from pawl.journal.events import Fleeting, HttpTraffic, Record, RunResumed, RunStarted
+from pawl.journal.events import HttpTraffic, Record, RunResumed, RunStarted, TransientEvent
 from pawl.journal.observer import Observer
-from pawl.views.log import Log
-from pawl.views.text import inert, one_line, style
+from pawl.views.log import LogConverter
+from pawl.views.terminal_text import one_line, strip_control_chars, style
 
 _LEVELS = ("error", "warning", "info", "debug")
 # How many of `_LEVELS` each value of `logging.level` shows. The default, `human`, shows none,
@@ -19,7 +19,7 @@ class LogConsole(Observer):
     """An observer that prints log entries on stderr, up to the configured level."""
 
     def __init__(self) -> None:
-        self._log = Log()
+        self._log = LogConverter()
         self._verbose = 0
         self._levels: tuple[str, ...] = ()
 
@@ -31,7 +31,7 @@ class LogConsole(Observer):
             logging = record.event.settings.logging
             self._verbose = verbose = logging.verbose
             self._levels = _LEVELS[: max(_LEVEL_COUNTS[logging.level], verbose and verbose + 2)]
-        for entry in self._log.entries(record) if self._levels else ():
+        for entry in self._log.convert(record) if self._levels else ():
             if entry["level"] in self._levels:
                 fields = " ".join(
                     f"{name}={self._format_value(value)}"
@@ -42,11 +42,11 @@ class LogConsole(Observer):
                     style(f"[{entry['level']}] {entry['event']} {fields}", dim=True), err=True
                 )
 
-    def glimpse(self, scope: str, event: Fleeting) -> None:
+    def glimpse(self, scope: str, event: TransientEvent) -> None:
         if self._verbose >= 3 and isinstance(event, HttpTraffic):
-            body = inert(event.body.decode(errors="replace"))
+            body = strip_control_chars(event.body.decode(errors="replace"))
             click.echo(style(f"[http] {event.heading}\n{body}", dim=True), err=True)
 
     def _format_value(self, value: object) -> str:
         text = msgspec.json.encode(value).decode()
-        return inert(text) if "debug" in self._levels else one_line(text, 200)
+        return strip_control_chars(text) if "debug" in self._levels else one_line(text, 200)

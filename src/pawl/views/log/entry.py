@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pawl.journal.events import Facts
 
 Level = Literal["debug", "info", "warning", "error"]
-Entry = dict[str, Any]
+LogEntry = dict[str, Any]
 
 
-def make_entry(event: str, level: Level = "debug", /, **fields: Any) -> Entry:
+def make_entry(event: str, level: Level = "debug", /, **fields: Any) -> LogEntry:
     """Return a log entry with the event name `event`, a level and further fields."""
     return fields | {"event": event, "level": level}
 
@@ -34,7 +34,7 @@ class LogState:
         """The scope of the event that is being converted."""
         self.at = 0.0
         self.progress = WorkflowProgress()
-        self.start_fields: Entry = {}
+        self.start_fields: LogEntry = {}
         """The run's prompt and timeout, which each `agent.loop.start` entry repeats."""
         self.run_id = ""
         self.streams = True

@@ -9,14 +9,14 @@ from pawl.failures.fault import Fault
 from pawl.journal.append import append_whole
 from pawl.journal.events import Record
 from pawl.journal.observer import Observer
-from pawl.views.log import Log
+from pawl.views.log import LogConverter
 
 
 class LogFile(Observer):
     """An observer that appends every log entry to a file, as JSON Lines."""
 
     def __init__(self, path: str) -> None:
-        self._log = Log()
+        self._log = LogConverter()
         self._encoder = msgspec.json.Encoder()
         try:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -29,7 +29,7 @@ class LogFile(Observer):
 
     def record(self, record: Record) -> None:
         try:
-            append_whole(self._file.fileno(), self._encoder.encode_lines(self._log.entries(record)))
+            append_whole(self._file.fileno(), self._encoder.encode_lines(self._log.convert(record)))
         except OSError as error:
             raise OSError(error.errno, error.strerror, self._file.name) from error
 

@@ -6,14 +6,14 @@ from pawl.failures import catalog
 from pawl.journal import events
 from pawl.journal.state import attempt_of
 from pawl.views.log.attempt import failure_entries
-from pawl.views.log.entry import Entry, LogState, make_entry
-from pawl.views.result import ending
+from pawl.views.log.entry import LogEntry, LogState, make_entry
+from pawl.views.result import exit_status_of
 
 _STATUSES = {"passed": "success", "rolled_back": "failed"}
 _GATES_FAILED = catalog.GATE_FAILED.code
 
 
-def run_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def run_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for starts, resumes, snapshots, the sandbox, notices and verdicts."""
     match event:
         case events.RunStarted():
@@ -30,7 +30,7 @@ def run_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
         case events.SnapshotTaken(step=int(step)):
             checkpoint = {"step": step, "hash": event.snapshot, "files": event.files}
             yield make_entry("checkpoint.created", "info", **checkpoint)
-        case events.Confined():
+        case events.SandboxChosen():
             yield make_entry("sandbox.entered", "info", tier=event.tier, detail=event.detail)
         case events.SnapshotTaken():
             yield make_entry("snapshot.taken", label=event.label, snapshot=event.snapshot)
@@ -41,8 +41,8 @@ def run_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
             yield from _attempt_end_entries(state, event.verdict)
 
 
-def _attempt_end_entries(state: LogState, verdict: events.Verdict) -> Iterator[Entry]:
-    status, reason, _ = ending(failure := verdict.failure)
+def _attempt_end_entries(state: LogState, verdict: events.Verdict) -> Iterator[LogEntry]:
+    status, reason, _ = exit_status_of(failure := verdict.failure)
     if failure:
         facts = {"step": failure.step, "error": failure.evidence, "total_cost": state.spent}
         yield from failure_entries(failure.code, facts | verdict.facts)
@@ -62,7 +62,7 @@ def _attempt_end_entries(state: LogState, verdict: events.Verdict) -> Iterator[E
     )
 
 
-def _config_fields(started: events.RunStarted) -> Entry:
+def _config_fields(started: events.RunStarted) -> LogEntry:
     settings = started.settings
     return {
         "model": settings.llm.model,
@@ -73,7 +73,7 @@ def _config_fields(started: events.RunStarted) -> Entry:
     }
 
 
-def stage_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
+def stage_entries(event: events.StoredEvent, state: LogState) -> Iterator[LogEntry]:
     """Yield the entries for a workflow's start, stages and end, and keep its totals."""
     progress = state.progress
     match event:
@@ -98,13 +98,13 @@ def stage_entries(event: events.Stored, state: LogState) -> Iterator[Entry]:
             yield from _run_end_entries(event.verdict, state)
 
 
-def _pipeline_start_entry(started: events.RunStarted) -> Entry:
+def _pipeline_start_entry(started: events.RunStarted) -> LogEntry:
     steps, first = started.arguments["definition"]["steps"], started.arguments["first"]
     fields = {"total_steps": len(steps), "from_step": steps[first]["name"] if first else None}
     return make_entry("pipeline.start", "info", name=started.task, **fields)
 
 
-def _iteration_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry]:
+def _iteration_entries(stage: events.StageChanged, state: LogState) -> Iterator[LogEntry]:
     number = stage.facts["number"]
     if stage.status == "running":
         yield make_entry("ralph.iteration_start", "info", iteration=number, max=stage.facts["of"])
@@ -117,7 +117,7 @@ def _iteration_entries(stage: events.StageChanged, state: LogState) -> Iterator[
         yield make_entry("ralph.checks_passed_no_tag", "info", iteration=number)
 
 
-def _step_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry]:
+def _step_entries(stage: events.StageChanged, state: LogState) -> Iterator[LogEntry]:
     step, facts = stage.title, stage.facts
     if stage.status == "running":
         details = {"index": facts["index"], "total": facts["total"]}
@@ -136,7 +136,7 @@ def _step_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry
     yield make_entry("pipeline.step_done", "info", step=step, **_outcome_fields(stage, state))
 
 
-def _task_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry]:
+def _task_entries(stage: events.StageChanged, state: LogState) -> Iterator[LogEntry]:
     task_fields = {"worker": stage.facts.get("worker"), "task": stage.name}
     if stage.status == "running":
         details = {name: stage.facts.get(name) for name in ("path", "branch", "model")}
@@ -152,7 +152,7 @@ def _task_entries(stage: events.StageChanged, state: LogState) -> Iterator[Entry
 _CONVERTER_OF_KIND = {"iteration": _iteration_entries, "step": _step_entries, "task": _task_entries}
 
 
-def _outcome_fields(stage: events.StageChanged, state: LogState) -> Entry:
+def _outcome_fields(stage: events.StageChanged, state: LogState) -> LogEntry:
     progress = state.progress
     attempts = [name for name in progress.usd if f"{name}-".startswith(f"{stage.name}-")]
     status: str = _STATUSES.get(stage.status, stage.status)
@@ -163,7 +163,7 @@ def _outcome_fields(stage: events.StageChanged, state: LogState) -> Entry:
     }
 
 
-def _run_end_entries(verdict: events.Verdict, state: LogState) -> Iterator[Entry]:
+def _run_end_entries(verdict: events.Verdict, state: LogState) -> Iterator[LogEntry]:
     progress, failure = state.progress, verdict.failure
     count, elapsed = len(progress.started_stages), round(state.at - progress.started_at, 2)
     if progress.workflow == "loop":

@@ -28,7 +28,7 @@ _FORMATS: dict[str, Callable[[Report], str]] = {
 _FORMAT_OF_EXTENSION = {".json": "json", ".html": "html"}
 
 
-def rendered(report: Report, format_name: str | None, file: str | None = None) -> str:
+def render_report(report: Report, format_name: str | None, file: str | None = None) -> str:
     """Render a report in the named format, or else by `file`'s extension, or else as Markdown."""
     name = format_name or _FORMAT_OF_EXTENSION.get(Path(file or "").suffix.lower(), "markdown")
     return _FORMATS[name](report)

@@ -8,11 +8,11 @@ from pawl.failures.fault import Fault
 from pawl.journal.events import Record, RunFinished, RunResumed, RunStarted
 from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.views.reports import rendered
+from pawl.views.reports import render_report
 from pawl.views.reports.report import Report
 
 
-class Destination:
+class ReportDestination:
     """The file for a report. Construction tests that it is writable, before anything is spent."""
 
     def __init__(self, file: str, format_name: str | None, workspace: str) -> None:
@@ -34,7 +34,7 @@ class Destination:
 
     def write(self, report: Report) -> None:
         """Replace the file's content with the rendered report."""
-        self._write_bytes(rendered(report, self._format, self._path.name).encode(), os.O_TRUNC)
+        self._write_bytes(render_report(report, self._format, self._path.name).encode(), os.O_TRUNC)
 
     def _write_bytes(self, data: bytes, mode: int) -> None:
         flags = os.O_WRONLY | os.O_CREAT | mode
@@ -53,7 +53,7 @@ class Destination:
 class ReportWriter(Observer):
     """An observer that empties the report's file when a run starts, and writes it when it ends."""
 
-    def __init__(self, destination: Destination, state: RunState) -> None:
+    def __init__(self, destination: ReportDestination, state: RunState) -> None:
         self._destination = destination
         self._state = state
 

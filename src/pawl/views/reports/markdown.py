@@ -1,11 +1,12 @@
 """Rendering a report as a Markdown document or as a GitHub comment."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from pawl.markdown import format_table
-from pawl.views.reports.markup import block, code
 from pawl.views.reports.report import Report
 from pawl.views.summary import format_cost
+from pawl.views.terminal_text import one_line, strip_control_chars
 
 _MARKS = {"success": "OK", "partial": "WARN", "failed": "FAIL", "killed": "FAIL", "running": "WARN"}
 _COLLAPSED_SECTIONS = ("Files Modified", "Errors", "Timeline", "Diff")
@@ -18,16 +19,16 @@ _MAX_COMMENT_BYTES = 65_000  # GitHub refuses a comment of more than 65,536 char
 def render_markdown(report: Report) -> str:
     """Render a report as a Markdown document."""
     summary = {
-        "Task": code(report.task),
-        "Agent": code(report.agent),
-        "Model": code(report.model or ""),
+        "Task": format_inline_code(report.task),
+        "Agent": format_inline_code(report.agent),
+        "Model": format_inline_code(report.model or ""),
         "Status": f"{_MARKS[report.status]} {report.status}",
         "Verified": "yes" if report.verified else "no",
         "Duration": f"{report.duration_seconds:.1f}s",
         "Steps": report.steps,
         "Cost": format_cost(report.costs),
         "Stop Reason": report.stop_reason or "",
-        "Run": code(report.run_id or ""),
+        "Run": format_inline_code(report.run_id or ""),
     }
     parts = ["# Execution Report", "## Summary", format_table(["Field", "Value"], summary.items())]
     parts += (f"## {title}\n\n{body}" for title, body in _sections(report))
@@ -38,7 +39,7 @@ def render_github_comment(report: Report) -> str:
     """Render a report as a GitHub comment, with long sections collapsed or left out to fit."""
     mark = "OK" if report.status == "success" else "WARN"
     text = (
-        f"## {mark} architect: {code(report.task, 100)}\n\n"
+        f"## {mark} architect: {format_inline_code(report.task, 100)}\n\n"
         f"{report.steps} steps | {report.duration_seconds:.1f}s | {format_cost(report.costs)} | "
         f"{report.status}, {'verified' if report.verified else 'not verified'}\n"
     )
@@ -55,25 +56,42 @@ def render_github_comment(report: Report) -> str:
 def _sections(report: Report) -> Iterator[tuple[str, str]]:
     """Return the title and the body of each section that is not empty."""
     stages = [
-        (code(stage.title or stage.name), stage.status, stage.steps, f"${stage.cost:.4f}", note)
+        (
+            format_inline_code(stage.title or stage.name),
+            stage.status,
+            stage.steps,
+            f"${stage.cost:.4f}",
+            note,
+        )
         for stage in report.stages
-        for note in [code(stage.code or stage.facts.get("branch") or "")]
+        for note in [format_inline_code(stage.code or stage.facts.get("branch") or "")]
     ]
-    files = [(code(change.path), change.action) for change in report.files_modified]
-    timeline = [(each.step, code(each.tool), f"{each.duration:.2f}s") for each in report.timeline]
+    files = [(format_inline_code(change.path), change.action) for change in report.files_modified]
+    timeline = [
+        (each.step, format_inline_code(each.tool), f"{each.duration:.2f}s")
+        for each in report.timeline
+    ]
     sections = {
         "Failure": _format_failure(report),
-        "Answer": report.output and block(report.output, _MAX_TEXT),
+        "Answer": report.output and format_code_block(report.output, _MAX_TEXT),
         "Stages": _format_rows(["Stage", "Status", "Steps", "Cost", "Note"], stages),
         "Files Modified": _format_rows(["File", "Action"], files),
-        "Tests Changed": _format_rows(["File"], [(code(path),) for path in report.tests_changed]),
+        "Tests Changed": _format_rows(
+            ["File"], [(format_inline_code(path),) for path in report.tests_changed]
+        ),
         "Notices": _format_rows(
-            ["Code", "Notice"], [(code(n.code), code(n.text, _MAX_TEXT)) for n in report.notices]
+            ["Code", "Notice"],
+            [
+                (format_inline_code(n.code), format_inline_code(n.text, _MAX_TEXT))
+                for n in report.notices
+            ],
         ),
         "Quality Gates": "\n\n".join(_format_gates(report)),
-        "Errors": _format_rows(["Error"], [(code(error),) for error in report.errors]),
+        "Errors": _format_rows(
+            ["Error"], [(format_inline_code(error),) for error in report.errors]
+        ),
         "Timeline": _format_rows(["Step", "Tool", "Duration"], timeline),
-        "Diff": report.git_diff and block(report.git_diff, _MAX_DIFF, "diff"),
+        "Diff": report.git_diff and format_code_block(report.git_diff, _MAX_DIFF, "diff"),
     }
     return ((title, body) for title, body in sections.items() if body)
 
@@ -82,19 +100,48 @@ def _format_failure(report: Report) -> str:
     if not (failure := report.failure):
         return ""
     step = f" at step {failure.step}" if failure.step else ""
-    evidence, remedy = block(failure.evidence, _MAX_TEXT), block(failure.remedy, _MAX_TEXT)
-    return f"{code(failure.code)}{step}\n\n{evidence}\n\nRemedy:\n\n{remedy}"
+    evidence, remedy = (
+        format_code_block(failure.evidence, _MAX_TEXT),
+        format_code_block(failure.remedy, _MAX_TEXT),
+    )
+    return f"{format_inline_code(failure.code)}{step}\n\n{evidence}\n\nRemedy:\n\n{remedy}"
 
 
 def _format_gates(report: Report) -> Iterator[str]:
     for gate in report.quality_gates:
         verdict = "PASS" if gate.passed else "FAIL"
-        yield f"**{verdict}** {code(gate.name)}" + " (not required)" * (not gate.required)
+        yield f"**{verdict}** {format_inline_code(gate.name)}" + " (not required)" * (
+            not gate.required
+        )
         if gate.output and not gate.passed:
-            yield block(gate.output[-_MAX_TEXT:], _MAX_TEXT)
+            yield format_code_block(gate.output[-_MAX_TEXT:], _MAX_TEXT)
 
 
 def _format_rows(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Return a table of the first `_MAX_ROWS` rows, or nothing if there are none."""
     more = f"\n\nAnd {len(rows) - _MAX_ROWS} more." * (len(rows) > _MAX_ROWS)
     return format_table(headers, rows[:_MAX_ROWS]) + more if rows else ""
+
+
+def format_inline_code(text: str, width: int = 200) -> str:
+    """Return `text` as a one-line Markdown code span, or nothing if it is blank.
+
+    Escapes do not stop GitHub from linking `@name`, `#1` or an address. Code does, so all text from
+    a run is quoted as code.
+    """
+    if not (line := one_line(text, width)):
+        return ""
+    ticks = _fence_for(line, minimum=1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def format_code_block(text: str, limit: int, language: str = "text") -> str:
+    """Return the first `limit` characters of `text` as a fenced code block."""
+    body = strip_control_chars(text[:limit]).strip("\n") + "\n[...]" * (len(text) > limit)
+    ticks = _fence_for(body, minimum=3)
+    return f"{ticks}{language}\n{body}\n{ticks}"
+
+
+def _fence_for(text: str, minimum: int) -> str:
+    """Return a run of backticks that is longer than any in `text`."""
+    return "`" * max([minimum, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -9,7 +9,7 @@ from pawl.diagnosis.diagnose import diagnose
 from pawl.failures.fault import Failure
 from pawl.failures.rows import Status, StopReason
 from pawl.journal import runs
-from pawl.journal.events import Change, DiffTaken
+from pawl.journal.events import DiffTaken, FileChange
 from pawl.journal.state import RunState
 from pawl.views.result import Costs, GateResult, Notice, Result, Stage
 
@@ -32,7 +32,7 @@ class Report(Struct, frozen=True, kw_only=True):
     duration_seconds: float
     steps: int
     total_cost: float
-    files_modified: tuple[Change, ...]
+    files_modified: tuple[FileChange, ...]
     quality_gates: tuple[GateResult, ...]
     errors: tuple[str, ...]
     git_diff: str | None
@@ -54,10 +54,12 @@ class Report(Struct, frozen=True, kw_only=True):
         agent = started.arguments.get("agent", started.workflow)
         work = state.work or DiffTaken("", result.files_modified)
         result = replace(result, files_modified=work.changes)
-        return cls.around(result, started.task, agent, work.diff, _build_timeline(state, result))
+        return cls.from_result(
+            result, started.task, agent, work.diff, _build_timeline(state, result)
+        )
 
     @classmethod
-    def around(
+    def from_result(
         cls,
         result: Result,
         task: str = "",
@@ -93,7 +95,7 @@ def _build_timeline(state: RunState, result: Result) -> tuple[TimelineRow, ...]:
     )
 
 
-def report_on(state: RunState) -> Report:
+def report_for(state: RunState) -> Report:
     """Return the report on a run, whether it has ended, was killed or is still running."""
     report, run_id = Report.of(state), state.started.run_id
     if state.verdict:

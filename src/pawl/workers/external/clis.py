@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.sections.workers import Output, PromptMode, Worker
+from pawl.settings.sections.workers import OutputFormat, PromptMode, WorkerSettings
 
 
 class AgentCli(Struct, frozen=True):
@@ -18,7 +18,7 @@ class AgentCli(Struct, frozen=True):
     program: str
     arguments: tuple[str, ...] = ()
     """The arguments that make it work unattended."""
-    output: Output = "text"
+    output: OutputFormat = "text"
     prompt_mode: PromptMode = "stdin"
     prompt_flag: str | None = None
     model_flag: str | None = None
@@ -139,7 +139,7 @@ CLIS = {
 }
 
 
-def cli_for(worker: Worker, workspace: str) -> AgentCli:
+def cli_for(worker: WorkerSettings, workspace: str) -> AgentCli:
     """Return the command line that the `worker` settings describe, with its program's full path.
 
     Raises a `Fault` if the settings are invalid or the program is not installed.
@@ -168,7 +168,7 @@ def with_model(cli: AgentCli, model: str) -> AgentCli | None:
     return replace(cli, arguments=(*cli.arguments, cli.model_flag, name))
 
 
-def _cli_by_name(worker: Worker) -> AgentCli:
+def _cli_by_name(worker: WorkerSettings) -> AgentCli:
     match worker.name.partition(":"):
         case name, "", "" if name in CLIS:
             return CLIS[name]

@@ -20,8 +20,8 @@ from pawl.models.keys import KEY_VARIABLES
 from pawl.tools.context import AttemptContext
 from pawl.workers.external.clis import DEFAULT_FOLDERS, AgentCli
 from pawl.workers.external.events import TextEvent, WorkerEvent
-from pawl.workers.external.stream_formats import DIALECTS
-from pawl.workspace.process.output import Capture, readable
+from pawl.workers.external.stream_formats import STREAM_PARSERS
+from pawl.workspace.process.output import OutputCapture, decode_output
 
 _MAX_ARGUMENT_BYTES = 7000
 _MAX_LINE_BYTES = 64 << 20
@@ -61,7 +61,7 @@ def launch(
     with (
         context.halt.within(None, silence_fault) as halt,
         _prompt_arguments(cli, prompt) as prompt_arguments,
-        context.shells.for_another_agent(_prepare_state_paths(cli)) as shell,
+        context.shells.open_for_external_worker(_prepare_state_paths(cli)) as shell,
         _OutputReader(cli, halt, on_event).limit_silence(max_silence, silence_fault) as reader,
     ):
         ended = shell.run(
@@ -85,10 +85,10 @@ class _OutputReader:
     """Turns a worker's output into events, and notes when it last printed anything."""
 
     def __init__(self, cli: AgentCli, halt: Halt, on_event: Callable[[WorkerEvent], None]) -> None:
-        self._parser, self._halt, self._on_event = DIALECTS.get(cli.output), halt, on_event
+        self._parser, self._halt, self._on_event = STREAM_PARSERS.get(cli.output), halt, on_event
         self._unfinished = bytearray()
         self._last_output_at = time.monotonic()
-        self.stderr, self.non_json_output = Capture(4000, 40), Capture(100_000, 2000)
+        self.stderr, self.non_json_output = OutputCapture(4000, 40), OutputCapture(100_000, 2000)
 
     def feed_stdout(self, data: bytes) -> None:
         """Take a chunk of standard output, and handle each line that it completes."""
@@ -130,7 +130,7 @@ class _OutputReader:
 
     def _read(self, line: bytes) -> None:
         if not self._parser:
-            self._on_event(TextEvent(readable(line + b"\n")))
+            self._on_event(TextEvent(decode_output(line + b"\n")))
             return
         try:
             value = msgspec.json.decode(line)

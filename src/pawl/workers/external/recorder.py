@@ -16,7 +16,7 @@ from pawl.journal.conversation import Conversation
 from pawl.journal.events import ModelReplied
 from pawl.journal.messages import Call, Reply, Text, Usage
 from pawl.models.budget import Budget
-from pawl.models.prices import Rates, rates
+from pawl.models.prices import Rates, rates_for
 from pawl.tools.context import AttemptContext
 from pawl.workers.external.events import (
     CallEvent,
@@ -27,7 +27,7 @@ from pawl.workers.external.events import (
     WorkerEvent,
 )
 from pawl.workers.profiles import Profile
-from pawl.workspace.process.output import Capture
+from pawl.workspace.process.output import OutputCapture
 
 _MAX_TEXT = 1_000_000
 _MAX_EVENT_LAG_SECONDS = 1
@@ -67,7 +67,7 @@ class SpendRecorder:
             pass
 
     def _rates(self) -> Rates:
-        listed = rates(self.model, self._context.settings.costs.prices_file)
+        listed = rates_for(self.model, self._context.settings.costs.prices_file)
         return replace(listed, known=listed.known or self._is_priced)
 
 
@@ -91,7 +91,7 @@ class TranscriptRecorder:
         self._profile, self._context = profile, context
         self._conversation, self._spend = conversation, spend
         self._journal = context.journal
-        self._text = Capture(_MAX_TEXT, _MAX_TEXT)
+        self._text = OutputCapture(_MAX_TEXT, _MAX_TEXT)
         self._seen_ids: set[str] = set()
         self._open_calls: list[CallEvent] = []
         self._results: dict[str, ResultEvent] = {}
@@ -149,7 +149,7 @@ class TranscriptRecorder:
         """Mark changes made while no call ran as of unknown origin: they may be the user's."""
         until = time.time() - _MAX_EVENT_LAG_SECONDS
         if self._announces_calls and not self._open_calls and self._between_calls_since < until:
-            self._context.baseline.tracker.look_back(self._between_calls_since, until)
+            self._context.baseline.tracker.record_unclear_changes(self._between_calls_since, until)
 
     def _advance(self) -> None:
         while self._open_calls:
@@ -160,7 +160,7 @@ class TranscriptRecorder:
             if call.id not in self._results:
                 return
             self._finish_call(self._open_calls.pop(0).id, call.tool, self._results.pop(call.id))
-            self._context.baseline.now(quickly=True)
+            self._context.baseline.take_snapshot(quickly=True)
             self._between_calls_since = time.time()
             self._context.baseline.checkpoint_if_due(self._conversation.steps)
             self._record_request()
@@ -174,7 +174,7 @@ class TranscriptRecorder:
         self._journal.emit(
             events.ModelReplied(step, reply, "agent", 0, False, self._restart_timer())
         )
-        self._text = Capture(_MAX_TEXT, _MAX_TEXT)
+        self._text = OutputCapture(_MAX_TEXT, _MAX_TEXT)
 
     def _start_call(self, call: CallEvent) -> None:
         arguments = msgspec.json.encode(call.arguments).decode()
@@ -184,7 +184,7 @@ class TranscriptRecorder:
         )
 
     def _finish_call(self, call_id: str, tool: str, result: ResultEvent | None) -> None:
-        output = Capture(self._context.result_bytes, _MAX_TEXT)
+        output = OutputCapture(self._context.result_bytes, _MAX_TEXT)
         output.write((result.output if result else _INTERRUPTED_MESSAGE).encode())
         row = catalog.WORKER_CALL_FAILED if result else catalog.CALL_INTERRUPTED
         code = None if result and result.ok else row.code

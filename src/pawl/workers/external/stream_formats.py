@@ -158,7 +158,7 @@ def _usage(fresh: int, output: int, read: int, written: int) -> Usage:
     return Usage(fresh + read + written, output, read, written)
 
 
-DIALECTS: dict[str, Callable[[object], Iterator[WorkerEvent]]] = {
+STREAM_PARSERS: dict[str, Callable[[object], Iterator[WorkerEvent]]] = {
     "claude": _parse_claude,
     "codex": _parse_codex,
     "opencode": _parse_opencode,

@@ -18,8 +18,8 @@ from pawl.models import rate_limits
 from pawl.models.gateway import Gateway
 from pawl.models.retries import Retries
 from pawl.settings.schema import Settings
-from pawl.settings.sections.workers import Worker
-from pawl.tools.confirmation import confirm, mode_in_force
+from pawl.settings.sections.workers import WorkerSettings
+from pawl.tools.confirmation import confirm_call, resolve_confirm_mode
 from pawl.tools.context import AttemptContext
 from pawl.tools.run_command import RunCommand
 from pawl.tools.tool import Tool
@@ -56,12 +56,12 @@ _SETTINGS_NEEDING_CALLS = "run.max_steps checkpoints"
 _SETTINGS_NEEDING_COSTS = "costs.budget_usd costs.attempt_budget_usd costs.warn_at_usd"
 
 
-class OutsideWorker:
+class ExternalWorker:
     """A worker that launches another agent's command line and journals what it does."""
 
     def __init__(
         self,
-        worker: Worker,
+        worker: WorkerSettings,
         profile: Profile,
         model: str | None,
         context: AttemptContext,
@@ -80,13 +80,15 @@ class OutsideWorker:
             else:
                 self._ignored_settings.append(f"the model {model}")
         self._cli, self._role = cli, _role_of(profile)
-        self._mode = mode_in_force(profile.confirm_mode, [Tool.of(RunCommand)], context)
+        self._mode = resolve_confirm_mode(
+            profile.confirm_mode, [Tool.from_action(RunCommand)], context
+        )
         context.journal.emit(
             AgentStarted(profile.name, self._name, self._role, (), profile.max_steps)
         )
 
     @property
-    def caveat(self) -> Fault | None:
+    def ignored_settings_notice(self) -> Fault | None:
         """A notice of the settings that have no effect on this worker, if there are any."""
         evidence = f"These have no hold on {self._name}: {', '.join(self._ignored_settings)}."
         return Fault(catalog.WORKER_UNBOUND, evidence) if self._ignored_settings else None
@@ -99,7 +101,7 @@ class OutsideWorker:
         command = shlex.join([self._cli.program, *self._cli.arguments])
         if context.settings.run.dry_run:
             return f"[DRY-RUN] This was not started, since its calls cannot be simulated: {command}"
-        confirm(self._mode, RunCommand(command), context)
+        confirm_call(self._mode, RunCommand(command), context)
         context.hooks.before_request()
         answer = self._launch_with_retries()
         context.hooks.after_reply(has_calls=False)
@@ -142,11 +144,13 @@ class OutsideWorker:
         recorder.begin()
         with (
             self._enforce_read_only(),
-            context.baseline.tracker.command([], is_confined=context.shells.confines_to_workspace),
+            context.baseline.tracker.open_command_window(
+                [], is_confined=context.shells.confines_to_workspace
+            ),
             closing(recorder),
         ):
             prompt = _build_prompt(self._conversation, self._role)
-            keys = self._keys.variables(context.settings.llm)
+            keys = self._keys.by_variable(context.settings.llm)
             result = launch(self._cli, prompt, keys, self._max_silence, context, recorder.record)
         answer = recorder.pending_text or result.non_json_output
         if result.status or recorder.last_error:
@@ -164,7 +168,7 @@ class OutsideWorker:
         try:
             yield
         finally:
-            if self._profile.only_reads and not is_sandboxed(self._context.settings):
+            if self._profile.is_read_only and not is_sandboxed(self._context.settings):
                 copies = self._context.journal.file.path.parent / "rejected" / unique_name("edit")
                 if not_undone := discard(tracker, since, at, copies).failed:
                     evidence = f"Could not undo the change to {', '.join(not_undone)}."

@@ -5,7 +5,7 @@ from functools import partial
 from pawl.engine.run import Run
 from pawl.failures.fault import Fault
 from pawl.journal.events import TopicPublished, TopicRouted
-from pawl.workflows.hats.routing import Message, State, route
+from pawl.workflows.hats.routing import Message, RoutingState, route
 
 
 class EventBus:
@@ -14,7 +14,7 @@ class EventBus:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._topics = self._notices = 0
-        self.state = State()
+        self.state = RoutingState()
         self.iteration = 0
 
     def publish(self, message: Message) -> None:

@@ -33,7 +33,7 @@ class ClaimChecker:
         if not self._gates:
             return Verdict()
         run = self._run
-        files = run.once(f"{name}-files", str, run.tracker().look)
+        files = run.once(f"{name}-files", str, run.tracker().take_snapshot)
         if files in self._passed:
             return self._passed[files]
         since = next(iter(run.state.attempts), None)

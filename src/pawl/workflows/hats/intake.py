@@ -79,7 +79,7 @@ class EventIntake:
             self._warn_invalid(f"{promise.topic} was dropped, since other events came after it.")
             return None
         open_tasks = self._run.once(f"{name}-tasks", list[str], self._notes.list_open_tasks)
-        if why := rules.refusal(self._bus.state, self._hats, open_tasks):
+        if why := rules.why_incomplete(self._bus.state, self._hats, open_tasks):
             self.refuse(Message(RESUME, f"{promise.topic} was refused. {why}"))
             return None
         verdict = self._gates.run_gates(f"{name}-gates")
@@ -90,7 +90,7 @@ class EventIntake:
 
     def _check_claim(self, name: str, message: Message) -> bool:
         """Run the gates if an event claims that work is done. Return whether to accept it."""
-        if not rules.blocked_topic(message.topic, self._hats):
+        if not rules.blocked_topic_for(message.topic, self._hats):
             return True
         if failure := self._gates.run_gates(f"{name}-gates").failure:
             self._bus.record_unrouted(message)
@@ -101,7 +101,7 @@ class EventIntake:
         bus, reason = self._bus, self._gates.describe_failure(attempt, claim.topic, evidence)
         facts = {"topic": claim.topic, "iteration": bus.iteration}
         bus.warn(Fault(catalog.BACKPRESSURE, reason, **facts))
-        topic = rules.blocked_topic(claim.topic, self._hats) or ""
+        topic = rules.blocked_topic_for(claim.topic, self._hats) or ""
         bus.publish(Message(topic, reason, to=None if claim.source == LOOP else claim.source))
 
     def _report_unreadable(self, item: UnreadableEvent) -> None:

@@ -9,9 +9,9 @@ from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.engine.stage import run_stage
 from pawl.journal.events import Verdict
-from pawl.settings.sections.hats import Hat, Hats
+from pawl.settings.sections.hats import Hat, HatsSettings
 from pawl.workflows.hats.prompts import build_wave_prompt
-from pawl.workflows.hats.routing import ANY, Message, Turn, subscriber
+from pawl.workflows.hats.routing import ANY, HatTurn, Message, find_subscriber
 from pawl.workflows.hats.services import Emitted, Inbox, LoopNotes, LoopServices
 
 _WAVE_SECONDS = 300
@@ -42,14 +42,16 @@ def find_forbidden_edits(hat: str, role: Hat, verdict: Verdict, notes: LoopNotes
     return Message(f"{hat}.scope_violation", text)
 
 
-def run_wave(run: Run, services: LoopServices, name: str, turn: Turn) -> list[Emitted]:
+def run_wave(run: Run, services: LoopServices, name: str, turn: HatTurn) -> list[Emitted]:
     """Run an attempt for each event of a wave. Return what they emitted, in the events' order."""
     with ThreadPoolExecutor(run.settings.hats.roles[turn.hat].concurrency) as pool:
         parts = pool.map(partial(_run_part, run, services, name, turn), range(len(turn.messages)))
         return [item for part in parts for item in part]
 
 
-def _run_part(run: Run, services: LoopServices, wave: str, turn: Turn, index: int) -> list[Emitted]:
+def _run_part(
+    run: Run, services: LoopServices, wave: str, turn: HatTurn, index: int
+) -> list[Emitted]:
     hats, name, message = run.settings.hats, f"{wave}-{index}", turn.messages[index]
     role = hats.roles[turn.hat]
     inbox = services.inbox.for_wave_part(name, message.wave or "", index)
@@ -69,9 +71,9 @@ def _run_part(run: Run, services: LoopServices, wave: str, turn: Turn, index: in
     return [replace(item, wave=None) if isinstance(item, Message) else item for item in items]
 
 
-def _part_timeout(role: Hat, hats: Hats) -> float:
+def _part_timeout(role: Hat, hats: HatsSettings) -> float:
     """Return the seconds for one part: no more than the hat that gathers results will wait."""
-    found = filter(None, (subscriber(topic, hats.roles) for topic in role.publishes))
+    found = filter(None, (find_subscriber(topic, hats.roles) for topic in role.publishes))
     gatherers = filter(None, (hats.roles[hat].aggregate for hat, _ in found))
     return min([role.timeout or _WAVE_SECONDS, *filter(None, (g.timeout for g in gatherers))])
 

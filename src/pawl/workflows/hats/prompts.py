@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 
 from pawl.engine.run import Run
-from pawl.settings.sections.hats import Hat, Hats, SkillOverride
+from pawl.settings.sections.hats import Hat, HatsSettings, SkillOverride
 from pawl.tools.skills.discovery import Skill, find_skills
-from pawl.workflows.hats.routing import ACKNOWLEDGED, Message, Turn, subscriber
+from pawl.workflows.hats.routing import ACKNOWLEDGED, HatTurn, Message, find_subscriber
 from pawl.workflows.hats.services import CommandHelp
 
 
-def scratchpad_of(hat: str, hats: Hats) -> str | None:
+def scratchpad_of(hat: str, hats: HatsSettings) -> str | None:
     """Return the path of the scratchpad that a hat uses, or None if it is turned off."""
     own = hats.roles[hat].scratchpad if hat in hats.roles else None
     chosen = own or hats.scratchpad
@@ -18,7 +18,11 @@ def scratchpad_of(hat: str, hats: Hats) -> str | None:
 
 
 def build_turn_prompt(
-    turn: Turn, hats: Hats, objective: str, guidance: Sequence[str], commands: CommandHelp
+    turn: HatTurn,
+    hats: HatsSettings,
+    objective: str,
+    guidance: Sequence[str],
+    commands: CommandHelp,
 ) -> str:
     """Return the prompt for a turn of a hat, of the coordinator, or of a loop without hats."""
     role, promise = hats.roles.get(turn.hat), hats.event_loop.completion_promise
@@ -81,7 +85,7 @@ def format_skills(run: Run, hat: str) -> str:
     return "\n".join(parts)
 
 
-def _working_rules(hat: str, hats: Hats, commands: CommandHelp) -> Iterator[str]:
+def _working_rules(hat: str, hats: HatsSettings, commands: CommandHelp) -> Iterator[str]:
     yield f"You take one turn in a loop. Specifications, if any, are in {hats.specs_dir}"
     if path := scratchpad_of(hat, hats):
         yield f"Append what the next turn needs to know to {path}"
@@ -98,7 +102,7 @@ def _working_rules(hat: str, hats: Hats, commands: CommandHelp) -> Iterator[str]
     yield from hats.guardrails
 
 
-def _describe_role(role: Hat, hats: Hats, commands: CommandHelp) -> str:
+def _describe_role(role: Hat, hats: HatsSettings, commands: CommandHelp) -> str:
     lines = [role.instructions.strip() or role.description]
     if role.publishes:
         choices = (
@@ -110,10 +114,10 @@ def _describe_role(role: Hat, hats: Hats, commands: CommandHelp) -> str:
     return "\n\n".join(lines)
 
 
-def _describe_effect(topic: str, hats: Hats, commands: CommandHelp) -> str:
+def _describe_effect(topic: str, hats: HatsSettings, commands: CommandHelp) -> str:
     if topic == hats.event_loop.completion_promise:
         return "ends the loop, so emit it last, and only when the whole objective is met"
-    if not (found := subscriber(topic, hats.roles)):
+    if not (found := find_subscriber(topic, hats.roles)):
         return "goes to the coordinator"
     receiver = hats.roles[found[0]]
     wave = f"; for several at once, `{commands.emit_wave.format(topic=topic)}`"

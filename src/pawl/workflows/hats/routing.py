@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pawl.settings.sections.hats import Hat, Hats
+from pawl.settings.sections.hats import Hat, HatsSettings
 
 ANY = "*"
 COORDINATOR = "ralph"
@@ -48,7 +48,7 @@ class Delivery(Struct, frozen=True):
     reason: str
 
 
-class State(Struct, frozen=True):
+class RoutingState(Struct, frozen=True):
     """The queue of events, and the counts from which the loop tells that it is stuck."""
 
     pending: tuple[Delivery, ...] = ()
@@ -69,7 +69,7 @@ class State(Struct, frozen=True):
     """Turns in a row that published nothing and changed nothing."""
 
 
-class Turn(Struct, frozen=True):
+class HatTurn(Struct, frozen=True):
     """One activation of a hat, with the events that it is to handle."""
 
     hat: str
@@ -83,7 +83,7 @@ class Turn(Struct, frozen=True):
         return [delivery.message for delivery in self.deliveries]
 
 
-def matches(pattern: str, topic: str) -> bool:
+def matches_topic(pattern: str, topic: str) -> bool:
     """Return whether a trigger matches a topic. `*` is one segment or, alone, any topic."""
     wanted, given = pattern.split("."), topic.split(".")
     return pattern == ANY or (
@@ -92,13 +92,13 @@ def matches(pattern: str, topic: str) -> bool:
     )
 
 
-def subscriber(topic: str, roles: Mapping[str, Hat]) -> tuple[str, str] | None:
+def find_subscriber(topic: str, roles: Mapping[str, Hat]) -> tuple[str, str] | None:
     """Return the id of the hat with the most specific trigger for `topic`, and that trigger."""
     candidates = [
         (hat_id, pattern)
         for hat_id in sorted(roles)
         for pattern in roles[hat_id].triggers
-        if matches(pattern, topic)
+        if matches_topic(pattern, topic)
     ]
     return min(candidates, key=lambda candidate: _vagueness(candidate[1]), default=None)
 
@@ -109,7 +109,9 @@ def _vagueness(pattern: str) -> tuple[bool, int, list[bool]]:
     return pattern == ANY, sum(stars), stars
 
 
-def route(state: State, message: Message, hats: Hats) -> tuple[State, list[Delivery]]:
+def route(
+    state: RoutingState, message: Message, hats: HatsSettings
+) -> tuple[RoutingState, list[Delivery]]:
     """Queue an event. Return the new state, its delivery, and those of the events it causes."""
     state = _update_state(state, message)
     target, reason = _choose_target(message, hats)
@@ -129,7 +131,7 @@ def route(state: State, message: Message, hats: Hats) -> tuple[State, list[Deliv
     return state, deliveries
 
 
-def next_turn(state: State, hats: Hats) -> tuple[State, Turn]:
+def next_turn(state: RoutingState, hats: HatsSettings) -> tuple[RoutingState, HatTurn]:
     """Take the next turn off the queue, which must not be empty, and return the new state too.
 
     The turn is a wave, or one hat with all the events that wait for it.
@@ -146,18 +148,18 @@ def next_turn(state: State, hats: Hats) -> tuple[State, Turn]:
     hat = chosen[0].target or COORDINATOR
     pending = tuple(each for each in state.pending if each not in chosen)
     activations = {**state.activations, hat: state.activations.get(hat, 0) + 1}
-    turn = Turn(hat, tuple(chosen), is_wave=first is not None)
+    turn = HatTurn(hat, tuple(chosen), is_wave=first is not None)
     return replace(state, pending=pending, activations=activations), turn
 
 
-def is_exhausted(state: State, hat: str, hats: Hats) -> bool:
+def is_exhausted(state: RoutingState, hat: str, hats: HatsSettings) -> bool:
     """Return whether a hat has used all its activations."""
     limit = hats.roles[hat].max_activations if hat in hats.roles else None
     return limit is not None and state.activations.get(hat, 0) >= limit
 
 
-def _choose_target(message: Message, hats: Hats) -> tuple[str, str]:
-    hat, trigger = subscriber(message.topic, hats.roles) or (None, ANY)
+def _choose_target(message: Message, hats: HatsSettings) -> tuple[str, str]:
+    hat, trigger = find_subscriber(message.topic, hats.roles) or (None, ANY)
     if message.to and (trigger == ANY or message.topic == RESUME):
         return message.to, f"{message.topic} answers its last turn"
     if hat:
@@ -165,12 +167,12 @@ def _choose_target(message: Message, hats: Hats) -> tuple[str, str]:
     return COORDINATOR, f"no hat subscribes to {message.topic}"
 
 
-def _starts_a_wave(delivery: Delivery, hats: Hats) -> bool:
+def _starts_a_wave(delivery: Delivery, hats: HatsSettings) -> bool:
     role = hats.roles.get(delivery.target or "")
     return bool(delivery.message.wave and role and role.concurrency > 1)
 
 
-def _precedence(delivery: Delivery, hats: Hats) -> tuple[bool, bool]:
+def _precedence(delivery: Delivery, hats: HatsSettings) -> tuple[bool, bool]:
     """Return a sort key: hats before the coordinator, and start or resume events after others.
 
     The sort is stable, so the oldest event wins a tie.
@@ -180,7 +182,7 @@ def _precedence(delivery: Delivery, hats: Hats) -> tuple[bool, bool]:
     return delivery.target == COORDINATOR, is_start
 
 
-def _update_state(state: State, message: Message) -> State:
+def _update_state(state: RoutingState, message: Message) -> RoutingState:
     state = replace(state, seen=state.seen | {message.topic})
     if message.topic == GUIDANCE:
         guidance = (*state.guidance, message.payload)
@@ -194,7 +196,7 @@ def _update_state(state: State, message: Message) -> State:
     return replace(state, blocked=()) if message.topic == "build.done" else state
 
 
-def _abandonment_events(state: State, message: Message) -> list[Message]:
+def _abandonment_events(state: RoutingState, message: Message) -> list[Message]:
     if message.topic != BLOCKED or state.blocked.count(message.headline) != REPEAT_LIMIT:
         return []
     return [Message("build.task.abandoned", f"Blocked {REPEAT_LIMIT} times: {message.headline}")]

@@ -7,17 +7,17 @@ from msgspec.structs import replace
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.sections.hats import Hats
+from pawl.settings.sections.hats import HatsSettings
 from pawl.workflows.hats.routing import (
     ACKNOWLEDGED,
     BLOCKED,
     REPEAT_LIMIT,
     RESUME,
+    HatTurn,
     Message,
-    State,
-    Turn,
+    RoutingState,
     is_exhausted,
-    matches,
+    matches_topic,
 )
 
 _BLOCKED_TOPICS = {
@@ -27,24 +27,24 @@ _BLOCKED_TOPICS = {
 }
 
 
-def starting_topic(hats: Hats) -> str:
+def starting_topic(hats: HatsSettings) -> str:
     """Return the topic of a loop's first event."""
     return hats.event_loop.starting_event or "task.start"
 
 
-def find_scope_violation(message: Message, hats: Hats) -> Message | None:
+def find_scope_violation(message: Message, hats: HatsSettings) -> Message | None:
     """Return the event that replaces one that its hat may not publish, or None if it may."""
     role = hats.roles.get(message.source)
     if not (hats.event_loop.enforce_hat_scope and role) or message.topic.startswith("human."):
         return None
     allowed = [*role.publishes, *filter(None, [role.default_publishes])]
-    if any(matches(pattern, message.topic) for pattern in allowed):
+    if any(matches_topic(pattern, message.topic) for pattern in allowed):
         return None
     text = f"{message.source} may not publish {message.topic}, only: {', '.join(allowed)}"
     return Message(f"{message.source}.scope_violation", text)
 
 
-def blocked_topic(topic: str, hats: Hats) -> str | None:
+def blocked_topic_for(topic: str, hats: HatsSettings) -> str | None:
     """Return the topic that replaces a claim whose gates fail, or None if `topic` is no claim.
 
     Topics such as `plan.done` come before any gate can pass, so a `.done` that is not built in is
@@ -58,7 +58,9 @@ def blocked_topic(topic: str, hats: Hats) -> str | None:
     return _BLOCKED_TOPICS.get(topic)
 
 
-def refusal(state: State, hats: Hats, open_tasks: Sequence[str]) -> str | None:
+def why_incomplete(
+    state: RoutingState, hats: HatsSettings, open_tasks: Sequence[str]
+) -> str | None:
     """Return why the run may not complete yet, apart from the gates, or None if it may."""
     if missing := [topic for topic in hats.event_loop.required_events if topic not in state.seen]:
         return f"These events are required first: {', '.join(missing)}."
@@ -71,13 +73,13 @@ def refusal(state: State, hats: Hats, open_tasks: Sequence[str]) -> str | None:
     return None
 
 
-def count_repeat(state: State, message: Message) -> State:
+def count_repeat(state: RoutingState, message: Message) -> RoutingState:
     """Count how often in a row a hat's accepted event has come, to detect a stale loop."""
     streak = state.streak if message in state.streak and message.topic != "task.complete" else ()
     return replace(state, streak=(*streak, message))
 
 
-def default_of(hat: str, hats: Hats) -> Message | None:
+def default_event_of(hat: str, hats: HatsSettings) -> Message | None:
     """Return the event to publish for a hat that emitted none. It never completes the run."""
     topic = hats.roles[hat].default_publishes if hat in hats.roles else None
     if not topic or topic == hats.event_loop.completion_promise:
@@ -85,7 +87,9 @@ def default_of(hat: str, hats: Hats) -> Message | None:
     return Message(topic, source=hat)
 
 
-def requeue_turn(state: State, turn: Turn, note: str, hats: Hats) -> tuple[State, Message]:
+def requeue_turn(
+    state: RoutingState, turn: HatTurn, note: str, hats: HatsSettings
+) -> tuple[RoutingState, Message]:
     """Queue the events of a fruitless turn again, and return the resume event to publish.
 
     The events of a wave, or of a hat that has no activations left, are not queued again.
@@ -96,7 +100,7 @@ def requeue_turn(state: State, turn: Turn, note: str, hats: Hats) -> tuple[State
     return replace(state, pending=(*state.pending, *again)), Message(RESUME, note, to=turn.hat)
 
 
-def detect_stall(state: State, hats: Hats) -> Fault | None:
+def detect_stall(state: RoutingState, hats: HatsSettings) -> Fault | None:
     """Return the fault that ends a loop that is making no progress, or None."""
     if state.failures >= hats.event_loop.max_consecutive_failures:
         return Fault(catalog.HATS_FAILING, f"{state.failures} turns in a row failed.")
@@ -115,6 +119,6 @@ def detect_stall(state: State, hats: Hats) -> Fault | None:
     return None
 
 
-def reset_stall_counts(state: State) -> State:
+def reset_stall_counts(state: RoutingState) -> RoutingState:
     """Clear what `detect_stall` counts, so that a resumed run gets as many tries again."""
     return replace(state, streak=(), blocked=(), failures=0, malformed=0, idle_turns=0)

@@ -16,7 +16,7 @@ from pawl.workflows.hats.event_bus import EventBus
 from pawl.workflows.hats.intake import EventIntake
 from pawl.workflows.hats.jobs import find_forbidden_edits, job_for, run_wave
 from pawl.workflows.hats.prompts import build_turn_prompt, format_skills
-from pawl.workflows.hats.routing import LOOP, Message, Turn, next_turn
+from pawl.workflows.hats.routing import LOOP, HatTurn, Message, next_turn
 from pawl.workflows.hats.services import Emitted, LoopServices
 
 _COORDINATOR = Hat("Ralph")
@@ -64,14 +64,14 @@ class TurnRunner:
             evidence = f"The loop did not complete in {bus.iteration} iterations."
             raise Fault(catalog.HATS_ITERATIONS, evidence, more=2 * bus.iteration)
         if stall := rules.detect_stall(bus.state, self._hats):
-            if not run.is_past(f"{name}-impasse"):
+            if not run.was_resumed_since(f"{name}-impasse"):
                 raise stall
             bus.state = rules.reset_stall_counts(bus.state)
         if is_new:
             run.halt.sleep(limits.cooldown_delay_seconds if bus.iteration else 0)
             self._lifecycle.raise_if_stop_requested()
 
-    def _run_turn(self, name: str, turn: Turn) -> Verdict | None:
+    def _run_turn(self, name: str, turn: HatTurn) -> Verdict | None:
         run, bus, role = self._run, self._bus, self._hats.roles.get(turn.hat, _COORDINATOR)
         self._lifecycle.reach("pre.iteration.start", name, bus.iteration + 1)
         bus.iteration += 1
@@ -82,17 +82,17 @@ class TurnRunner:
             "reason": first.reason,
             "topic": first.message.topic,
         }
-        run.stage(name, "hat", "running", role.name, **facts)
+        run.record_stage(name, "hat", "running", role.name, **facts)
         self._lifecycle.reach("post.iteration.start", name, bus.iteration, turn.hat)
         result = self._run_attempt(name, turn)
-        run.report(name, "hat", role.name, result.verdict, **facts)
+        run.record_stage_end(name, "hat", role.name, result.verdict, **facts)
         record = partial(self._services.records.record_turn, name, bus.iteration)
         run.once(f"{name}-summary", type(None), record)
         if violation := find_forbidden_edits(turn.hat, role, result.verdict, self._services.notes):
             self._intake.refuse(violation)
         return self._process_result(name, turn, result)
 
-    def _run_attempt(self, name: str, turn: Turn) -> _TurnResult:
+    def _run_attempt(self, name: str, turn: HatTurn) -> _TurnResult:
         run, hats = self._run, self._hats
         notes = partial(self._services.notes.format_for, turn.hat)
         before = notes()
@@ -111,9 +111,9 @@ class TurnRunner:
         took_notes = run.once(f"{name}-took-notes", bool, lambda: notes() != before)
         return _TurnResult(verdict, items, is_idle=not (items or verdict.changes or took_notes))
 
-    def _process_result(self, name: str, turn: Turn, result: _TurnResult) -> Verdict | None:
+    def _process_result(self, name: str, turn: HatTurn, result: _TurnResult) -> Verdict | None:
         bus, failure, items = self._bus, result.verdict.failure, result.items
-        if not (items or failure) and (default := rules.default_of(turn.hat, self._hats)):
+        if not (items or failure) and (default := rules.default_event_of(turn.hat, self._hats)):
             items = [default]
         failures = bus.state.failures + 1 if failure else 0
         idle_turns = bus.state.idle_turns + 1 if result.is_idle and not (items or failure) else 0
@@ -125,7 +125,7 @@ class TurnRunner:
         self._requeue(turn, f"Carry on. The last turn {ending}")
         return None
 
-    def _run_wave(self, turn: Turn) -> Verdict | None:
+    def _run_wave(self, turn: HatTurn) -> Verdict | None:
         self._waves += 1
         name = f"iteration-{self._bus.iteration}-wave-{self._waves}"
         items = run_wave(self._run, self._services, name, turn)
@@ -137,6 +137,6 @@ class TurnRunner:
         record = partial(self._services.records.record_events, messages, self._bus.iteration)
         self._run.once(key, type(None), record)
 
-    def _requeue(self, turn: Turn, note: str) -> None:
+    def _requeue(self, turn: HatTurn, note: str) -> None:
         self._bus.state, resume = rules.requeue_turn(self._bus.state, turn, note, self._hats)
         self._bus.publish(resume)

@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pawl.engine.build_worker import check_worker
+from pawl.engine.build_worker import require_worker
 from pawl.engine.conclude import conclude
 from pawl.engine.job import Job
 from pawl.engine.run import Run, RunEnded, Workflow
@@ -23,11 +23,11 @@ from pawl.workflows.hats.turns import TurnRunner
 class HatsLoop(Workflow, frozen=True):
     """The base of a workflow of hats. A subclass's `perform` calls `run_loop` with its services."""
 
-    def check(self, settings: Settings) -> None:
+    def validate(self, settings: Settings) -> None:
         if not self.task.strip():
             raise Fault(catalog.CONFIG_INVALID, "The prompt is empty.")
         for role in settings.hats.roles.values():
-            check_worker(replace(settings, worker=role.worker or settings.worker))
+            require_worker(replace(settings, worker=role.worker or settings.worker))
 
     def needs_a_model(self, settings: Settings) -> bool:
         workers = [settings.worker, *(role.worker for role in settings.hats.roles.values())]

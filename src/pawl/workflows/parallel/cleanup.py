@@ -6,15 +6,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pawl.engine.attempt_setup import environment
+from pawl.engine.attempt_setup import command_environment
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.settings.schema import Settings
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.worktree_setup import unsaved_work
+from pawl.workspace.checkouts.worktree_setup import find_unsaved_work
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import current_branch, head
-from pawl.workspace.lock import holding, is_held
+from pawl.workspace.lock import is_locked, lock_workspace
 from pawl.workspace.own_paths import BRANCH_PREFIX
 from pawl.workspace.snapshots.swap import undo_swap
 
@@ -31,23 +31,23 @@ class Leftover(Struct, frozen=True):
 
 def clean_up(settings: Settings, *, force: bool) -> list[Leftover]:
     """Remove leftover worktrees and branches. With `force`, also those that hold work."""
-    with holding(settings.workspace.root):
+    with lock_workspace(settings.workspace.root):
         trees = Worktrees(Path(settings.workspace.root).resolve())
         return [*_remove_worktrees(trees, settings, force), *_remove_branches(trees, force)]
 
 
 def _remove_worktrees(trees: Worktrees, settings: Settings, force: bool) -> Iterator[Leftover]:
-    for tree in trees.listed():
-        reason = "a loop is working in it" if is_held(tree.root) else None
+    for tree in trees.list_worktrees():
+        reason = "a loop is working in it" if is_locked(tree.root) else None
         if not reason:
             undo_swap(tree.root)
             if trees.reopen(tree) and tree.branch and current_branch(tree.git) == tree.branch:
                 with suppress(Fault):  # Then its commit is on no branch, and it is kept.
                     trees.publish(tree)
             if force or not (reason := reason_to_keep(trees, tree, settings)):
-                trees.empty(tree)
+                trees.delete_files(tree)
         yield Leftover("worktree", tree.folder.name, reason)
-    trees.forget_emptied()
+    trees.prune()
 
 
 def reason_to_keep(trees: Worktrees, tree: Worktree, settings: Settings) -> str | None:
@@ -55,20 +55,22 @@ def reason_to_keep(trees: Worktrees, tree: Worktree, settings: Settings) -> str 
     if not (tree.folder / ".git").exists():
         return "git no longer knows what is in it" if tree.folder.exists() else None
     try:
-        with Checkout(tree.folder, settings, environment(settings), Halt()) as checkout:
-            if unsaved_work(tree, checkout):
+        with Checkout(tree.folder, settings, command_environment(settings), Halt()) as checkout:
+            if find_unsaved_work(tree, checkout):
                 return "it has unsaved work"
         offline = trees.git.with_env(GIT_ALLOW_PROTOCOL="")  # A partial clone would ask its remote.
-        holders = offline.attempt("for-each-ref", f"--contains={head(tree.git)}", "refs/heads")
+        holders = offline.run_unchecked(
+            "for-each-ref", f"--contains={head(tree.git)}", "refs/heads"
+        )
     except Fault as fault:
         return fault.evidence
     return None if holders.stdout else "its commit is on no branch"
 
 
 def _remove_branches(trees: Worktrees, force: bool) -> Iterator[Leftover]:
-    merged = trees.branches("--merged=HEAD")
-    in_use = {tree.branch for tree in trees.listed()}
-    for branch in (name for name in trees.branches() if name.startswith(_BRANCH_PREFIXES)):
+    merged = trees.list_branches("--merged=HEAD")
+    in_use = {tree.branch for tree in trees.list_worktrees()}
+    for branch in (name for name in trees.list_branches() if name.startswith(_BRANCH_PREFIXES)):
         reason = None
         if not force and branch not in merged:
             reason = "it is not merged"

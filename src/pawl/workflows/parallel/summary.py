@@ -14,7 +14,7 @@ def format_results(winners: Sequence[EntryResult]) -> str:
     rows = (
         (each.entry.task_number, each.entry.task, _status(each), each.branch) for each in winners
     )
-    return table(("#", "Task", "Status", "Branch"), rows)
+    return format_escaped_table(("#", "Task", "Status", "Branch"), rows)
 
 
 def format_comparison(ranked: Sequence[EntryResult]) -> str:
@@ -31,10 +31,10 @@ def format_comparison(ranked: Sequence[EntryResult]) -> str:
     )
     branches = ((each.entry.model, each.branch) for each in ranked)
     sections = {
-        "Results": table(("Model", "Status", "Steps", "Cost", "Checks"), results),
-        "Ranking": table(("Rank", "Model", "Score"), ranking),
-        "Check Details": table(("Model", "Check", "Result"), checks),
-        "Worktrees": table(("Model", "Branch"), branches),
+        "Results": format_escaped_table(("Model", "Status", "Steps", "Cost", "Checks"), results),
+        "Ranking": format_escaped_table(("Rank", "Model", "Score"), ranking),
+        "Check Details": format_escaped_table(("Model", "Check", "Result"), checks),
+        "Worktrees": format_escaped_table(("Model", "Branch"), branches),
     }
     body = "".join(f"\n\n## {title}\n\n{text}" for title, text in sections.items())
     return f"# Evaluation: {_escape_cell(ranked[0].entry.task)}{body}"
@@ -49,7 +49,7 @@ def _checks_passed(outcome: EntryResult) -> str:
     return f"{sum(outcome.checks.values())}/{len(outcome.checks)}"
 
 
-def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def format_escaped_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Return a Markdown table whose cells are escaped, cut short and each on one line."""
     return format_table([*map(_escape_cell, heads)], ([*map(_escape_cell, row)] for row in rows))
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
-from pawl.settings.documents import checked, read_document, read_text
+from pawl.settings.documents import read_document, read_text, validate_as
 
 _STATUS_POINTS = {"success": 30, "partial": 15, "timeout": 5, "failed": 0}
 
@@ -16,7 +16,7 @@ _STATUS_POINTS = {"success": 30, "partial": 15, "timeout": 5, "failed": 0}
 def read_tasks(file: Path) -> tuple[str, ...]:
     """Read tasks from a YAML or JSON list, or else from a file with one task a line."""
     if file.suffix.lower() in (".yaml", ".yml", ".json"):
-        tasks = checked(read_document(file) or [], tuple[str, ...], file)
+        tasks = validate_as(read_document(file) or [], tuple[str, ...], file)
     else:
         lines = map(str.strip, read_text(file).split("\n"))
         tasks = tuple(line for line in lines if line and line.split()[0].strip("#"))

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pawl.engine.branches import Branch, home_branch, land
-from pawl.engine.commit import subject_of
+from pawl.engine.branches import Branch, merge_if_gates_pass, starting_branch
+from pawl.engine.commit import commit_subject
 from pawl.engine.conclude import conclude, conclude_tasks
 from pawl.engine.job import Job
-from pawl.engine.policy import Commit
+from pawl.engine.policy import CommitMessage
 from pawl.engine.run import Run, RunEnded
 from pawl.engine.stage import try_stage
 from pawl.failures import catalog
@@ -37,15 +37,15 @@ class Parallel(Single, frozen=True):
     compare: bool = False
     """Whether the answer is a ranked report."""
 
-    def check(self, settings: Settings) -> None:
+    def validate(self, settings: Settings) -> None:
         for task in self.tasks:
-            Single(task, self.agent, self.checks).check(settings)
+            Single(task, self.agent, self.checks).validate(settings)
         if 1 < len(self.tasks) < len(self.entrants):
             evidence = "With several tasks, each model takes one, and there are more models."
             raise Fault(catalog.CONFIG_INVALID, evidence)
         Worktrees(Path(settings.workspace.root).resolve())
 
-    def models(self, settings: Settings) -> list[str]:
+    def extra_models(self, settings: Settings) -> list[str]:
         return list(self.entrants)
 
     def perform(self, run: Run) -> Verdict:
@@ -65,11 +65,13 @@ class _Queue:
         entries = entries_for(workflow.tasks, workflow.entrants, workflow.tries)
         if run.settings.run.dry_run:
             for entry in entries:
-                run.stage(entry.name, "task", "dry_run", entry.task, model=self._model(entry))
+                run.record_stage(
+                    entry.name, "task", "dry_run", entry.task, model=self._model(entry)
+                )
             return Verdict()
-        home_branch(run)
+        starting_branch(run)
         for entry in entries:
-            run.stage(entry.name, "task", "queued", entry.task, model=self._model(entry))
+            run.record_stage(entry.name, "task", "queued", entry.task, model=self._model(entry))
         ranked = self._run_and_rank(entries)
         winners = [tries[0] for tries in ranked]
         if workflow.merge:
@@ -93,7 +95,7 @@ class _Queue:
             outcomes |= {each.entry.name: each for each in tried}
             won = {each.entry.task_number for each in tried if each.passed}
             entries = [entry for entry in entries if entry.task_number not in won]
-            if not entries or not self._run.is_past(f"lap-{round_number}"):
+            if not entries or not self._run.was_resumed_since(f"lap-{round_number}"):
                 break
         return rank_by_task(list(outcomes.values()))
 
@@ -105,9 +107,10 @@ class _Queue:
         facts: Facts = {"worker": slot, "model": self._model(entry)}
 
         def hold() -> Verdict:
-            run.stage(name, "task", "running", entry.task, **facts)
-            return branch.hold(
-                Commit(subject_of(run, entry.task)), partial(self._attempt, round_number, entry)
+            run.record_stage(name, "task", "running", entry.task, **facts)
+            return branch.run_in_worktree(
+                CommitMessage(commit_subject(run, entry.task)),
+                partial(self._attempt, round_number, entry),
             )
 
         try:
@@ -116,10 +119,10 @@ class _Queue:
             facts |= branch.facts
             verdict = run.once(f"{name}-saved-{round_number}", Verdict, hold)
             if not self._workflow.merge:  # A merge is proved by itself.
-                verdict = branch.as_it_stands(f"{name}-tip-{round_number}", verdict)
+                verdict = branch.unverified_if_moved(f"{name}-tip-{round_number}", verdict)
         except Fault as fault:  # It is not remembered, so a resume tries again.
             verdict = self._verdict_or_end_run(fault)
-        run.report(name, "task", entry.task, verdict, **facts)
+        run.record_stage_end(name, "task", entry.task, verdict, **facts)
         gates = run.state.attempts[name].gates if name in run.state.attempts else {}
         checks = {
             gate.command: gate.name in gates and not gates[gate.name].code for gate in self._gates
@@ -142,13 +145,13 @@ class _Queue:
     def _merge(self, winner: EntryResult) -> EntryResult:
         run, name = self._run, f"merge-{winner.entry.number}"
         title = f"Merge {winner.branch}"
-        run.stage(name, "merge", "running", title)
+        run.record_stage(name, "merge", "running", title)
         try:
-            landing = partial(land, run, name, winner.branch, self._gates)
+            landing = partial(merge_if_gates_pass, run, name, winner.branch, self._gates)
             verdict = run.once(f"{name}-landed", Verdict, lambda: landing()[0])
         except Fault as fault:
             verdict = self._verdict_or_end_run(fault)
-        run.report(name, "merge", title, verdict)
+        run.record_stage_end(name, "merge", title, verdict)
         return replace(winner, verdict=replace(verdict, tests_changed=winner.verdict.tests_changed))
 
     def _verdict_or_end_run(self, fault: Fault) -> Verdict:

@@ -8,31 +8,31 @@ from msgspec.structs import replace
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.documents import checked, read_document, refusal
+from pawl.settings.documents import fault_for_problems, read_document, validate_as
 from pawl.settings.schema import Settings
-from pawl.settings.sections.base import Line, Seconds, Section
-from pawl.settings.validation import Problem
-from pawl.workers.profiles import profile_named
+from pawl.settings.sections.base import NonBlank, Seconds, SettingsSection
+from pawl.settings.validation import ValidationProblem
+from pawl.workers.profiles import find_profile
 from pawl.workflows.pipeline.templates import names_in, names_in_condition
 
 
-class PipelineStep(Section, frozen=True):
+class PipelineStep(SettingsSection, frozen=True):
     """One step of a pipeline, as its file gives it."""
 
-    prompt: Line
+    prompt: NonBlank
     name: str = ""
     agent: str = "build"
-    model: Line | None = None
+    model: NonBlank | None = None
     condition: str | None = None
-    output_var: Line | None = None
-    checks: tuple[Line, ...] = ()
+    output_var: NonBlank | None = None
+    checks: tuple[NonBlank, ...] = ()
     checkpoint: bool = False
     timeout: Seconds | None = None
     own_step_only: bool = False
     """Whether its checks need not pass at the end, since a later step outdates them."""
 
 
-class PipelineDefinition(Section, frozen=True):
+class PipelineDefinition(SettingsSection, frozen=True):
     """The contents of a pipeline file."""
 
     steps: tuple[PipelineStep, ...]
@@ -41,11 +41,11 @@ class PipelineDefinition(Section, frozen=True):
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def read(
+def read_pipeline(
     path: Path, variables: Mapping[str, str], from_step: str | None, settings: Settings
 ) -> tuple[PipelineDefinition, int]:
     """Return the pipeline with every name filled in, and the index of the first step to run."""
-    given = checked(_wrap_single_checks(read_document(path)), PipelineDefinition, path)
+    given = validate_as(_wrap_single_checks(read_document(path)), PipelineDefinition, path)
     steps = tuple(
         replace(step, name=step.name or f"step-{n}") for n, step in enumerate(given.steps, 1)
     )
@@ -58,7 +58,7 @@ def read(
         raise Fault(catalog.CONFIG_INVALID, evidence)
     first = 0 if from_step is None else names.index(from_step)
     if problems := list(_find_problems(pipeline, first, settings)):
-        raise refusal(path, problems)
+        raise fault_for_problems(path, problems)
     return pipeline, first
 
 
@@ -73,16 +73,18 @@ def _wrap_single_checks(document: object) -> object:
 
 def _find_problems(
     pipeline: PipelineDefinition, first: int, settings: Settings
-) -> Iterator[Problem]:
+) -> Iterator[ValidationProblem]:
     if not pipeline.steps:
-        yield Problem(("steps",), "a pipeline needs at least one step")
+        yield ValidationProblem(("steps",), "a pipeline needs at least one step")
     defined = set(pipeline.variables)
     for index, step in enumerate(pipeline.steps):
         if any(step.name == other.name for other in pipeline.steps[:index]):
-            yield Problem(("steps", index, "name"), f"another step is called '{step.name}'")
+            yield ValidationProblem(
+                ("steps", index, "name"), f"another step is called '{step.name}'"
+            )
         if index >= first:
             for key, message in _find_step_problems(step, defined, settings):
-                yield Problem(("steps", index, key), message)
+                yield ValidationProblem(("steps", index, key), message)
             defined.add(step.output_var or "")
 
 
@@ -90,7 +92,7 @@ def _find_step_problems(
     step: PipelineStep, defined: set[str], settings: Settings
 ) -> Iterator[tuple[str, str]]:
     try:
-        profile_named(step.agent, settings)
+        find_profile(step.agent, settings)
     except Fault as fault:
         yield "agent", fault.evidence
     condition = names_in_condition(step.condition or "")

@@ -30,7 +30,7 @@ class Pipeline(Workflow, frozen=True):
     definition: PipelineDefinition
     first: int = 0
 
-    def models(self, settings: Settings) -> list[str]:
+    def extra_models(self, settings: Settings) -> list[str]:
         return [step.model for step in self.definition.steps[self.first :] if step.model]
 
     def perform(self, run: Run) -> Verdict:
@@ -41,7 +41,7 @@ class Pipeline(Workflow, frozen=True):
         for index, step in enumerate(steps):
             name = f"step-{index + 1}"
             report = partial(
-                run.stage, name, "step", title=step.name, index=index, total=len(steps)
+                run.record_stage, name, "step", title=step.name, index=index, total=len(steps)
             )
             if why := self._skip_reason(index, values):
                 report("skipped", detail=why)

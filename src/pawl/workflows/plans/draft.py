@@ -52,7 +52,7 @@ Your last draft is below. Answer with the whole plan again, with these faults me
 {draft}"""
 
 
-class Drafting(Workflow, frozen=True):
+class DraftPlan(Workflow, frozen=True):
     """The workflow that writes a plan for a goal."""
 
     name = "plan"
@@ -61,7 +61,7 @@ class Drafting(Workflow, frozen=True):
     """The absolute path to write the plan to."""
     overwrite: bool = False
 
-    def check(self, settings: Settings) -> None:
+    def validate(self, settings: Settings) -> None:
         if not self.task.strip():
             raise Fault(catalog.CONFIG_INVALID, "The goal is empty.")
         if os.path.isdir(self.file):

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from pawl.journal.messages import Usage
+from pawl.models.interface import BYTES_PER_TOKEN
 from pawl.models.prices import Rates
-from pawl.models.protocol import BYTES_PER_TOKEN
 from pawl.workflows.plans.plan import Plan, Slice
 from pawl.workflows.plans.prompt import prompt_for
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pawl.engine.lessons import changed_files, symptom, write_lesson
+from pawl.engine.lessons import error_line, name_changed_files, write_lesson
 from pawl.engine.run import Run
 from pawl.journal.state import AttemptState
-from pawl.memory.store import relevant, rendered
+from pawl.memory.store import format_entries, rank_by_relevance
 from pawl.tools.arguments import Effect
 from pawl.tools.context import AttemptContext
 from pawl.tools.tool import Action, Tool
@@ -46,7 +46,7 @@ class Lessons:
                     "No lesson matches. Try a file name or an error's words, or go on without."
                 )
 
-        return Tool.of(MemoryRecall)
+        return Tool.from_action(MemoryRecall)
 
     def record(self, part: Slice, tries: Sequence[str]) -> None:
         """Write a lesson if anything failed. `tries` names the finished attempts at the slice."""
@@ -58,7 +58,7 @@ class Lessons:
             self._run.once(f"{tries[-1]}-lesson", type(None), write)
 
     def _recall(self, query: str, limit: int) -> str:
-        return rendered(relevant(self._memory.search(), query), limit)
+        return format_entries(rank_by_relevance(self._memory.search(), query), limit)
 
 
 def _compose_lesson(part: Slice, tries: Sequence[AttemptState]) -> str | None:
@@ -66,7 +66,7 @@ def _compose_lesson(part: Slice, tries: Sequence[AttemptState]) -> str | None:
     if not (causes and (last := tries[-1].verdict)):
         return None
     failed = f'"{part.title}" failed: {"; ".join(list(causes)[-2:])}.'
-    files = changed_files(last) or "no file"
+    files = name_changed_files(last) or "no file"
     if last.failure:
         return f"{failed} Work on {files} did not fix it."
     return f"{failed} It passed after work on {files}. {_excerpt(last.output or '')}".strip()
@@ -78,7 +78,7 @@ def _failure_cause(attempt: AttemptState) -> str | None:
     Those say nothing about the project.
     """
     if gate := attempt.first_failed_gate:
-        return f"its gate gave {symptom(gate)}"
+        return f"its gate gave {error_line(gate)}"
     verdict = attempt.verdict
     if not (verdict and verdict.failure) or verdict.ends_run:
         return None

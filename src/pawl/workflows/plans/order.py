@@ -8,7 +8,7 @@ from pawl.failures.fault import Fault
 from pawl.workflows.plans.plan import Plan, Slice, id_key
 
 
-def waits_for(plan: Plan) -> dict[str, set[str]]:
+def resolve_dependencies(plan: Plan) -> dict[str, set[str]]:
     """Return what each slice waits for, in the order of execution. Done slices are included.
 
     A slice that declares nothing follows the step before it, where a step is one slice or a row of
@@ -46,14 +46,14 @@ def _dependents_of(slice_id: str, waits: dict[str, set[str]]) -> set[str]:
     return found
 
 
-def skipped_slices(plan: Plan, resume_from: str | None, only: str | None) -> dict[str, str]:
+def find_skipped_slices(plan: Plan, resume_from: str | None, only: str | None) -> dict[str, str]:
     """Return why each slice that is not to run is skipped, by its id.
 
     `only` is a list such as `2,4-6`. What those depend on is not pulled in.
     """
     reasons = {}
     if resume_from is not None:
-        order = list(waits_for(plan))
+        order = list(resolve_dependencies(plan))
         reasons = dict.fromkeys(order[: _index_of(resume_from, order)], "before --resume-from")
     elif only is not None:
         ids = [part.id for part in plan.slices]

@@ -19,12 +19,12 @@ from pawl.failures.fault import Fault
 from pawl.journal.events import Remembered
 from pawl.journal.messages import Prompt
 from pawl.journal.state import RunState
-from pawl.memory.relevance import terms
-from pawl.models.gateway import Question
-from pawl.models.protocol import BYTES_PER_TOKEN, Request
+from pawl.memory.relevance import search_terms
+from pawl.models.gateway import ModelQuery
+from pawl.models.interface import BYTES_PER_TOKEN, Request
 from pawl.models.providers import BY_PREFIX
-from pawl.settings.sections.workers import Worker
-from pawl.settings.sections.workflows import Quorum
+from pawl.settings.sections.workers import WorkerSettings
+from pawl.settings.sections.workflows import QuorumSettings
 from pawl.workflows.plans.plan import Slice
 
 _KEY_PREFIX = "quorum:"
@@ -88,7 +88,7 @@ class Panel(Struct, frozen=True):
         )
 
 
-def panels(state: RunState) -> dict[str, Panel]:
+def read_panels(state: RunState) -> dict[str, Panel]:
     """Return every panel of a run, by its slice's id."""
     return {
         key.removeprefix(_KEY_PREFIX): msgspec.convert(value, Panel)
@@ -97,7 +97,7 @@ def panels(state: RunState) -> dict[str, Panel]:
     }
 
 
-def _choose_panelists(quorum: Quorum, part: Slice, own_model: str) -> list[str]:
+def _choose_panelists(quorum: QuorumSettings, part: Slice, own_model: str) -> list[str]:
     """Return a model for each panelist, or none if this slice gets no panel."""
     if quorum.mode == "off" or (
         quorum.mode == "auto" and _rate_complexity(part) < quorum.threshold
@@ -139,7 +139,7 @@ class _Grouping(msgspec.Struct):
     groups: list[list[int]]
 
 
-def judged_camp(reply: str, count: int) -> list[int] | None:
+def parse_largest_group(reply: str, count: int) -> list[int] | None:
     """Return the indexes in the judge's largest group, if its reply places every answer once."""
     try:
         found = reply[reply.find("{") : reply.rfind("}") + 1]
@@ -151,15 +151,15 @@ def judged_camp(reply: str, count: int) -> list[int] | None:
     return max(places, key=len) if is_whole else None
 
 
-def counted_camp(answers: Sequence[str], task: str) -> list[int]:
+def largest_group_by_terms(answers: Sequence[str], task: str) -> list[int]:
     """Return the indexes of the largest group of answers that share their terms.
 
     The task's own terms and any boilerplate are left out.
     """
     sentences = [set(re.split(r"(?<=[.!?:])\s+|\s*\n\s*", text.strip())) for text in answers]
     boilerplate = {each for each in set.intersection(*sentences) if not _NAMES_CODE.search(each)}
-    given = terms(task)
-    own = [terms(" ".join(each - boilerplate)) - given for each in sentences]
+    given = search_terms(task)
+    own = [search_terms(" ".join(each - boilerplate)) - given for each in sentences]
 
     def agree(one: int, other: int) -> bool:
         shared, size = len(own[one] & own[other]), len(own[one]) + len(own[other])
@@ -177,7 +177,7 @@ def agree_on_approach(run: Run, part: Slice, task: str) -> str:
     """
     if not (models := _choose_panelists(run.settings.quorum, part, run.settings.llm.model or "")):
         return ""
-    panel = panels(run.state).get(part.id)
+    panel = read_panels(run.state).get(part.id)
     if not panel or panel.agreement is None:
         panel = _ask_panel(run, part, task, models)
         run.journal.emit(Remembered(_KEY_PREFIX + part.id, msgspec.to_builtins(panel)))
@@ -199,7 +199,7 @@ def _ask_panel(run: Run, part: Slice, task: str, models: Sequence[str]) -> Panel
         name,
         f"{_PANELIST_PROMPT}\n\n<task>\n{task}\n</task>",
         "plan",
-        worker=Worker(),
+        worker=WorkerSettings(),
         timeout=quorum.panelist_timeout or (120 if quorum.mode == "speed" else 300),
         is_advice=True,
         decisive=True,  # So that a resume asks again those that gave no answer, and only those.
@@ -247,11 +247,11 @@ def _largest_group(run: Run, job: Job, task: str, answered: Sequence[Answer]) ->
         if run.halt.fault or fault.row in _RUN_WIDE:
             raise
         reply = fault.evidence
-    if group := judged_camp(reply, len(texts)):
+    if group := parse_largest_group(reply, len(texts)):
         return group
     evidence = f"{judge} did not sort the panel's answers: {reply[:200]}"
     run.journal.notice(Fault(catalog.QUORUM_UNJUDGED, evidence))
-    return counted_camp(texts, task)
+    return largest_group_by_terms(texts, task)
 
 
 def _ask_judge(run: Run, job: Job, judge: str, task: str, texts: Sequence[str]) -> str:
@@ -260,7 +260,7 @@ def _ask_judge(run: Run, job: Job, judge: str, task: str, texts: Sequence[str]) 
     prompt = msgspec.json.encode({"task": task, "proposals": proposals}).decode()
     request = Request(_JUDGE_PROMPT, (), [Prompt(prompt)])
     size = len(_JUDGE_PROMPT) + len(prompt.encode())
-    question = Question(judge, request, size // BYTES_PER_TOKEN, size, 1, "quorum")
+    question = ModelQuery(judge, request, size // BYTES_PER_TOKEN, size, 1, "quorum")
     with run.halt.within(
         job.timeout, Fault(catalog.ATTEMPT_TIMEOUT, "It did not answer in time.")
     ) as halt:

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pawl.engine.branches import Branch, delete_branch, has_commit, land
+from pawl.engine.branches import Branch, delete_branch, has_commit, merge_if_gates_pass
 from pawl.engine.build_worker import is_built_in
 from pawl.engine.job import Job
-from pawl.engine.policy import Commit, Policy
+from pawl.engine.policy import CommitMessage, Policy
 from pawl.engine.run import Run, RunEnded
 from pawl.engine.stage import StageResult, run_stage, try_stage
 from pawl.failures import catalog
@@ -24,7 +24,7 @@ from pawl.workflows.plans.prompt import prompt_for
 from pawl.workflows.plans.quorum import agree_on_approach
 from pawl.workflows.plans.scope import Scope, anchor_globs, filter_test_globs
 from pawl.workflows.single import gates_for
-from pawl.workspace.checkouts.commits import replay
+from pawl.workspace.checkouts.commits import rebase
 
 _TITLE_CHARACTERS = 72
 
@@ -62,7 +62,9 @@ class SliceRun:
         while True:
             result = self._try_each_model(self._run.root, tries)
             tries = result.tries
-            if not result.verdict.failure or not self._run.is_past(f"{self.name}-failed-{tries}"):
+            if not result.verdict.failure or not self._run.was_resumed_since(
+                f"{self.name}-failed-{tries}"
+            ):
                 return self._finish(result)
 
     def run_in_worktree(self) -> StageResult:
@@ -77,7 +79,7 @@ class SliceRun:
                 results.append(self._try_each_model(root, 0))
                 return results[0].verdict
 
-            verdict = branch.hold(self._commit, work, as_one=True)
+            verdict = branch.run_in_worktree(self._commit, work, as_one=True)
             return replace(results[0], verdict=verdict, kept=branch.tree.branch or "")
 
         self.report_status("running")
@@ -97,13 +99,15 @@ class SliceRun:
                 )
         failure = result.verdict.failure
         conflicts = failure and failure.row is catalog.MERGE_FAILED
-        if conflicts or (failure and self._run.is_past(f"{self.name}-failed-apart")):
+        if conflicts or (failure and self._run.was_resumed_since(f"{self.name}-failed-apart")):
             return self.run_in_place(result.tries)
         return self._finish(result)
 
     def report_status(self, status: StageStatus, detail: str = "", **facts: Any) -> None:
         """Record the slice's status in the journal."""
-        self._run.stage(self.name, "slice", status, self._title, detail, id=self._part.id, **facts)
+        self._run.record_stage(
+            self.name, "slice", status, self._title, detail, id=self._part.id, **facts
+        )
 
     def _finish(self, result: StageResult) -> Verdict:
         """Record how the slice ended, and return its verdict."""
@@ -196,7 +200,9 @@ class SliceRun:
     def _merge(self, result: StageResult, gates: tuple[Gate, ...]) -> StageResult:
         run = self._run
         try:
-            verdict, made = land(run, f"{self.name}-merged", result.kept, gates, replay)
+            verdict, made = merge_if_gates_pass(
+                run, f"{self.name}-merged", result.kept, gates, rebase
+            )
         except Fault as fault:
             if fault.row is not catalog.MERGE_FAILED:
                 raise
@@ -207,11 +213,11 @@ class SliceRun:
         return replace(result, verdict=proved, commit=made, kept="")
 
     @property
-    def _commit(self) -> Commit:
+    def _commit(self) -> CommitMessage:
         part = self._part
         kind = "fix" if re.match(r"fix\b|bug\b|#\d", part.title, re.IGNORECASE) else "feat"
         subject = part.commit or f"{kind}({self.name}): {part.title[:_TITLE_CHARACTERS]}"
-        return Commit(subject, (f"Pawl-Slice: {part.id}",), part.can_fail)
+        return CommitMessage(subject, (f"Pawl-Slice: {part.id}",), part.can_fail)
 
 
 def has_failed(verdict: Verdict) -> bool:

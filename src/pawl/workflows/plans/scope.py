@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import Row
-from pawl.guardrails.rules import Edit, Work
+from pawl.failures.rows import CatalogRow
+from pawl.guardrails.rules import EditBatch, FileEdit
 from pawl.proof.file_kinds import MANIFEST_OF, is_test
-from pawl.tools.context import Breach
-from pawl.tools.file_access import printable
+from pawl.tools.context import RuleViolation
+from pawl.tools.file_access import escape_path
 from pawl.workspace import globs as dialect
 
 _NAMES_TESTS = r"(?<![a-zA-Z])(?:tests?|specs?)(?![a-z])|(?:Tests?|Specs?)(?![a-z])"
@@ -27,7 +27,7 @@ class Scope(Struct, frozen=True):
     plan_file: str
     may_add_tests: bool
 
-    def judge(self, work: Work) -> Iterator[Breach]:
+    def find_violations(self, work: EditBatch) -> Iterator[RuleViolation]:
         """Yield a breach for each edit to the plan, a forbidden file or one outside the scope."""
         for edit in work.edits:
             if edit.path == self.plan_file:
@@ -41,7 +41,7 @@ class Scope(Struct, frozen=True):
     def _forbidding_glob(self, path: str) -> str | None:
         return next((glob for glob in self.forbidden if covers(glob, path)), None)
 
-    def _is_new_test(self, edit: Edit) -> bool:
+    def _is_new_test(self, edit: FileEdit) -> bool:
         return self.may_add_tests and is_test(edit.path) and edit.original() is None
 
     def _allows(self, path: str) -> bool:
@@ -55,9 +55,9 @@ class Scope(Struct, frozen=True):
         is_shared = any(file.parent in each.parents for each in below)
         return is_shared or self._allows(str(file.with_name(manifest)))
 
-    def _breach(self, row: Row, edit: Edit, why: str) -> Breach:
-        evidence = f"{row.code}: {printable(edit.path)} {why}."
-        return Breach(Fault(row, evidence, file=printable(edit.path)), [edit.path])
+    def _breach(self, row: CatalogRow, edit: FileEdit, why: str) -> RuleViolation:
+        evidence = f"{row.code}: {escape_path(edit.path)} {why}."
+        return RuleViolation(Fault(row, evidence, file=escape_path(edit.path)), [edit.path])
 
 
 def filter_test_globs(globs: Sequence[str]) -> list[str]:
@@ -76,4 +76,4 @@ def covers(glob: str, path: str) -> bool:
 
     A plan names files such as `app/[id]/page.tsx`, so its brackets match only themselves.
     """
-    return dialect.covers(dialect.without_sets(glob), path)
+    return dialect.covers(dialect.escape_brackets(glob), path)

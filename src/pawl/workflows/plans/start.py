@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pawl.models.keys import Keys
-from pawl.settings.load import variables
+from pawl.settings.load import read_env_settings
 from pawl.settings.schema import Settings
 from pawl.workflows.plans.plan import Plan
 from pawl.workflows.plans.workflow import RunPlan
@@ -15,7 +15,7 @@ QUORUM_MODES = {"true": "always", "false": "off"} | {
 }
 
 
-def overrides(
+def build_overrides(
     plan: Plan,
     model: str | None,
     quorum: str | None,
@@ -25,7 +25,7 @@ def overrides(
 ) -> dict[str, Any]:
     """Return the settings that the options and the plan's front matter give, by dotted key."""
     return {
-        "llm.model": model or (None if "llm.model" in variables() else plan.model),
+        "llm.model": model or (None if "llm.model" in read_env_settings() else plan.model),
         "plans.slice_timeout": slice_timeout,
         "plans.gate_timeout": gate_timeout,
         "quorum.mode": QUORUM_MODES.get(quorum or ""),
@@ -33,7 +33,7 @@ def overrides(
     }
 
 
-def workflow_of(
+def build_workflow(
     plan: Plan, file: Path, settings: Settings, skipped: dict[str, str], assisted: bool
 ) -> RunPlan:
     """Return the workflow that runs this plan."""
@@ -41,15 +41,15 @@ def workflow_of(
     return RunPlan(plan.title or file.name, plan, name, skipped, assisted)
 
 
-def forecast(workflow: RunPlan, settings: Settings, api_key: str | None) -> dict[str, Any]:
+def estimate_cost(workflow: RunPlan, settings: Settings, api_key: str | None) -> dict[str, Any]:
     """Return the estimated cost of each slice that would run, and the total, as JSON values."""
     from pawl.models.endpoints import default_model
-    from pawl.models.prices import rates
+    from pawl.models.prices import rates_for
     from pawl.workflows.plans.estimate import BASIS, estimate_slice
 
     keys = Keys(api_key).with_file(settings)
     model = settings.llm.model or default_model(settings.llm, keys)
-    prices = rates(model, settings.costs.prices_file)
+    prices = rates_for(model, settings.costs.prices_file)
     slices = [
         estimate_slice(workflow.plan, part, prices) for wave in workflow.waves() for part in wave
     ]

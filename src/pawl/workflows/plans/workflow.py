@@ -5,19 +5,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pawl.engine.branches import home_branch
+from pawl.engine.branches import starting_branch
 from pawl.engine.conclude import conclude
 from pawl.engine.job import Job
-from pawl.engine.policy import Commit, Policy
+from pawl.engine.policy import CommitMessage, Policy
 from pawl.engine.run import Run, Workflow
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import Verdict
 from pawl.settings.schema import Settings
 from pawl.settings.sections.safety import Gate
-from pawl.workers.profiles import profile_named
+from pawl.workers.profiles import find_profile
 from pawl.workflows.plans.lessons import Lessons
-from pawl.workflows.plans.order import waits_for
+from pawl.workflows.plans.order import resolve_dependencies
 from pawl.workflows.plans.plan import Plan, Slice
 from pawl.workflows.plans.run_slice import SliceRun, cross_check_start, has_failed
 from pawl.workflows.plans.scope import Scope, anchor_globs
@@ -38,10 +38,10 @@ class RunPlan(Workflow, frozen=True):
     """The reason for each slice that is not to run, by its id."""
     assisted: bool = False
 
-    def check(self, settings: Settings) -> None:
+    def validate(self, settings: Settings) -> None:
         if not self.assisted:
             Worktrees(Path(settings.workspace.root))  # It refuses a folder with no commit.
-        if settings.quorum.mode != "off" and not profile_named("plan", settings).only_reads:
+        if settings.quorum.mode != "off" and not find_profile("plan", settings).is_read_only:
             evidence = "Panelists use the plan agent, so agents.plan.allowed_tools may only read."
             raise Fault(catalog.CONFIG_INVALID, evidence)
 
@@ -49,19 +49,19 @@ class RunPlan(Workflow, frozen=True):
         has_panels = settings.quorum.mode != "off"
         return not self.assisted and (has_panels or super().needs_a_model(settings))
 
-    def models(self, settings: Settings) -> list[str]:
+    def extra_models(self, settings: Settings) -> list[str]:
         quorum = settings.quorum
         needed = quorum.models if quorum.strict_availability and quorum.mode != "off" else ()
         return [*settings.plans.escalation, *needed]
 
     def perform(self, run: Run) -> Verdict:
         if not self.assisted:
-            home_branch(run)
+            starting_branch(run)
         lessons = Lessons(run, self.plan.title)
         slices = {
             part.id: SliceRun(run, self.plan, part, self.file, lessons) for part in self.plan.slices
         }
-        for slice_id in waits_for(self.plan):
+        for slice_id in resolve_dependencies(self.plan):
             why = self.skipped.get(slice_id, "")
             slices[slice_id].report_status("skipped" if why else "queued", why)
         verdicts: dict[str, Verdict] = {}
@@ -75,7 +75,7 @@ class RunPlan(Workflow, frozen=True):
     def waves(self) -> Iterator[list[Slice]]:
         """Yield the slices to run, in order, as groups whose slices run at the same time."""
         parts = {part.id: part for part in self.plan.slices}
-        waits = waits_for(self.plan)
+        waits = resolve_dependencies(self.plan)
         while waits:
             ready = [parts[name] for name, needs in waits.items() if needs.isdisjoint(waits)]
             wave = [part for part in ready if part.id in self.skipped]
@@ -121,7 +121,9 @@ class RunPlan(Workflow, frozen=True):
             since=cross_check_start(run, self.plan, run.root),
             rules=[Scope(anchor_globs(scopes, run.root), self.plan.forbidden, self.file, False)],
         )
-        policy = Policy(commit=Commit("fix(plan): Mend an earlier gate"), discards=has_failed)
+        policy = Policy(
+            commit=CommitMessage("fix(plan): Mend an earlier gate"), discards=has_failed
+        )
         verdict = conclude(run, job, list(done.values()), policy)
         output = f"{len(done)} of {len(self.plan.slices)} slices done."
         if ungated := [name for name in done if not slices[name].can_fail]:

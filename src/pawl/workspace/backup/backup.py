@@ -20,18 +20,18 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.paths import state_dir
-from pawl.workspace.backup.file_store import FileStore, Rules, Tree, entries, key_of
+from pawl.workspace.backup.file_store import FileStore, FolderTree, ScanRules, iter_entries, key_of
 from pawl.workspace.files import format_names, write_atomically
 from pawl.workspace.git.command import Git
 from pawl.workspace.own_paths import WORKTREE_PREFIX
-from pawl.workspace.snapshots.filter import LITTER_FOLDERS, MAX_IGNORED_BYTES
+from pawl.workspace.snapshots.filter import GENERATED_FOLDERS, MAX_IGNORED_BYTES
 from pawl.workspace.snapshots.repository import unique_name
 from pawl.workspace.snapshots.store import Snapshots
 
 _MAX_NAMED = 5
-_CACHES = tuple(os.fsencode(f"/{name}") for name in LITTER_FOLDERS)
+_CACHES = tuple(os.fsencode(f"/{name}") for name in GENERATED_FOLDERS)
 _WORKTREE_PREFIX = os.fsencode(WORKTREE_PREFIX)
-_GIT_RULES = Rules(
+_GIT_RULES = ScanRules(
     max_entries_per_root=200_000,
     max_entries=200_000,
     skips=lambda path: path.endswith((b".lock", b"/gc.pid")),
@@ -54,8 +54,8 @@ class _State(Struct):
 
     git_roots: list[bytes] = []
     """The git folder, and then any `.git` file or link that points to it."""
-    git: Tree = {}
-    data: Tree = {}
+    git: FolderTree = {}
+    data: FolderTree = {}
     deleted: dict[bytes, _Deleted] = {}
     """The ignored data that commands have deleted, parents first."""
 
@@ -85,7 +85,7 @@ class Backup:
         evidence = f"Not wholly backed up against deletion: {_format_sorted(unreported)}."
         return Fault(catalog.BACKUP_INCOMPLETE, evidence)
 
-    def restore(self, *, cleaned: bool = False) -> Fault | None:
+    def repair(self, *, cleaned: bool = False) -> Fault | None:
         """Repair the git folder after a command or a kill, and note the data that was deleted.
 
         `cleaned` says that the command ran `git clean`. Return a notice if anything was repaired.
@@ -134,7 +134,7 @@ class Backup:
                 if each.at >= since and (each.by_git or not only_by_git)
             }
             for path, each in due.items():
-                if self._store.put_back(path, each.key, each.mode):
+                if self._store.restore(path, each.key, each.mode):
                     restored += [os.fsdecode(path)] * bool(each.key)
                 elif not self._store.exists(path):
                     failed.append(os.fsdecode(path))
@@ -166,10 +166,10 @@ class Backup:
         return _State()
 
     def _update(self, snapshots: Snapshots) -> None:
-        self.restore()
+        self.repair()
         state = self._state
         (self._folder / "files").mkdir(parents=True, exist_ok=True)
-        with snapshots.opened() as shadow:
+        with snapshots.open_repository() as shadow:
             if user := shadow.user:
                 places = [user.common.resolve()]
                 if (pointer := user.top / ".git").is_file() or pointer.is_symlink():
@@ -178,15 +178,15 @@ class Backup:
         git = self._scan_git()
         if state.git_roots and not key_of(git, state.git_roots[0] + b"/HEAD"):
             git = state.git or git  # A background process destroyed it, so keep the last backup.
-        data = self._scan_data(map(os.fsencode, snapshots.left_out()), keep_new=True)
+        data = self._scan_data(map(os.fsencode, snapshots.list_left_out()), keep_new=True)
         deleted_by_user = [state.deleted.pop(path, None) for path, _, _ in self._find_deleted(data)]
         self._save(git, data, always=any(deleted_by_user))
         self._running_marker.touch()
 
-    def _scan_git(self) -> Tree:
+    def _scan_git(self) -> FolderTree:
         return self._store.scan(self._state.git_roots, self._state.git, _GIT_RULES, keep_new=True)
 
-    def _scan_data(self, more: Iterable[bytes], *, keep_new: bool) -> Tree:
+    def _scan_data(self, more: Iterable[bytes], *, keep_new: bool) -> FolderTree:
         old, own = self._state.data, os.fsencode(os.path.relpath(state_dir().resolve(), self._root))
 
         def skips(path: bytes) -> bool:
@@ -196,7 +196,7 @@ class Backup:
 
         roots = {path.rstrip(b"/") for path in (*more, *self._list_ignored())}
         roots.update(*((old[b""].files, old[b""].folders) if old else ()))
-        rules = Rules(
+        rules = ScanRules(
             max_entries_per_root=20_000, max_entries=100_000, skips=skips, may_link=lambda _: True
         )
         wanted = sorted(path for path in roots if not skips(path))
@@ -207,7 +207,9 @@ class Backup:
         if not self._state.git_roots:
             return []
         found, listing = [], ("ls-files", "-zoi", "--exclude-standard", "--directory")
-        for path, following in pairwise(Git(self._root).attempt(*listing).stdout.split(b"\0")):
+        for path, following in pairwise(
+            Git(self._root).run_unchecked(*listing).stdout.split(b"\0")
+        ):
             with suppress(OSError):
                 if path.endswith(b"/"):
                     # A folder that only holds ignored files is listed too, and then they are.
@@ -216,10 +218,12 @@ class Backup:
                     found.append(path)
         return found
 
-    def _find_deleted(self, data: Tree) -> list[tuple[bytes, str, int]]:
-        return [each for each in entries(self._state.data, data) if not self._store.exists(each[0])]
+    def _find_deleted(self, data: FolderTree) -> list[tuple[bytes, str, int]]:
+        return [
+            each for each in iter_entries(self._state.data, data) if not self._store.exists(each[0])
+        ]
 
-    def _repair_git(self, git: Tree, after_kill: bool) -> tuple[Tree, Fault | None]:
+    def _repair_git(self, git: FolderTree, after_kill: bool) -> tuple[FolderTree, Fault | None]:
         """Return the git folder's scan after any repair, and what to tell the worker."""
         if git == self._state.git or not self._state.git:
             return git, None
@@ -241,7 +245,7 @@ class Backup:
         repaired_scan = self._state.git if repair.failed else self._scan_git()
         return repaired_scan, Fault(catalog.REPOSITORY_RESTORED, evidence)
 
-    def _save(self, git: Tree, data: Tree, *, always: bool) -> None:
+    def _save(self, git: FolderTree, data: FolderTree, *, always: bool) -> None:
         """Save these scans, and then delete the stored files that only the former ones held."""
         state = self._state
         if not always and (git, data) == (state.git, state.data):
@@ -254,7 +258,7 @@ class Backup:
         self._store.drop(unused - {"", *(each.key for each in state.deleted.values())})
 
 
-def _stale_keys(old: Tree, new: Tree) -> set[str]:
+def _stale_keys(old: FolderTree, new: FolderTree) -> set[str]:
     """Return the keys in those listings of `old` that have been read again."""
     stale = (listing for folder, listing in old.items() if new.get(folder) is not listing)
     return {key for listing in stale for key in listing.files.values()}

@@ -19,7 +19,7 @@ _CLOCK_TICK_NS = 2_000_000_000  # The coarsest of any file system.
 _COPY_PREFIX = "copy-"
 
 
-class Listing(Struct, array_like=True):
+class FolderListing(Struct, array_like=True):
     """The entries of one folder."""
 
     files: dict[bytes, str] = {}
@@ -31,11 +31,11 @@ class Listing(Struct, array_like=True):
     """While the folder has this time it need not be read again. Zero if it always must be."""
 
 
-Tree = dict[bytes, Listing]
+FolderTree = dict[bytes, FolderListing]
 """Listings by folder, parents first. That of the empty path holds the roots of the scan."""
 
 
-class Rules(Struct, frozen=True):
+class ScanRules(Struct, frozen=True):
     """What a scan keeps, and how."""
 
     max_entries_per_root: int
@@ -54,9 +54,11 @@ class FileStore:
         self.incomplete: set[bytes] = set()
         """The roots of which a scan could not keep everything."""
 
-    def scan(self, roots: Iterable[bytes], old: Tree, rules: Rules, *, keep_new: bool) -> Tree:
+    def scan(
+        self, roots: Iterable[bytes], old: FolderTree, rules: ScanRules, *, keep_new: bool
+    ) -> FolderTree:
         """List the roots and keep their files. Those not in `old` are kept only if `keep_new`."""
-        top, before, remaining = Listing(), old.get(b"", Listing()), rules.max_entries
+        top, before, remaining = FolderListing(), old.get(b"", FolderListing()), rules.max_entries
         tree = {b"": top}
         for root in roots:
             try:
@@ -75,7 +77,13 @@ class FileStore:
         return tree
 
     def _walk(
-        self, root: bytes, tree: Tree, old: Tree, rules: Rules, keep_new: bool, remaining: int
+        self,
+        root: bytes,
+        tree: FolderTree,
+        old: FolderTree,
+        rules: ScanRules,
+        keep_new: bool,
+        remaining: int,
     ) -> int:
         """Add the folders under `root` to `tree`, and return how many entries they hold."""
         count, max_entries, pending = 0, min(remaining, rules.max_entries_per_root), [root]
@@ -89,7 +97,7 @@ class FileStore:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
-                listing, is_whole = Listing(), False
+                listing, is_whole = FolderListing(), False
             if not is_whole:
                 self.incomplete.add(root)
             tree[folder] = listing
@@ -100,13 +108,18 @@ class FileStore:
         return count
 
     def _list(
-        self, folder: bytes, old: Listing | None, rules: Rules, keep_new: bool, max_entries: int
-    ) -> tuple[Listing, bool]:
+        self,
+        folder: bytes,
+        old: FolderListing | None,
+        rules: ScanRules,
+        keep_new: bool,
+        max_entries: int,
+    ) -> tuple[FolderListing, bool]:
         """Return the folder's listing, and whether all that should be kept of it is kept."""
         status = os.lstat(self._root + folder)
         if old and old.modified == status.st_mtime_ns != 0:
             return old, True
-        listing = Listing(mode=status.st_mode if (old.mode if old else keep_new) else 0)
+        listing = FolderListing(mode=status.st_mode if (old.mode if old else keep_new) else 0)
         known, may_link, is_whole = old.files if old else {}, rules.may_link(folder), True
         with os.scandir(self._root + folder) as entries:
             for entry in islice(entries, max_entries):
@@ -165,7 +178,7 @@ class FileStore:
         """Return whether anything is at this path in the workspace."""
         return os.path.lexists(self._root + path)
 
-    def put_back(self, path: bytes, key: str, mode: int = 0) -> bool:
+    def restore(self, path: bytes, key: str, mode: int = 0) -> bool:
         """Restore a missing file, or a folder if given its mode. Return whether that worked."""
         target = os.path.normpath(self._root + path)
         parent = os.path.dirname(target)
@@ -192,7 +205,9 @@ class FileStore:
                 self._copied[""] -= self._copied.pop(key)
 
 
-def entries(tree: Tree, unless_in: Tree | None = None) -> Iterator[tuple[bytes, str, int]]:
+def iter_entries(
+    tree: FolderTree, unless_in: FolderTree | None = None
+) -> Iterator[tuple[bytes, str, int]]:
     """Yield the path, key and mode of each folder and file, except those listed in `unless_in`.
 
     A folder has no key, a file has no mode, and what is not kept has neither.
@@ -208,7 +223,7 @@ def entries(tree: Tree, unless_in: Tree | None = None) -> Iterator[tuple[bytes, 
                 yield os.path.join(folder, name), key, 0
 
 
-def key_of(tree: Tree, path: bytes) -> str | None:
+def key_of(tree: FolderTree, path: bytes) -> str | None:
     """Return a file's key in the store: empty if it is not kept, None if it is not listed."""
     folder, name = os.path.split(path)
     return tree[folder].files.get(name) if folder in tree else None

@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from pawl.workspace.backup.file_store import FileStore, Tree, entries, key_of
+from pawl.workspace.backup.file_store import FileStore, FolderTree, iter_entries, key_of
 from pawl.workspace.git.command import Git
 
 # Git never removes one of these once it is there.
@@ -24,10 +24,12 @@ class GitRepair:
     is moved to `aside`.
     """
 
-    def __init__(self, root: Path, store: FileStore, old: Tree, new: Tree, aside: Path) -> None:
+    def __init__(
+        self, root: Path, store: FileStore, old: FolderTree, new: FolderTree, aside: Path
+    ) -> None:
         self._root, self._store, self._old, self._new = root, store, old, new
         self._aside = aside
-        self._gone = [entry for entry in entries(old, new) if not store.exists(entry[0])]
+        self._gone = [entry for entry in iter_entries(old, new) if not store.exists(entry[0])]
         self.repaired: list[bytes] = []
         self.failed: list[bytes] = []
 
@@ -62,24 +64,24 @@ class GitRepair:
         if is_new and after_kill:  # The user may have cloned the project again since.
             is_new = not self._has_any_tip(folder)
         is_changed = any(self._differs(folder + name) for name in (b"/HEAD", b"/config"))
-        is_unreadable = is_changed and self._git(folder).attempt("rev-parse").returncode != 0
+        is_unreadable = is_changed and self._git(folder).run_unchecked("rev-parse").returncode != 0
         if is_new or is_unreadable or folder not in self._new:
             self._restore_whole(folder)
             return True
         lost += [objects] * lacks_history
         for path, key, mode in self._gone:
-            if _is_under(path, lost) and not self._store.put_back(path, key, mode):
+            if _is_under(path, lost) and not self._store.restore(path, key, mode):
                 self.failed.append(path)
         return bool(lost)
 
     def _restore_whole(self, folder: bytes) -> None:
-        old = {path: (key, mode) for path, key, mode in entries(self._old)}
+        old = {path: (key, mode) for path, key, mode in iter_entries(self._old)}
         for path, (key, mode) in old.items():
             is_intact = path in self._new if mode else not self._differs(path)
             if (key or mode) and not is_intact and _is_under(path, [folder]):
                 self._replace(path, key, mode)
         # A new loose ref would hide a packed one. New objects harm nothing.
-        for path, key, _ in entries(self._new, self._old):
+        for path, key, _ in iter_entries(self._new, self._old):
             if key and path not in old and _is_under(path, [folder]) and b"/objects/" not in path:
                 self._move_aside(path)
 
@@ -87,7 +89,7 @@ class GitRepair:
         if b"/objects/" in path and key_of(self._new, path):
             return  # The same name means the same content.
         self._move_aside(path)
-        if not self._store.put_back(path, key, mode):
+        if not self._store.restore(path, key, mode):
             self.failed.append(path)
 
     def _move_aside(self, path: bytes) -> None:
@@ -104,18 +106,22 @@ class GitRepair:
     def _has_history(self, folder: bytes) -> bool:
         """Return whether all that the old refs reached is still there, as it is after `git gc`."""
         walk = ("rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin")
-        done = self._git(folder).attempt(*walk, "--indexed-objects", stdin=self._old_tips(folder))
+        done = self._git(folder).run_unchecked(
+            *walk, "--indexed-objects", stdin=self._old_tips(folder)
+        )
         return done.returncode == 0
 
     def _has_any_tip(self, folder: bytes) -> bool:
-        found = self._git(folder).attempt("cat-file", "--batch-check", stdin=self._old_tips(folder))
+        found = self._git(folder).run_unchecked(
+            "cat-file", "--batch-check", stdin=self._old_tips(folder)
+        )
         return b" commit " in found.stdout
 
     def _old_tips(self, folder: bytes) -> bytes:
         """Return the ids that the refs and the stash had before the command, one on each line."""
         refs = (
             self._store.read(key)
-            for path, key, _ in entries(self._old)
+            for path, key, _ in iter_entries(self._old)
             if key and re.fullmatch(_REF_FILE, path.removeprefix(folder + b"/"))
         )
         return b"".join(tip + b"\n" for ref in refs for tip in re.findall(_COMMIT_ID, ref))

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from pawl.journal.change_history import WORKER, History, Span
-from pawl.journal.events import Author, Change, GitChanged
+from pawl.journal.change_history import WORKER_AUTHORS, ChangeHistory, ChangeSpan
+from pawl.journal.events import Author, FileChange, GitChanged
 from pawl.workspace.snapshots.versions import Conflict, Version, Versions
 
-OWN: tuple[Author, ...] = (*WORKER, "pawl")
+OWN_AUTHORS: tuple[Author, ...] = (*WORKER_AUTHORS, "pawl")
 """The authors whose changes are known to be the run's."""
-UNCLEAR: tuple[Author, ...] = ("gate", "background", "hook")
+UNCLEAR_AUTHORS: tuple[Author, ...] = ("gate", "background", "hook")
 """The authors in whose windows the user may have saved a file just as well."""
 
 _REPORT_PATH = re.compile(
@@ -22,46 +22,50 @@ _REPORT_PATH = re.compile(
 _TOKEN = re.compile(rb"""\w+|[^\w\s'",;(){}\\]""")
 
 
-class Step(NamedTuple):
+class FileStep(NamedTuple):
     """One change to one file, with its author and the span in which it was made."""
 
     author: Author
     before: Version
     after: Version
-    span: Span
+    span: ChangeSpan
 
 
 class ChangeSet:
     """All that has changed from the position `since` in a history up to its latest snapshot."""
 
     def __init__(
-        self, versions: Versions, history: History, since: int = 0, until: int | None = None
+        self, versions: Versions, history: ChangeHistory, since: int = 0, until: int | None = None
     ) -> None:
         self.versions = versions
         self.snapshot = history.snapshot
         entries = history.entries[since:until]
         self.end = since + len(entries)
-        self.spans = [entry for entry in entries if isinstance(entry, Span)]
+        self.spans = [entry for entry in entries if isinstance(entry, ChangeSpan)]
         self.git_changes = [entry for entry in entries if isinstance(entry, GitChanged)]
 
     @cached_property
-    def steps(self) -> dict[str, list[Step]]:
+    def steps(self) -> dict[str, list[FileStep]]:
         """The changes to each file, oldest first."""
-        steps: dict[str, list[Step]] = {}
+        steps: dict[str, list[FileStep]] = {}
         differences = self.versions.differences((span.before, span.after) for span in self.spans)
         for span, difference in zip(self.spans, differences, strict=True):
             for path, (before, after) in difference.items():
                 earlier, author = steps.setdefault(path, []), span.author_of(path)
                 # A formatter's change to the worker's edit is committed or undone with it.
-                if author in ("hook", "gate") and any(step.author in WORKER for step in earlier):
-                    is_only_own = all(step.author in OWN for step in earlier)
+                if author in ("hook", "gate") and any(
+                    step.author in WORKER_AUTHORS for step in earlier
+                ):
+                    is_only_own = all(step.author in OWN_AUTHORS for step in earlier)
                     original = earlier[0].before if is_only_own else before
-                    is_finishing = author == "hook" or self.only_formats(before, after, original)
+                    is_finishing = author == "hook" or self.is_formatting_only(
+                        before, after, original
+                    )
                     author = "pawl" if is_finishing else author
-                earlier.append(Step(author, before, after, span))
+                earlier.append(FileStep(author, before, after, span))
         return steps
 
-    def only_formats(self, before: Version, after: Version, original: Version) -> bool:
+    def is_formatting_only(self, before: Version, after: Version, original: Version) -> bool:
         """Return whether a change only lays out or reorders text, as a formatter does.
 
         It may also remove what was added since `original`, as a linter does with unused imports.
@@ -74,7 +78,7 @@ class ChangeSet:
         return new <= old and old - new <= old - first
 
     @cached_property
-    def reports(self) -> list[str]:
+    def gate_reports(self) -> list[str]:
         """The new test and coverage reports that appeared during gates. Nobody edits those."""
         return [
             path
@@ -91,7 +95,7 @@ class ChangeSet:
             path for path, file_steps in steps if any(step.author in authors for step in file_steps)
         )
 
-    def without(self, authors: Collection[Author]) -> tuple[dict[str, Version], list[str]]:
+    def versions_without(self, authors: Collection[Author]) -> tuple[dict[str, Version], list[str]]:
         """Return what the files would be without these authors' changes.
 
         The result is the versions that differ from the present ones, and the files in which a
@@ -99,14 +103,16 @@ class ChangeSet:
         """
         versions, overlapping = {}, []
         for path in self.paths_of(authors):
-            version, is_whole = self.taken_out(self.steps[path], authors)
+            version, is_whole = self.revert_steps(self.steps[path], authors)
             if version != self.steps[path][-1].after:
                 versions[path] = version
             if not is_whole:
                 overlapping.append(path)
         return versions, overlapping
 
-    def taken_out(self, steps: Sequence[Step], authors: Collection[Author]) -> tuple[Version, bool]:
+    def revert_steps(
+        self, steps: Sequence[FileStep], authors: Collection[Author]
+    ) -> tuple[Version, bool]:
         """Return the file with these authors' steps reverted, and whether all of them could be."""
         version = steps[-1].after
         for before, after in reversed(_merge_adjacent_steps(steps, authors)):
@@ -116,7 +122,7 @@ class ChangeSet:
                 return version, False
         return version, True
 
-    def before_first(self, path: str, authors: Collection[Author]) -> Version:
+    def version_before(self, path: str, authors: Collection[Author]) -> Version:
         """Return the file as it was when one of these authors first changed it."""
         return next(step.before for step in self.steps[path] if step.author in authors)
 
@@ -129,12 +135,12 @@ class ChangeSet:
         cover_all_paths = all(span.window.paths is None and not span.disowned for span in windows)
         if len(windows) == len(self.spans) and (cover_all_paths or not self.paths_of(["user"])):
             return self.spans[0].before
-        authors = (*OWN, *UNCLEAR)
-        versions, overlapping = self.without(authors)
-        versions |= {path: self.before_first(path, authors) for path in overlapping}
+        authors = (*OWN_AUTHORS, *UNCLEAR_AUTHORS)
+        versions, overlapping = self.versions_without(authors)
+        versions |= {path: self.version_before(path, authors) for path in overlapping}
         return self.versions.snapshot_with(self.snapshot, versions)
 
-    def summary(self) -> tuple[Change, ...]:
+    def list_changes(self) -> tuple[FileChange, ...]:
         """Return the files that differ from `base`."""
         return tuple(self.versions.snapshots.changes(self.base, self.snapshot))
 
@@ -149,7 +155,7 @@ def tokens_of(text: bytes) -> Counter[bytes]:
 
 
 def _merge_adjacent_steps(
-    steps: Sequence[Step], authors: Collection[Author]
+    steps: Sequence[FileStep], authors: Collection[Author]
 ) -> list[tuple[Version, Version]]:
     """Return these authors' steps as (before, after), merging those that follow each other."""
     joined: list[tuple[Version, Version]] = []

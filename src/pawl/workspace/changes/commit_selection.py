@@ -8,29 +8,29 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.workspace.changes.change_set import OWN, UNCLEAR, ChangeSet, Step
-from pawl.workspace.changes.git_state import INDEX
-from pawl.workspace.changes.ignored_files import added_by_force
+from pawl.workspace.changes.change_set import OWN_AUTHORS, UNCLEAR_AUTHORS, ChangeSet, FileStep
+from pawl.workspace.changes.git_state import INDEX_PREFIX
+from pawl.workspace.changes.ignored_files import find_force_added_files
 from pawl.workspace.changes.tracker import Tracker
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.partial_commit import Part, part_of
-from pawl.workspace.checkouts.worktree_setup import unsaved_work
+from pawl.workspace.checkouts.partial_commit import PartialFile, build_partial_file
+from pawl.workspace.checkouts.worktree_setup import find_unsaved_work
 from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.git.command import Git, head, split_names
 from pawl.workspace.snapshots.versions import Version
 
-Permits = Callable[[ChangeSet, str], bool]
+MayCommit = Callable[[ChangeSet, str], bool]
 """A function that says whether a change to a tracked file during a gate may be committed."""
 
 
-class Selection(Struct):
+class CommitSelection(Struct):
     """What goes into a commit, and what stays out. Paths are given from the repository's top."""
 
     whole: list[str] = []
     """The files that are committed as they are."""
-    parts: dict[str, Part] = {}
+    parts: dict[str, PartialFile] = {}
     """The files of which only the run's lines are committed."""
-    entangled: list[str] = []
+    overlapping: list[str] = []
     """The files that stay out because the run's changes overlap the user's."""
     unclear: list[str] = []
     """The files that stay out because their changes may be the user's."""
@@ -40,7 +40,7 @@ class Selection(Struct):
     """Whether a change that the gates saw, and that may be the run's, stays out."""
 
 
-class Selector:
+class CommitSelector:
     """Selects what to commit of the changes after a position. In a worktree, all are the run's.
 
     It must be made before the worker's use of git is undone, since it reads from the index which
@@ -50,16 +50,18 @@ class Selector:
     def __init__(self, tracker: Tracker, since: int, at: float, tree: Worktree | None) -> None:
         self._tracker, self._since, self._tree = tracker, since, tree
         git = Git(tracker.root)
-        self.top = tree.folder if tree else Path(git.line("rev-parse", "--show-toplevel"))
+        self.top = tree.folder if tree else Path(git.run_text("rev-parse", "--show-toplevel"))
         self._git = Git(self.top)
-        self._forced = [] if tree else list(map(self._from_top, added_by_force(tracker, at)))
+        self._forced = (
+            [] if tree else list(map(self._from_top, find_force_added_files(tracker, at)))
+        )
         self._untracked = self._removed_from_the_index()
 
-    def select(self, checkout: Checkout, may_commit: Permits) -> Selection:
+    def select(self, checkout: Checkout, may_commit: MayCommit) -> CommitSelection:
         """Take a snapshot, and return which uncommitted changes go in and which stay out."""
-        self._tracker.look(quickly=True)
-        changes, tracked = self._tracker.changes(self._since), checkout.uncommitted()
-        selection = Selection([*self._forced])
+        self._tracker.take_snapshot(quickly=True)
+        changes, tracked = self._tracker.changes(self._since), checkout.list_uncommitted()
+        selection = CommitSelection([*self._forced])
         if self._tree:
             selection.whole = self._all_but_the_gates_files(checkout, changes, tracked)
         else:
@@ -69,11 +71,11 @@ class Selector:
                 self._select_file(checkout, changes, path, committed[path], may_commit, selection)
         for name in self._untracked:
             removal = f"0 {'0' * len(changes.snapshot)}\t{name}"
-            selection.parts[name] = Part(removal, removal)
+            selection.parts[name] = PartialFile(removal, removal)
         selection.whole = sorted(set(selection.whole).difference(self._untracked))
         return selection
 
-    def in_workspace(self, name: str) -> str:
+    def to_workspace_path(self, name: str) -> str:
         """Convert a path from the repository's top into one from the workspace's root."""
         return os.path.relpath(self.top / name, self._tracker.root)
 
@@ -90,9 +92,9 @@ class Selector:
         arguments = ("diff-index", "--cached", "-z", "--name-only", "--diff-filter=D", start)
         return [
             name
-            for name in split_names(self._git.attempt(*arguments).stdout)
+            for name in split_names(self._git.run_unchecked(*arguments).stdout)
             if (self.top / name).is_file()
-            and any(change.keys is None or INDEX + name in change.keys for change in changes)
+            and any(change.keys is None or INDEX_PREFIX + name in change.keys for change in changes)
         ]
 
     def _all_but_the_gates_files(
@@ -102,9 +104,9 @@ class Selector:
         by_gates = {
             self._from_top(path)
             for path, steps in changes.steps.items()
-            if steps[0].author == "gate" and all(step.author in UNCLEAR for step in steps)
+            if steps[0].author == "gate" and all(step.author in UNCLEAR_AUTHORS for step in steps)
         }
-        names = unsaved_work(self._tree, checkout, tracked)
+        names = find_unsaved_work(self._tree, checkout, tracked)
         names = [name for name in names if tracked[name] or name not in by_gates]
         nested = [name for name in names if (self.top / name / ".git").exists()]
         if nested and nested == names:
@@ -118,21 +120,21 @@ class Selector:
         changes: ChangeSet,
         path: str,
         committed: Version,
-        may_commit: Permits,
-        selection: Selection,
+        may_commit: MayCommit,
+        selection: CommitSelection,
     ) -> None:
         """Put a file of the user's checkout into the commit whole, in part, or not at all."""
         steps, name = changes.steps[path], self._from_top(path)
         authors = {step.author for step in steps}
         is_rewrite = committed and "gate" in authors and may_commit(changes, path)
-        if authors.isdisjoint(OWN) and not is_rewrite:
-            if not authors.isdisjoint(UNCLEAR) and path not in changes.reports:
+        if authors.isdisjoint(OWN_AUTHORS) and not is_rewrite:
+            if not authors.isdisjoint(UNCLEAR_AUTHORS) and path not in changes.gate_reports:
                 selection.unclear.append(name)
                 selection.lacks_code |= bool(committed) or "background" in authors
             return
         if "gate" in authors and not is_rewrite:
             selection.mixed.append(name)
-        users_version, is_whole = changes.taken_out(steps, (*OWN, "gate"))
+        users_version, is_whole = changes.revert_steps(steps, (*OWN_AUTHORS, "gate"))
         if users_version == steps[-1].after and is_whole:
             return
         before, after = map(changes.versions.read, (users_version, steps[-1].after))
@@ -140,14 +142,14 @@ class Selector:
             users_version == committed or _converts_to(checkout, name, before, committed)
         ):
             selection.whole.append(name)
-        elif is_whole and (part := part_of(self._git, name, before, after)):
+        elif is_whole and (part := build_partial_file(self._git, name, before, after)):
             selection.parts[name] = part
         else:
-            selection.entangled.append(name)
+            selection.overlapping.append(name)
             selection.lacks_code = True
 
 
-def was_written_again(file: Path, steps: Sequence[Step]) -> bool:
+def was_written_again(file: Path, steps: Sequence[FileStep]) -> bool:
     """Return whether a file that changed in one run of the gates was written in the next too."""
     by_gates = [step for step in steps if step.author == "gate"]
     if len(by_gates) > 1:

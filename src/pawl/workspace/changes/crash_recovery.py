@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pawl.failures.fault import Fault
-from pawl.journal.change_history import Span
+from pawl.journal.change_history import ChangeSpan
 from pawl.journal.events import SnapshotsLost, WindowOpened
 from pawl.journal.state import RunState
 from pawl.workspace.changes import git_state
@@ -42,9 +42,12 @@ def close_interrupted_window(
     history, snapshots = state.histories[window.place], versions.snapshots
     was_busy = not history.is_inferred or any(c.in_flight for c in state.conversations.values())
     last_record = (history.stopped_at or state.updated_at) + _GRACE_SECONDS * was_busy
-    killed_at, saved = watchdog.kill_after(history.opened_at) or (last_record, Path(os.devnull))
+    killed_at, saved = watchdog.find_kill_after(history.opened_at) or (
+        last_record,
+        Path(os.devnull),
+    )
     paths = [change.path for change in snapshots.changes(history.snapshot, window.snapshot)]
-    with snapshots.opened() as shadow:
+    with snapshots.open_repository() as shadow:
         was_copied, repository = changed_at(shadow.folder / "HEAD") > killed_at, shadow.user
     if was_copied:  # The run comes from a cache or another machine, so times say nothing.
         late = [path for path in paths if os.path.basename(path) not in history.words]
@@ -69,7 +72,7 @@ def find_lost_snapshots(
     `now` is a snapshot that is known to be readable.
     """
     history = state.histories[place]
-    spans = {at: each for at, each in enumerate(history.entries) if isinstance(each, Span)}
+    spans = {at: each for at, each in enumerate(history.entries) if isinstance(each, ChangeSpan)}
 
     def can_read(positions: Iterable[int]) -> bool:
         with suppress(Fault):

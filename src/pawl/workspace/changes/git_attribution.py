@@ -9,9 +9,15 @@ from msgspec.structs import replace
 
 from pawl.journal.events import GitChanged, GitState, WindowOpened
 from pawl.journal.state import WORKSPACE
-from pawl.workspace.changes.git_state import INDEX, OPERATION, STASH, committed_between, moves_of
+from pawl.workspace.changes.git_state import (
+    INDEX_PREFIX,
+    OPERATION_KEY,
+    STASH_PREFIX,
+    index_keys_between,
+    moves_of,
+)
 from pawl.workspace.git.command import Git, is_ancestor, split_names
-from pawl.workspace.git.trace import MOVING_HEAD, GitCommand
+from pawl.workspace.git.trace import HEAD_MOVING_COMMANDS, GitCommand
 from pawl.workspace.snapshots.store import Snapshots
 
 NEW_COMMIT = "new"
@@ -22,7 +28,7 @@ _REFLOG_ACTIONS = {"stash": ("reset",), "switch": ("checkout",), "abort": ("rese
 _STAGING_BY_NAME = {"add", "mv", "rm"}
 
 
-def own_git_change(
+def find_own_git_change(
     whole: GitChanged,
     window: WindowOpened,
     commands: Sequence[GitCommand],
@@ -43,23 +49,23 @@ def own_git_change(
         return whole if window.author != "user" else None
     if not (commands := [command for command in commands if not command.is_nested]):
         return None
-    with snapshots.opened() as shadow:
+    with snapshots.open_repository() as shadow:
         moved = moves_of(shadow, whole)
     names = [command.name for command in commands]
     words = {word for command in commands for word in command.arguments}
-    head_keys = {"HEAD", OPERATION, before.branch, after.branch}
-    has_moved_head = not MOVING_HEAD.isdisjoint(names) and _explains_reflog(
+    head_keys = {"HEAD", OPERATION_KEY, before.branch, after.branch}
+    has_moved_head = not HEAD_MOVING_COMMANDS.isdisjoint(names) and _explains_reflog(
         git, names, before, after
     )
     stages_any = _stages_any(commands)
-    committed = committed_between(git, before.commit, after.commit) if has_moved_head else set()
+    committed = index_keys_between(git, before.commit, after.commit) if has_moved_head else set()
     named_files = {PurePath(word).name for word in words}
 
     def is_explained(key: str) -> bool:
-        if key.startswith(STASH):
+        if key.startswith(STASH_PREFIX):
             return "stash" in names
-        if key.startswith(INDEX):
-            parts = PurePath(key.removeprefix(INDEX)).parts
+        if key.startswith(INDEX_PREFIX):
+            parts = PurePath(key.removeprefix(INDEX_PREFIX)).parts
             return stages_any or key in committed or not named_files.isdisjoint(parts)
         is_named = not words.isdisjoint({key, key.split("/", 2)[-1]})
         is_renamed = "branch" in names and not words.isdisjoint({"-m", "-M", "--move"})
@@ -71,9 +77,11 @@ def own_git_change(
 
 def _explains_reflog(git: Git, names: Sequence[str], before: GitState, after: GitState) -> bool:
     """Return whether these commands account for all the entries that HEAD's reflog has gained."""
-    if before.branch != after.branch and set(names) & MOVING_HEAD <= {"commit", "reset"}:
+    if before.branch != after.branch and set(names) & HEAD_MOVING_COMMANDS <= {"commit", "reset"}:
         return False
-    log = git.attempt("log", "-g", "--no-show-signature", "--format=%H %gs", "-n", "1000", "HEAD")
+    log = git.run_unchecked(
+        "log", "-g", "--no-show-signature", "--format=%H %gs", "-n", "1000", "HEAD"
+    )
     entries = (line.partition(" ") for line in log.stdout.decode(errors="replace").splitlines())
     later = takewhile(lambda entry: entry[0] != before.commit, entries)
     actions = [re.split(r"[ :]", reason)[0] for _, _, reason in later]
@@ -96,7 +104,7 @@ def _stages_any(commands: Sequence[GitCommand]) -> bool:
     return False
 
 
-def not_from_the_merge(root: Path, window: WindowOpened) -> list[str]:
+def find_paths_not_from_merge(root: Path, window: WindowOpened) -> list[str]:
     """Return the paths of a fast-forward's window that differ from the commit it checked out."""
     git, paths = Git(root), window.paths or ()
     if not is_ancestor(git, window.commit or "", "HEAD"):
@@ -115,8 +123,8 @@ def _find_pawls_change(
     before, after = whole.before, whole.after
     if before.branch != after.branch:
         after = replace(after, branch=before.branch, commit=_tip(git, before), index=before.index)
-    with snapshots.opened() as shadow:
-        keys = [INDEX + shadow.prefix + path for path in window.paths or ()]
+    with snapshots.open_repository() as shadow:
+        keys = [INDEX_PREFIX + shadow.prefix + path for path in window.paths or ()]
     if window.commit == NEW_COMMIT:
         for made in _new_commits(git, before, after, "-F", f"--grep=Pawl-Run: {run_id}")[:1]:
             commit, *parents = made.split()
@@ -130,7 +138,7 @@ def _find_pawls_change(
 
 
 def _tip(git: Git, state: GitState) -> str | None:
-    found = git.attempt("rev-parse", "-q", "--verify", state.branch or state.commit or "")
+    found = git.run_unchecked("rev-parse", "-q", "--verify", state.branch or state.commit or "")
     return found.stdout.decode().strip() or None
 
 
@@ -139,4 +147,8 @@ def _new_commits(git: Git, before: GitState, after: GitState, *filters: str) -> 
     if not after.commit or after.commit == before.commit:
         return []
     span = [after.commit, *([f"^{before.commit}"] if before.commit else [])]
-    return git.attempt("rev-list", "--parents", *filters, *span, "--").stdout.decode().splitlines()
+    return (
+        git.run_unchecked("rev-list", "--parents", *filters, *span, "--")
+        .stdout.decode()
+        .splitlines()
+    )

@@ -15,9 +15,9 @@ from pawl.failures.fault import Fault
 from pawl.journal.events import GitChanged, GitState
 from pawl.workspace.files import write_atomically
 from pawl.workspace.git.command import Git, join_names, split_names
-from pawl.workspace.snapshots.repository import Repository, Shadow
+from pawl.workspace.snapshots.repository import SnapshotRepository, UserRepository
 
-STASH, INDEX, OPERATION = "stash ", "index ", "operation"
+STASH_PREFIX, INDEX_PREFIX, OPERATION_KEY = "stash ", "index ", "operation"
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -33,7 +33,7 @@ Moves = dict[str, tuple[str | None, str | None]]
 """The old and the new value of each key that changed. None means that it is absent."""
 
 
-def branch_at(root: Path) -> str | None:
+def read_branch(root: Path) -> str | None:
     """Return the branch that is checked out at `root`, if that can be read without starting git."""
     with suppress(OSError):
         head = (root / ".git/HEAD").read_text(errors="surrogateescape").strip()
@@ -42,7 +42,7 @@ def branch_at(root: Path) -> str | None:
     return None
 
 
-def fingerprint(repository: Repository) -> list[tuple[int, int, int]]:
+def fingerprint(repository: UserRepository) -> list[tuple[int, int, int]]:
     """Return the time, inode and size of each file behind a `GitState`. The index comes last."""
     common, own = str(repository.common), str(repository.folder)
     files = [f"{own}/HEAD", f"{own}/MERGE_HEAD", f"{own}/rebase-merge"]
@@ -52,16 +52,16 @@ def fingerprint(repository: Repository) -> list[tuple[int, int, int]]:
     return list(map(_stat_key, [*files, f"{own}/index"]))
 
 
-def capture(shadow: Shadow, repository: Repository) -> GitState:
+def capture(shadow: SnapshotRepository, repository: UserRepository) -> GitState:
     """Return the repository's state. The refs and the index are copied into the snapshot store."""
     git = _git_of(repository)
     line_format = "--format=%(HEAD)%(objectname) %(refname)"
-    lines = git.attempt("for-each-ref", line_format, *_NAMESPACES).stdout.splitlines()
+    lines = git.run_unchecked("for-each-ref", line_format, *_NAMESPACES).stdout.splitlines()
     if current := next((line[1:] for line in lines if line.startswith(b"*")), None):
         commit, branch = os.fsdecode(current).split(" ", 1)
     else:  # HEAD is detached, or its branch has no commit yet.
-        commit = git.attempt("rev-parse", "-q", "--verify", "HEAD").stdout.decode().strip()
-        branch = os.fsdecode(git.attempt("symbolic-ref", "-q", "HEAD").stdout).strip()
+        commit = git.run_unchecked("rev-parse", "-q", "--verify", "HEAD").stdout.decode().strip()
+        branch = os.fsdecode(git.run_unchecked("symbolic-ref", "-q", "HEAD").stdout).strip()
     index, stashes = None, list[tuple[str, str]]()
     with suppress(FileNotFoundError, NotADirectoryError):
         index = _save_copy(shadow, "index", (repository.folder / "index").read_bytes())
@@ -78,13 +78,13 @@ def capture(shadow: Shadow, repository: Repository) -> GitState:
     )
 
 
-def moves_of(shadow: Shadow, change: GitChanged, *, with_index: bool = True) -> Moves:
+def moves_of(shadow: SnapshotRepository, change: GitChanged, *, with_index: bool = True) -> Moves:
     """Return the old and the new value of each key that a change altered."""
     if change.values is not None:
         return {key: change.values[key] for key in change.keys or () if key in change.values}
     states = change.before, change.after
     with_index &= change.before.index != change.after.index
-    old, new = (values_of(shadow, state, with_index) for state in states)
+    old, new = (flatten_state(shadow, state, with_index) for state in states)
     keys = {*old, *new} if change.keys is None else set(change.keys)
     if change.before.refs is None and change.before.branch != change.after.branch:
         keys -= {change.before.branch, change.after.branch}  # Each is known on one side only.
@@ -92,47 +92,52 @@ def moves_of(shadow: Shadow, change: GitChanged, *, with_index: bool = True) -> 
 
 
 def undo(
-    shadow: Shadow, repository: Repository, changes: Sequence[GitChanged], now: GitState
+    shadow: SnapshotRepository,
+    repository: UserRepository,
+    changes: Sequence[GitChanged],
+    now: GitState,
 ) -> tuple[Moves, list[str]]:
     """Undo `changes`. Return the keys that were set, and those that others have changed since."""
     git = _git_of(repository)
     with_index = any(change.before.index != change.after.index for change in changes)
-    present = values_of(shadow, now, with_index)
+    present = flatten_state(shadow, now, with_index)
     wanted, conflicts = dict(present), list[str]()
     for change, moves in reversed(_without_reversals(shadow, changes)):
         head = moves.keys() & {"HEAD", change.before.branch or "", change.after.branch or ""}
         if blocked := [key for key in head if wanted.get(key) not in moves[key]]:
             conflicts += blocked  # Someone has committed on top, so HEAD stays where it is too.
             moves = {key: move for key, move in moves.items() if key not in head}
-        conflicts += _move_back(wanted, moves, (key for key in moves if not key.startswith(INDEX)))
-        if staged := {key for key in moves if key.startswith(INDEX)}:
+        conflicts += _move_back(
+            wanted, moves, (key for key in moves if not key.startswith(INDEX_PREFIX))
+        )
+        if staged := {key for key in moves if key.startswith(INDEX_PREFIX)}:
             # Going back to what was staged before a commit that stays would stage its revert.
-            staged -= committed_between(git, change.before.commit, _commit_of(wanted))
+            staged -= index_keys_between(git, change.before.commit, _commit_of(wanted))
             conflicts += _move_back(wanted, moves, staged)
     changed_keys = sorted(key for key in {*present, *wanted} if present.get(key) != wanted.get(key))
-    if OPERATION in changed_keys:
+    if OPERATION_KEY in changed_keys:
         # An operation that the run began can be given up, but none can be resumed.
-        changed_keys.remove(OPERATION)
-        if OPERATION in wanted:
-            conflicts.append(OPERATION)
+        changed_keys.remove(OPERATION_KEY)
+        if OPERATION_KEY in wanted:
+            conflicts.append(OPERATION_KEY)
         else:
-            git.attempt(present[OPERATION], "--quit")
+            git.run_unchecked(present[OPERATION_KEY], "--quit")
     applied = {key: (present.get(key), wanted.get(key)) for key in changed_keys}
     _apply_moves(git, applied)
     return applied, list(dict.fromkeys(conflicts))
 
 
-def describe(key: str) -> str:
+def describe_key(key: str) -> str:
     """Return what the user calls the thing that a key stands for."""
-    if key.startswith(INDEX):
-        return f"{key.removeprefix(INDEX)} (as staged)"
-    if key == OPERATION:
+    if key.startswith(INDEX_PREFIX):
+        return f"{key.removeprefix(INDEX_PREFIX)} (as staged)"
+    if key == OPERATION_KEY:
         return "the merge or rebase that was in progress"
     return key.replace("refs/heads/", "the branch ").replace("refs/tags/", "the tag ")
 
 
 def _without_reversals(
-    shadow: Shadow, changes: Sequence[GitChanged]
+    shadow: SnapshotRepository, changes: Sequence[GitChanged]
 ) -> list[tuple[GitChanged, Moves]]:
     """Pair each change with its moves, less those that the next move of the same key reverses."""
     paired = [(change, moves_of(shadow, change)) for change in changes]
@@ -155,7 +160,7 @@ def _move_back(wanted: Values, moves: Moves, keys: Iterable[str]) -> Iterator[st
             yield key
         elif old is not None:
             wanted[key] = old
-        elif not key.startswith(STASH):  # A worker's stash may hold the user's work.
+        elif not key.startswith(STASH_PREFIX):  # A worker's stash may hold the user's work.
             wanted.pop(key, None)
 
 
@@ -163,10 +168,10 @@ def _apply_moves(git: Git, moves: Moves) -> None:
     """Give each key its new value in the repository."""
     updates, removed, entries = "", [], []
     for key, (present, wanted) in moves.items():
-        if key.startswith(STASH):
-            git.run("stash", "store", "-m", wanted or "", key.removeprefix(STASH))
-        elif key.startswith(INDEX):
-            removed.append(key.removeprefix(INDEX))
+        if key.startswith(STASH_PREFIX):
+            git.run("stash", "store", "-m", wanted or "", key.removeprefix(STASH_PREFIX))
+        elif key.startswith(INDEX_PREFIX):
+            removed.append(key.removeprefix(INDEX_PREFIX))
             entries += wanted.split("\0") if wanted else []
         elif key != "HEAD":  # Given the present value, git refuses if the ref has just moved.
             absent = "0" * len(present or wanted or "")
@@ -179,12 +184,12 @@ def _apply_moves(git: Git, moves: Moves) -> None:
         else:
             git.run("update-ref", "-m", "pawl: undo", "--no-deref", "HEAD", head)
     if removed:
-        width = len(git.line("hash-object", "--stdin"))
+        width = len(git.run_text("hash-object", "--stdin"))
         lines = [*(f"0 {'0' * width}\t{path}" for path in removed), *entries]
         git.run("update-index", "-z", "--index-info", stdin=join_names(lines))
 
 
-def _git_of(repository: Repository) -> Git:
+def _git_of(repository: UserRepository) -> Git:
     """Return a `Git` that names the git folder, since a worktree may have lost its link to it."""
     env = {"GIT_DIR": str(repository.folder), "GIT_WORK_TREE": str(repository.top)}
     return Git(repository.top, env, catalog.ROLLBACK_INCOMPLETE)
@@ -195,23 +200,23 @@ def _commit_of(values: Values) -> str | None:
     return values.get(head) if head.startswith("refs/") else head
 
 
-def committed_between(git: Git, old: str | None, new: str | None) -> set[str]:
+def index_keys_between(git: Git, old: str | None, new: str | None) -> set[str]:
     """Return the index keys of the paths that differ between two commits."""
     if not new or old == new:
         return set()
-    old = old or git.line("hash-object", "-t", "tree", "--stdin")
-    names = git.attempt("diff-tree", "-r", "-z", "--name-only", old, new).stdout
-    return {INDEX + name for name in split_names(names)}
+    old = old or git.run_text("hash-object", "-t", "tree", "--stdin")
+    names = git.run_unchecked("diff-tree", "-r", "-z", "--name-only", old, new).stdout
+    return {INDEX_PREFIX + name for name in split_names(names)}
 
 
-def values_of(shadow: Shadow, state: GitState, with_index: bool = False) -> Values:
+def flatten_state(shadow: SnapshotRepository, state: GitState, with_index: bool = False) -> Values:
     """Flatten a state to keys and values."""
-    values = {STASH + commit: message for commit, message in state.stashes}
+    values = {STASH_PREFIX + commit: message for commit, message in state.stashes}
     if state.refs:
         lines = os.fsdecode(_verified_copy(shadow, state.refs).read_bytes()).splitlines()
         values |= {name: commit for commit, name in (line.split(" ", 1) for line in lines)}
     if state.operation:
-        values[OPERATION] = state.operation
+        values[OPERATION_KEY] = state.operation
     if head := state.branch or state.commit:
         values["HEAD"] = head
     if state.branch and state.commit:
@@ -219,12 +224,14 @@ def values_of(shadow: Shadow, state: GitState, with_index: bool = False) -> Valu
     if with_index and state.index and shadow.user:
         git = _git_of(shadow.user).with_env(GIT_INDEX_FILE=str(_verified_copy(shadow, state.index)))
         for entry in split_names(git.run("ls-files", "-sz")):
-            key = INDEX + entry.partition("\t")[2]  # A path has several entries during a merge.
+            key = (
+                INDEX_PREFIX + entry.partition("\t")[2]
+            )  # A path has several entries during a merge.
             values[key] = f"{values[key]}\0{entry}" if key in values else entry
     return values
 
 
-def _save_copy(shadow: Shadow, kind: str, data: bytes) -> str:
+def _save_copy(shadow: SnapshotRepository, kind: str, data: bytes) -> str:
     """Save `data` in the snapshot store, and return a file name that includes its size."""
     name = f"{kind}-{len(data)}-{zlib.crc32(data):08x}-{data[-8:].hex()}"
     if _stat_key(str(file := shadow.store / name))[2] != len(data):
@@ -232,7 +239,7 @@ def _save_copy(shadow: Shadow, kind: str, data: bytes) -> str:
     return name
 
 
-def _verified_copy(shadow: Shadow, name: str) -> Path:
+def _verified_copy(shadow: SnapshotRepository, name: str) -> Path:
     """Return the path of a saved copy, or raise a fault if a power cut has shortened it.
 
     A shortened copy would look as if refs or files had been deleted.

@@ -9,13 +9,13 @@ from pawl.journal.change_history import CallTime
 from pawl.journal.events import Remembered
 from pawl.workspace.changes.tracker import Tracker
 from pawl.workspace.git.command import Git, split_names
-from pawl.workspace.snapshots.filter import LITTER_FOLDERS, Coverage
+from pawl.workspace.snapshots.filter import GENERATED_FOLDERS, SnapshotFilter
 
 _CLOCK_TICK = 0.02  # In seconds.
 _LIST_IGNORED = ("ls-files", "-z", "--ignored", "--exclude-standard")
 
 
-def written_and_ignored(tracker: Tracker, since: float = 0) -> dict[str, bool]:
+def find_written_ignored_files(tracker: Tracker, since: float = 0) -> dict[str, bool]:
     """Return the untracked, ignored files that calls have written after that time.
 
     Each comes with whether its call named it, which tells a source file from a build's product.
@@ -23,11 +23,11 @@ def written_and_ignored(tracker: Tracker, since: float = 0) -> dict[str, bool]:
     if not (calls := _calls_since(tracker, since)):
         return {}
     entries = split_names(
-        Git(tracker.root).attempt(*_LIST_IGNORED, "--others", "--directory").stdout
+        Git(tracker.root).run_unchecked(*_LIST_IGNORED, "--others", "--directory").stdout
     )
     files, key = list(_expand_folders(tracker, entries)), f"{tracker.place}-ignored"
-    found = dict(written_by(calls, tracker.root, files))
-    work = Coverage(tracker.root, "", (), tracker.snapshots.never).without_litter([*found])
+    found = dict(find_written_during(calls, tracker.root, files))
+    work = SnapshotFilter(tracker.root, "", (), tracker.snapshots.never).exclude_generated([*found])
     # A gate or a trial may write a source file again, so its first time is journalled.
     times: dict[str, float] = tracker.state.remembered.get(key, {})
     if new := [path for path in work if found[path] and path not in times]:
@@ -36,12 +36,14 @@ def written_and_ignored(tracker: Tracker, since: float = 0) -> dict[str, bool]:
     return {path: found[path] for path in work} | dict.fromkeys(sources, True)
 
 
-def added_by_force(tracker: Tracker, since: float) -> list[str]:
+def find_force_added_files(tracker: Tracker, since: float) -> list[str]:
     """Return the ignored files that calls have written and added to the index after that time."""
     if not any(not change.by_pawl for change in tracker.changes().git_changes):
         return []
-    staged = split_names(Git(tracker.root).attempt(*_LIST_IGNORED, "--cached").stdout)
-    written = [path for path, _ in written_by(_calls_since(tracker, since), tracker.root, staged)]
+    staged = split_names(Git(tracker.root).run_unchecked(*_LIST_IGNORED, "--cached").stdout)
+    written = [
+        path for path, _ in find_written_during(_calls_since(tracker, since), tracker.root, staged)
+    ]
     first = next(change for change in tracker.changes().git_changes).before.commit
     return [path for path, old in tracker.versions.in_commit(first, written).items() if not old]
 
@@ -50,7 +52,7 @@ def _calls_since(tracker: Tracker, since: float) -> list[CallTime]:
     return [call for call in tracker.history.calls if call.closed_at >= since]
 
 
-def written_by(
+def find_written_during(
     calls: list[CallTime], root: Path, paths: Iterable[str]
 ) -> Iterator[tuple[str, bool]]:
     """Yield the files that were last written during these calls, and whether a call named each."""
@@ -80,4 +82,4 @@ def _expand_folders(tracker: Tracker, entries: Iterable[str]) -> Iterator[str]:
 
 
 def _is_cache(folder: str) -> bool:
-    return any(f"/{name}/" in f"/{folder}/" for name in LITTER_FOLDERS)
+    return any(f"/{name}/" in f"/{folder}/" for name in GENERATED_FOLDERS)

@@ -12,26 +12,26 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.writer import Journal
 from pawl.workspace.git.command import Git, head
-from pawl.workspace.git.trace import DISCARDING, commands_in
+from pawl.workspace.git.trace import DISCARDING_COMMANDS, read_git_commands
 from pawl.workspace.snapshots.store import Snapshots
 from pawl.workspace.snapshots.versions import Versions
 
 
 @contextmanager
-def keeping_work_above(
+def protect_work_above(
     root: Path, snapshots: Snapshots, trace: Path, journal: Journal
 ) -> Iterator[None]:
     """Restore the work outside `root` that git discards during the block.
 
     `snapshots` must cover the whole repository.
     """
-    with snapshots.opened() as shadow:
+    with snapshots.open_repository() as shadow:
         git, prefix = Git(shadow.top), f"{root.relative_to(shadow.top)}/"
     before, commit = snapshots.take_quickly(), head(git)
     try:
         yield
     finally:
-        if any(command.name in DISCARDING for command in commands_in(trace, root)):
+        if any(command.name in DISCARDING_COMMANDS for command in read_git_commands(trace, root)):
             versions = Versions(snapshots)
             (changed,) = versions.differences([(before, snapshots.take_quickly())])
             old, new = (versions.in_commit(each, changed) for each in (commit, head(git)))

@@ -23,15 +23,19 @@ from pawl.journal.state import WORKSPACE, RunState
 from pawl.journal.writer import Journal
 from pawl.workspace.changes import git_state
 from pawl.workspace.changes.change_set import ChangeSet
-from pawl.workspace.changes.git_attribution import NEW_COMMIT, not_from_the_merge, own_git_change
+from pawl.workspace.changes.git_attribution import (
+    NEW_COMMIT,
+    find_own_git_change,
+    find_paths_not_from_merge,
+)
 from pawl.workspace.git import trace as git_trace
 from pawl.workspace.git.command import Git, is_ancestor
 from pawl.workspace.process import orphans
 from pawl.workspace.process.watchdog import Watchdog
-from pawl.workspace.snapshots.repository import Repository
+from pawl.workspace.snapshots.repository import UserRepository
 from pawl.workspace.snapshots.store import Snapshots
 from pawl.workspace.snapshots.versions import Versions
-from pawl.workspace.threads import in_background
+from pawl.workspace.threads import start_in_background
 
 if TYPE_CHECKING:
     from pawl.workspace.backup.backup import Backup
@@ -62,7 +66,7 @@ class Tracker:
         self._open_windows: list[WindowOpened] = []
         self._has_recorded = self._has_run_code = False
         self._git: tuple[object, GitState] | None = None
-        self._first_branch = None if self.history.home else git_state.branch_at(root)
+        self._first_branch = None if self.history.home else git_state.read_branch(root)
         self._run_folder = journal.file.path.parent
         if self.has_backup:  # Snapshots borrow from the git folder, so repair that first.
             self._repair_git_folder(*self._run_folder.glob(f"killed-*/{self._trace.name}"))
@@ -90,12 +94,12 @@ class Tracker:
     @property
     def environment(self) -> dict[str, str]:
         """The environment variables that make git report what a worker's commands do."""
-        return {git_trace.VARIABLE: str(self._trace)}
+        return {git_trace.TRACE_VARIABLE: str(self._trace)}
 
     @property
-    def repository(self) -> Repository | None:
+    def repository(self) -> UserRepository | None:
         """The git repository that holds these files, if there is one."""
-        with self.snapshots.opened() as shadow:
+        with self.snapshots.open_repository() as shadow:
             return shadow.user
 
     @property
@@ -108,12 +112,12 @@ class Tracker:
         with self._lock:
             return ChangeSet(self.versions, self.history, since, until)
 
-    def look(self, *, quickly: bool = False) -> str:
+    def take_snapshot(self, *, quickly: bool = False) -> str:
         """Take a snapshot, record whose changes it holds, and return it."""
         with self._lock:
             if quickly and self._has_recorded:
                 return self._record(self.snapshots.take_quickly(), self._current_git())
-            git = in_background(self._current_git)
+            git = start_in_background(self._current_git)
             snapshot = self.snapshots.take()
             if self.history.entries and not self._has_recorded:
                 from pawl.workspace.changes.crash_recovery import find_lost_snapshots
@@ -122,7 +126,7 @@ class Tracker:
                     self.journal.emit(lost)
             return self._record(snapshot, git())
 
-    def look_back(self, since: float, until: float) -> None:
+    def record_unclear_changes(self, since: float, until: float) -> None:
         """Take a snapshot, and count what last changed between these times as of unknown origin."""
         from pawl.workspace.changes.crash_recovery import changed_at
 
@@ -134,20 +138,22 @@ class Tracker:
             unclear = [path for path in paths if since < changed_at(self.root / path) < until]
             self._record(snapshot, self._current_git(), unclear=unclear)
 
-    def mark(self, journal: Journal, label: str, step: int | None = None) -> SnapshotTaken:
+    def record_snapshot(
+        self, journal: Journal, label: str, step: int | None = None
+    ) -> SnapshotTaken:
         """Take a snapshot, and journal it under this label in the attempt of `journal`."""
         with self._lock:
-            journal.emit(taken := replace(self.labelled(label), step=step))
+            journal.emit(taken := replace(self.take_labelled_snapshot(label), step=step))
             return taken
 
-    def labelled(self, label: str) -> SnapshotTaken:
+    def take_labelled_snapshot(self, label: str) -> SnapshotTaken:
         """Take a snapshot, and return its event with this label, without journalling that."""
         with self._lock:
-            snapshot, git = self.look(), self.history.git
+            snapshot, git = self.take_snapshot(), self.history.git
             return SnapshotTaken(label, snapshot, git.commit if git else None, git)
 
     @contextmanager
-    def window(
+    def open_window(
         self, author: Author, paths: Sequence[str] | None = None, commit: str | None = None
     ) -> Iterator[None]:
         """Count what changes during the block, or only in `paths`, as this author's.
@@ -162,7 +168,7 @@ class Tracker:
             self._leave(opened)
 
     @contextmanager
-    def command(
+    def open_command_window(
         self, notes: list[str], *, may_delete: bool = True, is_confined: bool = True
     ) -> Iterator[None]:
         """Open a window for a worker's command, with a backup if it `may_delete` anything.
@@ -170,14 +176,14 @@ class Tracker:
         `is_confined` says that the sandbox keeps it from writing beside the workspace. What the
         worker has to be told afterwards is added to `notes`.
         """
-        with self.window("command"), ExitStack() as stack:
+        with self.open_window("command"), ExitStack() as stack:
             is_backed_up = may_delete and not self.is_private
             if is_backed_up and (incomplete := self.backup.prepare(self.snapshots)):
                 self.journal.notice(incomplete)
             if is_backed_up and not is_confined and (whole := self._whole_repository):
-                from pawl.workspace.changes.parent_repository import keeping_work_above
+                from pawl.workspace.changes.parent_repository import protect_work_above
 
-                stack.enter_context(keeping_work_above(self.root, whole, self._trace, self.journal))
+                stack.enter_context(protect_work_above(self.root, whole, self._trace, self.journal))
             try:
                 yield
             finally:
@@ -211,7 +217,7 @@ class Tracker:
         """Undo these changes to the repository. Return the keys that others have changed since."""
         if not changes or not (repository := self.repository):
             return []
-        with self._lock, self.snapshots.opened() as shadow:
+        with self._lock, self.snapshots.open_repository() as shadow:
             before = self._current_git()
             assert before
             moves, conflicts = git_state.undo(shadow, repository, changes, before)
@@ -223,10 +229,10 @@ class Tracker:
                     replace(found, branch=before.branch, commit=tip) if is_same_branch else found
                 )
                 self.journal.emit(GitChanged(self.place, before, after, tuple(moves), True, moves))
-                self.look(quickly=True)
+                self.take_snapshot(quickly=True)
         return conflicts
 
-    def require_home_branch(self) -> None:
+    def require_run_branch(self) -> None:
         """Raise a fault if someone else has checked out another branch than the run's."""
         home, now = self.history.home, self.history.git
         if home and now and home.branch != now.branch and not self.is_private:
@@ -240,8 +246,8 @@ class Tracker:
         now = self.history.git
         if not (now and now.commit and start.commit) or now.branch == start.branch:
             return False
-        with self.snapshots.opened() as shadow:
-            tip = git_state.values_of(shadow, start).get(now.branch or "", start.commit)
+        with self.snapshots.open_repository() as shadow:
+            tip = git_state.flatten_state(shadow, start).get(now.branch or "", start.commit)
         return tip != start.commit or not is_ancestor(Git(self.root), start.commit, now.commit)
 
     def close(self) -> None:
@@ -253,21 +259,21 @@ class Tracker:
     def _repair_git_folder(self, *traces: Path) -> list[str]:
         """Restore the git folder if a command destroyed it, and return any notice of that."""
         cleaned = any(
-            c.name == "clean" for t in traces for c in git_trace.commands_in(t, self.root)
+            c.name == "clean" for t in traces for c in git_trace.read_git_commands(t, self.root)
         )
-        if repaired := self.backup.restore(cleaned=cleaned):
+        if repaired := self.backup.repair(cleaned=cleaned):
             self.journal.notice(repaired)
         return [repaired.evidence] if repaired else []
 
     def _enter(self, opened: WindowOpened) -> None:
         with self._lock:
             if not self._has_recorded:
-                self.look()
+                self.take_snapshot()
             snapshot, git = self.snapshots.take_quickly(), self._current_git()
             if git != self.history.git:
                 self._record(snapshot, git)
             if opened.author in ("tool", "command", "gate"):
-                self.require_home_branch()
+                self.require_run_branch()
             self._open_windows.append(opened)
             self._has_run_code |= opened.author in ("command", "gate")
             self._record(snapshot, git)
@@ -320,9 +326,9 @@ class Tracker:
             trace = saved_traces / self._trace.name
         self._has_recorded = True
         if closed and closed.commit not in (None, NEW_COMMIT):  # Git outlives a kill of pawl.
-            window = replace(window, late=tuple(not_from_the_merge(self.root, closed)))
+            window = replace(window, late=tuple(find_paths_not_from_merge(self.root, closed)))
         if closed and history.git and git:
-            commands = git_trace.commands_in(trace, self.root)
+            commands = git_trace.read_git_commands(trace, self.root)
             with suppress(OSError):
                 trace.unlink()
             commands = commands if closed.author in ("command", "hook") else []
@@ -342,7 +348,7 @@ class Tracker:
         after: GitState,
     ) -> GitChanged | None:
         whole, run_id = GitChanged(self.place, before, after), self._run_folder.name
-        return own_git_change(
+        return find_own_git_change(
             whole, window, commands, root=self.root, snapshots=self.snapshots, run_id=run_id
         )
 
@@ -361,7 +367,7 @@ class Tracker:
         return replace(windows[-1], paths=paths)
 
     def _current_git(self, *, afresh: bool = False) -> GitState | None:
-        with self.snapshots.opened() as shadow:
+        with self.snapshots.open_repository() as shadow:
             if not shadow.user:
                 return None
             fingerprint = git_state.fingerprint(shadow.user)

@@ -7,22 +7,24 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.workspace.changes.change_set import OWN, UNCLEAR, ChangeSet
-from pawl.workspace.changes.git_state import INDEX, describe
+from pawl.workspace.changes.change_set import OWN_AUTHORS, UNCLEAR_AUTHORS, ChangeSet
+from pawl.workspace.changes.git_state import INDEX_PREFIX, describe_key
 from pawl.workspace.changes.tracker import Tracker
 from pawl.workspace.files import format_names
 from pawl.workspace.snapshots.versions import Version
 
-UNCLEAR_STAYS = "Left as they are, since they changed while a gate or a background process ran"
+UNCLEAR_FILES_HEADING = (
+    "Left as they are, since they changed while a gate or a background process ran"
+)
 
 _MAX_NAMED = 20
 
 
-class Undone(Struct, frozen=True):
+class UndoResult(Struct, frozen=True):
     """What an undo restored, and what it had to leave."""
 
     restored: list[str]
-    entangled: list[str]
+    overlapping: list[str]
     """Files and refs that keep a change of the run's, because someone else's builds on it."""
     failed: list[str]
     """The files and refs that could not be written."""
@@ -32,7 +34,7 @@ class Undone(Struct, frozen=True):
     """The branches, tags and stashes that were put back."""
 
 
-class Undoing:
+class PendingUndo:
     """An undo of all that the run did after a position. Nothing changes until `perform`.
 
     Files in `held` are left whole. With `force`, only the user's changes to other files stay.
@@ -41,22 +43,22 @@ class Undoing:
     def __init__(
         self, tracker: Tracker, since: int, held: Collection[str] = (), *, force: bool = False
     ) -> None:
-        tracker.look()
+        tracker.take_snapshot()
         self._tracker = tracker
         self._changes = changes = tracker.changes(since)
-        authors = (*OWN, *UNCLEAR) if force or tracker.is_private else OWN
-        self.files, overlapping = changes.without(authors)
-        self.files |= {path: None for path in changes.reports if changes.steps[path][-1].after}
+        authors = (*OWN_AUTHORS, *UNCLEAR_AUTHORS) if force or tracker.is_private else OWN_AUTHORS
+        self.files, overlapping = changes.versions_without(authors)
+        self.files |= {path: None for path in changes.gate_reports if changes.steps[path][-1].after}
         self._overlapping = sorted({*overlapping, *(path for path in self.files if path in held)})
         for path in self._overlapping:
             if force:
-                self.files[path] = changes.before_first(path, authors)
+                self.files[path] = changes.version_before(path, authors)
             elif path in held:
                 self.files.pop(path, None)
         if force:
             self._overlapping = []
         self._unclear = (
-            [] if authors != OWN else _find_unclear(changes, self.files, self._overlapping)
+            [] if authors != OWN_AUTHORS else _find_unclear(changes, self.files, self._overlapping)
         )
         self.target = tracker.versions.snapshot_with(changes.snapshot, self.files)
 
@@ -66,7 +68,7 @@ class Undoing:
         if paths := [path for path in self.files if steps[path][-1].after]:
             self._tracker.snapshots.export(self._changes.snapshot, folder, paths)
 
-    def perform(self, deleted_since: float | None = None) -> Undone:
+    def perform(self, deleted_since: float | None = None) -> UndoResult:
         """Restore the files and the repository, and return what was and was not restored.
 
         Ignored data that commands have deleted after the time `deleted_since` is restored too.
@@ -79,18 +81,18 @@ class Undoing:
             restored, failed = [*restored, *data], [*failed, *missing]
         position = tracker.position
         try:
-            conflicts = list(map(describe, tracker.undo_git(self._changes.git_changes)))
+            conflicts = list(map(describe_key, tracker.undo_git(self._changes.git_changes)))
         except Fault as fault:
             conflicts, failed = [], [*failed, f"the branch and the index ({fault.evidence})"]
         keys = (key for each in tracker.changes(position).git_changes for key in each.keys or ())
-        refs = [describe(key) for key in keys if not key.startswith(INDEX)]
+        refs = [describe_key(key) for key in keys if not key.startswith(INDEX_PREFIX)]
         overlapping = [*self._overlapping, *just_saved, *conflicts]
-        return Undone(restored, overlapping, failed, self._unclear, refs)
+        return UndoResult(restored, overlapping, failed, self._unclear, refs)
 
 
-def discard(tracker: Tracker, since: int, at: float, copies: Path) -> Undone:
+def discard(tracker: Tracker, since: int, at: float, copies: Path) -> UndoResult:
     """Undo what the run did after that position and time, keep copies, and name what stays."""
-    undoing = Undoing(tracker, since)
+    undoing = PendingUndo(tracker, since)
     undoing.keep_copies(copies)
     undone = undoing.perform(at)
     notices = (
@@ -99,16 +101,16 @@ def discard(tracker: Tracker, since: int, at: float, copies: Path) -> Undone:
             f"Undone, with copies in {copies}",
             undone.restored if copies.exists() else [],
         ),
-        (catalog.CHANGE_UNCLEAR, "Not undone, since you have changed them too", undone.entangled),
-        (catalog.CHANGE_UNCLEAR, UNCLEAR_STAYS, undone.unclear),
+        (catalog.CHANGE_UNCLEAR, "Not undone, since you have changed them too", undone.overlapping),
+        (catalog.CHANGE_UNCLEAR, UNCLEAR_FILES_HEADING, undone.unclear),
     )
     for row, heading, names in notices:
         if names:
-            tracker.journal.notice(Fault(row, f"{heading}: {listed(names)}"))
+            tracker.journal.notice(Fault(row, f"{heading}: {format_paths(names)}"))
     return undone
 
 
-def listed(names: Sequence[str]) -> str:
+def format_paths(names: Sequence[str]) -> str:
     """Join names for a message on one printable line, and only count those beyond the limit."""
     text = format_names(names, _MAX_NAMED)
     return text.encode(errors="backslashreplace").decode().replace("\n", "\\n")
@@ -119,7 +121,7 @@ def _find_unclear(
 ) -> list[str]:
     return [
         path
-        for path in changes.paths_of(UNCLEAR)
+        for path in changes.paths_of(UNCLEAR_AUTHORS)
         if path not in named
         and files.get(path, changes.steps[path][-1].after) != changes.steps[path][0].before
     ]

@@ -14,22 +14,22 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 from pawl.settings.schema import Settings
 from pawl.workspace.checkouts.worktree_repository import MAIN_CHECKOUT_KEY
 from pawl.workspace.git.command import (
     Git,
+    add_git_ceiling,
     is_inherited,
+    retry_while_locked,
     split_names,
-    waiting_for_locks,
-    with_ceiling,
 )
-from pawl.workspace.process.output import Capture
+from pawl.workspace.process.output import OutputCapture
 from pawl.workspace.process.shell import Shell, Sink
 from pawl.workspace.sandbox.confined_shell import ConfinedShell
 from pawl.workspace.sandbox.policy import policy_for
 from pawl.workspace.sandbox.tiers import tier_for
-from pawl.workspace.snapshots.filter import Coverage
+from pawl.workspace.snapshots.filter import SnapshotFilter
 
 _OUTPUT_BYTES = 6000
 _OUTPUT_LINES = 80
@@ -54,12 +54,12 @@ class Checkout(ExitStack):
         self.top = top
         self._settings, self._halt = settings, halt
         inherited = {name: value for name, value in env.items() if is_inherited(name)}
-        self._env = with_ceiling(inherited, top)
+        self._env = add_git_ceiling(inherited, top)
 
     def run(
         self,
         command: str | Sequence[str],
-        failure: Row,
+        failure: CatalogRow,
         heading: str,
         *,
         cwd: Path | None = None,
@@ -68,7 +68,10 @@ class Checkout(ExitStack):
         stdin: bytes = b"",
     ) -> None:
         """Run a sandboxed command. If it fails, raise a fault with `heading` and its output."""
-        output, limit = Capture(_OUTPUT_BYTES, _OUTPUT_LINES), self._settings.worktrees.timeout
+        output, limit = (
+            OutputCapture(_OUTPUT_BYTES, _OUTPUT_LINES),
+            self._settings.worktrees.timeout,
+        )
         result = self._shell.run(
             command,
             cwd=cwd or self.top,
@@ -87,7 +90,7 @@ class Checkout(ExitStack):
     def git(
         self,
         *args: str,
-        failure: Row = catalog.COMMIT_FAILED,
+        failure: CatalogRow = catalog.COMMIT_FAILED,
         env: Mapping[str, str] = {},
         stdin: bytes = b"",
         stdout: Sink | None = None,
@@ -95,27 +98,27 @@ class Checkout(ExitStack):
         """Run git with the user's hooks, waiting for any lock that another git holds."""
         argv, heading = ["git", *self._options, *args], f"git {args[0]} failed"
         run = partial(self.run, argv, failure, heading, env=env, stdin=stdin, stdout=stdout)
-        waiting_for_locks(run, self._halt.sleep)
+        retry_while_locked(run, self._halt.sleep)
 
-    def hook(self, name: str, *args: str, env: Mapping[str, str] = {}) -> None:
+    def run_hook(self, name: str, *args: str, env: Mapping[str, str] = {}) -> None:
         """Run one of the user's commit hooks, if it exists."""
         argv = ["git", *self._options, "-c", _HOOK_RUN, "hook", "run", "--ignore-missing", name]
         heading, env = f"The {name} hook failed", {"GIT_EDITOR": ":", **env}
         run = partial(self.run, [*argv, "--", *args], catalog.COMMIT_FAILED, heading, env=env)
-        waiting_for_locks(run, self._halt.sleep)
+        retry_while_locked(run, self._halt.sleep)
 
     @cached_property
     def has_commit_hooks(self) -> bool:
         """Whether any hook runs during a commit, and so may rewrite files."""
         chosen = [word for word in self._options if word.startswith("core.hooksPath=")]
         named = chosen[0].partition("=")[2] if chosen else self._config.get("core.hookspath")
-        common = self.top / Git(self.top).line("rev-parse", "--git-common-dir")
+        common = self.top / Git(self.top).run_text("rev-parse", "--git-common-dir")
         folder = self.top / os.path.expanduser(named) if named else common / "hooks"
         hooks = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
         return any(os.access(folder / name, os.X_OK) for name in hooks)
 
     @cached_property
-    def unfiltered(self) -> Git:
+    def unfiltered_git(self) -> Git:
         """Git outside the sandbox, for writes that must finish even if pawl is killed.
 
         It runs no filter, since a filter may be a script that the model has changed.
@@ -127,7 +130,7 @@ class Checkout(ExitStack):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
         return Git(self.top, env, catalog.COMMIT_FAILED)
 
-    def uncommitted(self) -> dict[str, bool]:
+    def list_uncommitted(self) -> dict[str, bool]:
         """Return each path that differs from HEAD, and whether git tracks it.
 
         Caches and similar generated files are left out.
@@ -137,7 +140,7 @@ class Checkout(ExitStack):
         self.run(status, catalog.WORKTREE_FAILED, "git status failed", stdout=listing.extend)
         entries = split_names(bytes(listing))
         new = [entry[3:] for entry in entries if entry[0] in "?A"]
-        paths = dict.fromkeys(Coverage(self.top, "", (), ()).without_litter(new), False)
+        paths = dict.fromkeys(SnapshotFilter(self.top, "", (), ()).exclude_generated(new), False)
         return paths | {entry[3:]: True for entry in entries if entry[0] not in "?A"}
 
     @cached_property
@@ -168,7 +171,7 @@ class Checkout(ExitStack):
         }
         hooks = config.get("core.hookspath")
         if hooks and not (self.top / hooks).exists():  # Generated, as Husky's are.
-            common = self.top / git.line("rev-parse", "--git-common-dir")
+            common = self.top / git.run_text("rev-parse", "--git-common-dir")
             main = Path(config.get(MAIN_CHECKOUT_KEY, common.parent))
             options["core.hooksPath"] = str(main / os.path.expanduser(hooks))
         return [word for key, value in options.items() for word in ("-c", f"{key}={value}")]

@@ -7,20 +7,17 @@ from contextlib import suppress
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.fast_forward import fast_forward
-from pawl.workspace.checkouts.partial_commit import Part
+from pawl.workspace.checkouts.partial_commit import PartialFile
 from pawl.workspace.git.command import (
     Git,
     current_branch,
     head,
     join_names,
     require_branch,
+    retry_while_locked,
     split_names,
-    waiting_for_locks,
 )
 from pawl.workspace.snapshots.repository import unique_name
-
-__all__ = ["commit", "current_branch", "fast_forward", "head", "merge", "replay"]
 
 _UPDATE_INDEX = ("update-index", "-z", "--index-info")
 _MAX_TRIES = 5
@@ -30,7 +27,7 @@ def commit(
     checkout: Checkout,
     paths: Collection[str],
     message: str,
-    parts: Collection[Part] = (),
+    parts: Collection[PartialFile] = (),
     *,
     branch: str | None = None,
 ) -> None:
@@ -41,7 +38,7 @@ def commit(
     checked out after its hooks, and would do so before the user's index could be updated.
     """
     try:
-        began_on = current_branch(checkout.unfiltered) if branch is None else branch
+        began_on = current_branch(checkout.unfiltered_git) if branch is None else branch
         _commit(checkout, paths, message, parts, began_on)
     except Fault as fault:
         fault.facts["path"] = str(checkout.top)  # The remedy says where the work is.
@@ -49,9 +46,13 @@ def commit(
 
 
 def _commit(
-    checkout: Checkout, paths: Collection[str], message: str, parts: Collection[Part], branch: str
+    checkout: Checkout,
+    paths: Collection[str],
+    message: str,
+    parts: Collection[PartialFile],
+    branch: str,
 ) -> None:
-    git = checkout.unfiltered
+    git = checkout.unfiltered_git
     first = head(git)
     for _ in range(_MAX_TRIES):
         parent = head(git)
@@ -64,18 +65,22 @@ def _commit(
         ):
             if new != parent:
                 with suppress(Fault):  # Git, too, ignores how this hook ends.
-                    checkout.hook("post-commit")
+                    checkout.run_hook("post-commit")
             return
     raise Fault(git.failure, "Other commits kept arriving while the commit was being prepared.")
 
 
 def _build_commit(
-    checkout: Checkout, parent: str, paths: Collection[str], parts: Collection[Part], message: str
+    checkout: Checkout,
+    parent: str,
+    paths: Collection[str],
+    parts: Collection[PartialFile],
+    message: str,
 ) -> str:
     """Make the commit in a separate index, on no branch. Return `parent` if nothing differs."""
-    git = checkout.unfiltered
+    git = checkout.unfiltered_git
     start = parent or _empty_tree(git)
-    index = checkout.top / git.line("rev-parse", "--git-path", "index")
+    index = checkout.top / git.run_text("rev-parse", "--git-path", "index")
     temp_index = index.with_name(unique_name("pawl-index"))
     message_file, env = temp_index.with_suffix(".message"), {"GIT_INDEX_FILE": str(temp_index)}
     stage = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
@@ -93,11 +98,11 @@ def _build_commit(
         checkout.git(*stage, env=env, stdin=join_names(paths))
         if parts:
             checkout.git(*_UPDATE_INDEX, env=env, stdin=join_names(p.committed for p in parts))
-        if line("write-tree") == git.line("rev-parse", f"{start}^{{tree}}"):
+        if line("write-tree") == git.run_text("rev-parse", f"{start}^{{tree}}"):
             return parent
-        checkout.hook("pre-commit", env=env)
-        checkout.hook("prepare-commit-msg", str(message_file), "message", env=env)
-        checkout.hook("commit-msg", str(message_file), env=env)
+        checkout.run_hook("pre-commit", env=env)
+        checkout.run_hook("prepare-commit-msg", str(message_file), "message", env=env)
+        checkout.run_hook("commit-msg", str(message_file), env=env)
         parents = ["-p", parent] if parent else []
         return line("commit-tree", *parents, "-F", str(message_file), line("write-tree"))
     finally:
@@ -106,7 +111,7 @@ def _build_commit(
 
 
 def _index_entries(
-    git: Git, parent: str, new: str, paths: Collection[str], parts: Collection[Part]
+    git: Git, parent: str, new: str, paths: Collection[str], parts: Collection[PartialFile]
 ) -> list[str]:
     """Return the entries that make the user's index agree with `new` and hooks' changes."""
     empty = _empty_tree(git)
@@ -131,25 +136,25 @@ def _advance_branch(git: Git, branch: str, parent: str, new: str, entries: list[
         require_branch(git, branch)  # At each try: the lock may be that of a `git switch`.
         if head(git) != parent:
             return False
-        git.try_once(*_UPDATE_INDEX, stdin=join_names(entries))
+        git.run_without_retry(*_UPDATE_INDEX, stdin=join_names(entries))
         return True
 
-    if not waiting_for_locks(stage):
+    if not retry_while_locked(stage):
         return False
     if new != parent:
         ref = f"refs/heads/{branch}" if branch else "HEAD"
-        reason = "commit: " + git.line("rev-list", "-1", "--format=%s", new).partition("\n")[2]
+        reason = "commit: " + git.run_text("rev-list", "-1", "--format=%s", new).partition("\n")[2]
         try:
             git.run("update-ref", "--no-deref", "-m", reason, ref, new, parent)
         except Fault:
             if head(git) == parent:
                 raise
             return False
-    git.attempt("update-index", "-q", "--unmerged", "--refresh")
+    git.run_unchecked("update-index", "-q", "--unmerged", "--refresh")
     return True
 
 
-def _require_unchanged(git: Git, parts: Collection[Part], old: str, new: str) -> None:
+def _require_unchanged(git: Git, parts: Collection[PartialFile], old: str, new: str) -> None:
     """Raise a fault if the file of any part differs between the commits `old` and `new`.
 
     A part holds a whole file as it was at `old`, so it would revert a later commit to that file.
@@ -170,22 +175,22 @@ def _path_of(entry: str) -> str:
 
 
 def _empty_tree(git: Git) -> str:
-    return git.line("hash-object", "-t", "tree", "--stdin")
+    return git.run_text("hash-object", "-t", "tree", "--stdin")
 
 
 def merge(checkout: Checkout, branch: str) -> str:
     """Merge `branch` in a worktree that can be thrown away, and return the resulting commit."""
     options = ("--ff", "--commit", "--no-squash", "--no-edit", "-m", f"Merge branch '{branch}'")
     checkout.git("merge", *options, f"refs/heads/{branch}", failure=catalog.MERGE_FAILED)
-    return Git(checkout.top).line("rev-parse", "HEAD")
+    return Git(checkout.top).run_text("rev-parse", "HEAD")
 
 
-def replay(checkout: Checkout, branch: str) -> str:
+def rebase(checkout: Checkout, branch: str) -> str:
     """Rebase the commits of `branch` onto HEAD in a disposable worktree, and return the last.
 
     Unlike `merge`, this leaves no merge commit.
     """
     git = Git(checkout.top)
-    tip = git.line("rev-parse", f"refs/heads/{branch}")
+    tip = git.run_text("rev-parse", f"refs/heads/{branch}")
     checkout.git("rebase", head(git), tip, failure=catalog.MERGE_FAILED)
     return head(git)

@@ -28,10 +28,10 @@ from pawl.workspace.git.command import (
     is_ancestor,
     join_names,
     require_branch,
+    retry_while_locked,
     split_names,
-    waiting_for_locks,
 )
-from pawl.workspace.snapshots.restore import is_reachable, remove
+from pawl.workspace.snapshots.restore import is_safe_path, remove_file
 
 _MERGE = ("merge", "-q", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
 _LOCK_TEXT = b"pawl is merging. If it was killed, its next run here repairs the checkout.\n"
@@ -69,7 +69,7 @@ def fast_forward(git: Git, branch: str, to: str) -> None:
     Nothing changes if uncommitted work is in the way, or if the branch already holds that commit.
     """
     git = Git(git.folder, failure=catalog.MERGE_FAILED)
-    top, folder, new = git.line("rev-parse", "--show-toplevel", "--absolute-git-dir", to).split(
+    top, folder, new = git.run_text("rev-parse", "--show-toplevel", "--absolute-git-dir", to).split(
         "\n"
     )
     update = _Update(top, folder, branch, new)
@@ -137,29 +137,29 @@ def _revert_files(git: Git, update: _Update, paths: set[str]) -> None:
     edited = paths & _edited_paths(git, update.old, update.new)
     for path in edited:
         if _was_written_by_git(git, update.new, path):
-            remove(git.folder, path)
+            remove_file(git.folder, path)
     tracked = edited.intersection(split_names(git.run("ls-files", "-z")))
     for path in tracked:
         with suppress(OSError):  # An empty folder that git made in the place of the file.
             (git.folder / path).rmdir()
     # Without --force, git writes only the files that are missing.
-    git.attempt("checkout-index", "-q", "-u", "-z", "--stdin", stdin=join_names(tracked))
+    git.run_unchecked("checkout-index", "-q", "-u", "-z", "--stdin", stdin=join_names(tracked))
 
 
 def _was_written_by_git(git: Git, commit: str, path: str) -> bool:
     """Return whether the file is as `commit` has it, or as a write that was killed leaves it."""
     file = git.folder / path
-    if not is_reachable(git.folder, path) or not (file.is_symlink() or file.is_file()):
+    if not is_safe_path(git.folder, path) or not (file.is_symlink() or file.is_file()):
         return False
     found = os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()
-    whole = git.attempt("cat-file", "--filters", f"{commit}:{path}")
+    whole = git.run_unchecked("cat-file", "--filters", f"{commit}:{path}")
     is_cut_short = len(found) % _PAGE_BYTES == 0 and whole.stdout.startswith(found)
     return not whole.returncode and (found == whole.stdout or is_cut_short)
 
 
 def _edited_paths(git: Git, old: str, new: str) -> set[str]:
     """Return the files that differ from the index, or that stand where `new` adds one."""
-    git.attempt("update-index", "-q", "--unmerged", "--refresh")
+    git.run_unchecked("update-index", "-q", "--unmerged", "--refresh")
     added = _diff_names(git, "diff-tree", "-r", "--diff-filter=A", old, new)
     files = (path for path in added if os.path.isfile(git.folder / path))
     links = (path for path in added if os.path.islink(git.folder / path))
@@ -195,7 +195,7 @@ def _locked_index(update: _Update) -> Iterator[Git]:
             raise Fault(catalog.MERGE_FAILED, f"Cannot create '{lock}': File exists.") from None
 
     if not _holds_the_lock(update):
-        waiting_for_locks(acquire)
+        retry_while_locked(acquire)
     try:
         for leftover in (temp_index, temp_index.with_suffix(".lock")):
             leftover.unlink(missing_ok=True)
@@ -222,7 +222,7 @@ def _remove_ref_locks(update: _Update) -> None:
     """Remove the ref locks of a killed `git merge`, if pawl has held the index lock ever since."""
     if update.old and _holds_the_lock(update):
         for ref in ("ORIG_HEAD", "HEAD", f"refs/heads/{update.branch}"):
-            lock = Path(update.top, update.git.line("rev-parse", "--git-path", ref) + ".lock")
+            lock = Path(update.top, update.git.run_text("rev-parse", "--git-path", ref) + ".lock")
             if lock.is_file() and lock.read_text().strip() in ("", update.old, update.new):
                 lock.unlink()
 

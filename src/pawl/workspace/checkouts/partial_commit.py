@@ -6,7 +6,7 @@ from pawl.workspace.git.command import Git, split_names
 from pawl.workspace.snapshots.versions import merge_lines
 
 
-class Part(Struct, frozen=True):
+class PartialFile(Struct, frozen=True):
     """A file of which only one edit is committed, as entries for `update-index --index-info`."""
 
     committed: str
@@ -15,7 +15,9 @@ class Part(Struct, frozen=True):
     """The file as the user has staged it, with the edit."""
 
 
-def part_of(git: Git, path: str, before: bytes | None, after: bytes | None) -> Part | None:
+def build_partial_file(
+    git: Git, path: str, before: bytes | None, after: bytes | None
+) -> PartialFile | None:
     """Apply the edit from `before` to `after` to the committed and the staged version of a file.
 
     Return None if the edit overlaps the other edits, or if git does not know the file.
@@ -32,4 +34,4 @@ def part_of(git: Git, path: str, before: bytes | None, after: bytes | None) -> P
             return None
         blob = git.run("hash-object", "-w", "--stdin", stdin=merged).decode().strip()
         entries.append(f"{listed.split()[0]} {blob}\t{path}")
-    return Part(*entries)
+    return PartialFile(*entries)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pawl.workspace.git.command import Git, split_names
-from pawl.workspace.snapshots.repository import Repository
+from pawl.workspace.snapshots.repository import UserRepository
 
 NO_PUSH_URL = f"{os.devnull}/pushing-is-off-in-a-worktree/"
 MAIN_CHECKOUT_KEY = "pawl.checkout"
@@ -19,7 +19,7 @@ _NOT_COPIED = re.compile(
 )
 
 
-def create(folder: Path, user: Repository, git: Git, head: str) -> None:
+def create(folder: Path, user: UserRepository, git: Git, head: str) -> None:
     """Make a git folder at `folder`. `git` runs in the user's checkout; `head` is HEAD's text."""
     for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info"):
         (folder / name).mkdir(parents=True)
@@ -36,12 +36,12 @@ def create(folder: Path, user: Repository, git: Git, head: str) -> None:
     (folder / "HEAD").write_bytes(os.fsencode(f"{head}\n"))
 
 
-def copy_lfs_files(folder: Path, user: Repository, git: Git) -> None:
+def copy_lfs_files(folder: Path, user: UserRepository, git: Git) -> None:
     """Copy a worktree's new LFS files into the user's LFS store.
 
     The other direction needs no copy, since LFS reads the user's store by itself.
     """
-    storage = os.fsdecode(git.attempt("config", "lfs.storage").stdout).strip() or "lfs"
+    storage = os.fsdecode(git.run_unchecked("config", "lfs.storage").stdout).strip() or "lfs"
     for file in (folder / storage).glob("objects/??/??/*"):
         copy = user.common / storage / file.relative_to(folder / storage)
         if not copy.exists() and _is_named_after_its_content(file):
@@ -57,7 +57,7 @@ def _is_named_after_its_content(file: Path) -> bool:
         return hashlib.file_digest(content, "sha256").hexdigest() == file.name
 
 
-def _config_entries(user: Repository, git: Git) -> Iterator[str]:
+def _config_entries(user: UserRepository, git: Git) -> Iterator[str]:
     """Yield the worktree's config: the user's settings, with pushing turned off.
 
     They are copied, because an included setting, such as a push URL, cannot be unset.

@@ -17,7 +17,7 @@ from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.files import write_atomically
 from pawl.workspace.own_paths import WORKTREE_PREFIX
 from pawl.workspace.sandbox.git_paths import git_folders
-from pawl.workspace.snapshots.filter import lies_in
+from pawl.workspace.snapshots.filter import is_under_any
 
 
 class _Prepared(msgspec.Struct):
@@ -32,8 +32,8 @@ class _Prepared(msgspec.Struct):
     """The checksums of tracked files as the setup left them. A later change is work."""
 
 
-def prepare(
-    tree: Worktree, checkout: Checkout, source: Path, settings: workflows.Worktrees
+def prepare_worktree(
+    tree: Worktree, checkout: Checkout, source: Path, settings: workflows.WorktreesSettings
 ) -> None:
     """Copy the `worktrees.copy` files from `source`, run `worktrees.setup`, and record both."""
     prepared = _Prepared()
@@ -42,7 +42,7 @@ def prepare(
     if settings.setup:
         heading = f"The setup command `{settings.setup}` failed"
         checkout.run(settings.setup, catalog.SETUP_FAILED, heading, cwd=tree.root)
-        for path, tracked in checkout.uncommitted().items():
+        for path, tracked in checkout.list_uncommitted().items():
             if tracked:
                 prepared.rewritten[path] = _checksum(tree.folder / path)
             else:
@@ -55,7 +55,7 @@ def is_prepared(tree: Worktree) -> bool:
     return bool(git_folders(tree.folder)) and _record_file(tree).exists()
 
 
-def unsaved_work(
+def find_unsaved_work(
     tree: Worktree, checkout: Checkout, differing: Iterable[str] | None = None
 ) -> list[str]:
     """Return the worktree's uncommitted paths, except those that its preparation left.
@@ -67,8 +67,8 @@ def unsaved_work(
         prepared = msgspec.json.decode(_record_file(tree).read_bytes(), type=_Prepared)
     return [
         path
-        for path in (checkout.uncommitted() if differing is None else differing)
-        if not lies_in(path, prepared.private)
+        for path in (checkout.list_uncommitted() if differing is None else differing)
+        if not is_under_any(path, prepared.private)
         and not (
             path in prepared.rewritten and prepared.rewritten[path] == _checksum(tree.folder / path)
         )

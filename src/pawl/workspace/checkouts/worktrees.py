@@ -18,11 +18,11 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.workspace.checkouts import worktree_repository
 from pawl.workspace.files import write_atomically
-from pawl.workspace.git.command import Git, commit_named, head, is_ancestor, split_names
+from pawl.workspace.git.command import Git, head, is_ancestor, resolve_commit, split_names
 from pawl.workspace.own_paths import BRANCH_PREFIX, WORKTREE_PREFIX
 from pawl.workspace.sandbox.git_paths import PRIVATE_REPOSITORIES, git_folders
-from pawl.workspace.snapshots.repository import Repository
-from pawl.workspace.snapshots.swap import forget_swap
+from pawl.workspace.snapshots.repository import UserRepository
+from pawl.workspace.snapshots.swap import discard_swap
 
 _NAMING_LOCK = threading.Lock()
 _FETCH = (
@@ -69,38 +69,42 @@ class Worktrees:
         if not (commit := head(self.git)):
             raise Fault(catalog.NEEDS_A_COMMIT, f"{root} is in no git repository with a commit.")
         options = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
-        found = self.git.line("rev-parse", "--path-format=absolute", *options).split("\n")
+        found = self.git.run_text("rev-parse", "--path-format=absolute", *options).split("\n")
         self.top = Path(found[0])
-        self._user = Repository(self.top, Path(found[1]), Path(found[2]), found[3], commit, None)
+        self._user = UserRepository(
+            self.top, Path(found[1]), Path(found[2]), found[3], commit, None
+        )
         self._store = self._user.folder / PRIVATE_REPOSITORIES / root.relative_to(self.top)
 
-    def claim(self, wanted: str, commit: str) -> str:
+    def create_branch(self, wanted: str, commit: str) -> str:
         """Make a branch at `commit`, and return its name without the prefix.
 
         The name is `wanted`, with a number added if that is taken.
         """
         with _NAMING_LOCK:
-            taken = self.branches()
+            taken = self.list_branches()
             names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
             free = (name for name in names if BRANCH_PREFIX + name not in taken)
-            name = next(name for name in free if not os.path.lexists(self.named(name).folder))
+            name = next(
+                name for name in free if not os.path.lexists(self.worktree_for(name).folder)
+            )
             try:
                 self.git.run("branch", "--no-track", BRANCH_PREFIX + name, commit)
             except Fault as fault:
                 raise Fault(fault.row, f"Error creating worktree: {fault.evidence}") from None
         return name
 
-    def named(self, name: str, *, detached: bool = False) -> Worktree:
+    def worktree_for(self, name: str, *, detached: bool = False) -> Worktree:
         """Return the location and the branch of the worktree with this name, creating nothing."""
         folder = self.root / (WORKTREE_PREFIX + name.replace("ralph-loop", "ralph-worktree"))
         return self._worktree_at(folder, None if detached else BRANCH_PREFIX + name)
 
     def add(self, tree: Worktree, commit: str | None = None) -> None:
         """Create a worktree at its branch, or else at `commit`, replacing whatever a kill left."""
-        self.empty(tree)
+        self.delete_files(tree)
         self._exclude(tree)
         start = f"refs/heads/{tree.branch}" if tree.branch else commit or "HEAD"
-        if not (base := commit_named(self.git, start)):
+        if not (base := resolve_commit(self.git, start)):
             raise Fault(self.git.failure, f"Error creating worktree: there is no {start}.")
         tree.root.mkdir(parents=True, exist_ok=True)
         self._create_git_folder(tree, base)
@@ -146,8 +150,8 @@ class Worktrees:
 
         If someone has added other commits to that branch, or has it checked out, this is a fault.
         """
-        commit = tree.git.line("rev-parse", "HEAD")
-        users_tip = commit_named(self.git, f"refs/heads/{tree.branch}") if tree.branch else ""
+        commit = tree.git.run_text("rev-parse", "HEAD")
+        users_tip = resolve_commit(self.git, f"refs/heads/{tree.branch}") if tree.branch else ""
         if users_tip and is_ancestor(tree.git, commit, users_tip):
             return
         if users_tip and not is_ancestor(tree.git, users_tip, commit):
@@ -159,9 +163,9 @@ class Worktrees:
         self._fetch(tree, "HEAD")
         self._write_record(tree, commit)
 
-    def empty(self, tree: Worktree) -> None:
+    def delete_files(self, tree: Worktree) -> None:
         """Delete a worktree's files. Its git folder stays for now, as other sandboxes guard it."""
-        forget_swap(tree.root)
+        discard_swap(tree.root)
         if tree.branch and self._read_record(tree) and not tree.folder.exists():
             with suppress(Fault):  # Someone else deleted the folder, so save its commits.
                 self._fetch(tree, f"refs/heads/{tree.branch}")
@@ -171,14 +175,14 @@ class Worktrees:
         _delete(tree.folder)
         self._unregister(tree)
 
-    def forget_emptied(self) -> None:
+    def prune(self) -> None:
         """Delete the git folders and records of the worktrees whose files are gone."""
-        for tree in self.listed():
+        for tree in self.list_worktrees():
             if not tree.folder.exists():
-                self.empty(tree)
+                self.delete_files(tree)
                 _delete(self._store / tree.folder.name)
 
-    def listed(self) -> list[Worktree]:
+    def list_worktrees(self) -> list[Worktree]:
         """Return pawl's worktrees, including those whose files are gone but are not yet pruned."""
         branches: dict[Path, str | None] = {}
         for folder, entry in self._find_linked().items():
@@ -189,10 +193,12 @@ class Worktrees:
             branches[folder] = record.branch if record else branches.get(folder)
         return [self._worktree_at(*each) for each in sorted(branches.items())]
 
-    def branches(self, *filters: str) -> list[str]:
+    def list_branches(self, *filters: str) -> list[str]:
         """Return pawl's branches that pass these `git for-each-ref` filters."""
         names = "--format=%(refname:lstrip=2)"
-        return self.git.line("for-each-ref", names, *filters, f"refs/heads/{BRANCH_PREFIX}").split()
+        return self.git.run_text(
+            "for-each-ref", names, *filters, f"refs/heads/{BRANCH_PREFIX}"
+        ).split()
 
     def _worktree_at(self, folder: Path, branch: str | None) -> Worktree:
         return Worktree(folder, folder / self.root.relative_to(self.top), branch)
@@ -254,7 +260,7 @@ class Worktrees:
     def _migrate(self, tree: Worktree) -> None:
         """Turn a linked worktree into a repository, with its HEAD, index and preparation."""
         if (entry := self._find_linked().get(tree.folder)) and entry in git_folders(tree.folder):
-            base = commit_named(self.git, f"refs/heads/{tree.branch}") or head(tree.git)
+            base = resolve_commit(self.git, f"refs/heads/{tree.branch}") or head(tree.git)
             self._create_git_folder(tree, base)
             links = shutil.ignore_patterns("commondir", "gitdir", "config.worktree")
             shutil.copytree(entry, self._git_folder(tree), True, links, dirs_exist_ok=True)

@@ -15,9 +15,9 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import Row
+from pawl.failures.rows import CatalogRow
 from pawl.workspace.own_paths import WORKTREE_PREFIX
-from pawl.workspace.threads import in_background
+from pawl.workspace.threads import start_in_background
 
 # An older git ignores GIT_CONFIG_GLOBAL in silence, so snapshots would obey the user's settings.
 _OLDEST_VERSION = (2, 32)
@@ -55,30 +55,32 @@ class Git(Struct, frozen=True):
 
     folder: Path
     env: Mapping[str, str] = {}
-    failure: Row = catalog.SNAPSHOT_FAILED
+    failure: CatalogRow = catalog.SNAPSHOT_FAILED
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
         """Run a command and return its output, or raise a fault with git's message."""
-        return self.succeed(*args, stdin=stdin).stdout
+        return self.run_checked(*args, stdin=stdin).stdout
 
-    def succeed(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def run_checked(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Run a command as `run` does, but return the whole result, with git's warnings."""
-        return waiting_for_locks(lambda: self.try_once(*args, stdin=stdin))
+        return retry_while_locked(lambda: self.run_without_retry(*args, stdin=stdin))
 
-    def try_once(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def run_without_retry(
+        self, *args: str, stdin: bytes = b""
+    ) -> subprocess.CompletedProcess[bytes]:
         """Run a command as `run_checked` does, but fail at once if another git holds a lock."""
-        done = self.attempt(*args, stdin=stdin)
+        done = self.run_unchecked(*args, stdin=stdin)
         if done.returncode:
             message = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
             full = any(sign in message for sign in _NO_SPACE)
             raise Fault(catalog.DISK_FULL if full else self.failure, f"git {args[0]}: {message}")
         return done
 
-    def line(self, *args: str) -> str:
+    def run_text(self, *args: str) -> str:
         """Run a command as `run` does, and return its output as text without the last newline."""
         return os.fsdecode(self.run(*args)).removesuffix("\n")
 
-    def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def run_unchecked(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Run a command and return its result whatever the exit status is."""
         inherited = {name: value for name, value in os.environ.items() if is_inherited(name)}
         version = _version_query()
@@ -88,7 +90,7 @@ class Git(Struct, frozen=True):
                     ["git", "-C", self.folder, *_NO_PROGRAMS, *args],
                     **source,
                     capture_output=True,
-                    env={**with_ceiling(inherited, self.folder), **_UNATTENDED, **self.env},
+                    env={**add_git_ceiling(inherited, self.folder), **_UNATTENDED, **self.env},
                     start_new_session=True,  # It has no terminal, and a kill of pawl spares it.
                 )
         except FileNotFoundError as error:
@@ -101,7 +103,7 @@ class Git(Struct, frozen=True):
         return Git(self.folder, {**self.env, **env}, self.failure)
 
 
-def checked_version() -> str:
+def require_git_version() -> str:
     """Return git's version, or raise a fault if it is too old."""
     version = _version_query()()
     _require_recent(version)
@@ -119,7 +121,7 @@ def _version_query() -> Callable[[], str]:
             return ""  # The command itself reports that git cannot be run.
         return done.stdout.decode(errors="replace").strip().removeprefix("git version ")
 
-    return in_background(ask)
+    return start_in_background(ask)
 
 
 def _require_recent(version: str) -> None:
@@ -146,22 +148,22 @@ def _stdin_arguments(data: bytes) -> Iterator[dict[str, Any]]:
 
 def head(git: Git) -> str:
     """Return the commit that is checked out, or an empty string if there is none."""
-    return commit_named(git, "HEAD")
+    return resolve_commit(git, "HEAD")
 
 
-def commit_named(git: Git, name: str) -> str:
+def resolve_commit(git: Git, name: str) -> str:
     """Return the commit that `name` stands for, or an empty string if there is none."""
-    return git.attempt("rev-parse", "-q", "--verify", f"{name}^0").stdout.decode().strip()
+    return git.run_unchecked("rev-parse", "-q", "--verify", f"{name}^0").stdout.decode().strip()
 
 
 def is_ancestor(git: Git, older: str, newer: str) -> bool:
     """Return whether the commit `older` is `newer` or one of its ancestors."""
-    return not git.attempt("merge-base", "--is-ancestor", older, newer).returncode
+    return not git.run_unchecked("merge-base", "--is-ancestor", older, newer).returncode
 
 
 def current_branch(git: Git) -> str:
     """Return the branch that is checked out, or an empty string if HEAD is detached."""
-    return git.line("branch", "--show-current")
+    return git.run_text("branch", "--show-current")
 
 
 def require_branch(git: Git, branch: str) -> None:
@@ -172,7 +174,7 @@ def require_branch(git: Git, branch: str) -> None:
         raise Fault(catalog.BRANCH_CHANGED, evidence, branch=branch or "--detach")
 
 
-def waiting_for_locks(
+def retry_while_locked(
     action: Callable[[], _T], sleep: Callable[[float], object] = time.sleep
 ) -> _T:
     """Repeat `action` for as long as it fails on a lock or a busy file, up to a limit."""
@@ -190,7 +192,7 @@ def waiting_for_locks(
         sleep(_SECONDS_BETWEEN_TRIES)
 
 
-def with_ceiling(env: Mapping[str, str], folder: Path) -> Mapping[str, str]:
+def add_git_ceiling(env: Mapping[str, str], folder: Path) -> Mapping[str, str]:
     """Return `env` set so that git in a worktree of pawl's cannot find the repository above it."""
     if WORKTREE_PREFIX not in str(folder):
         return env

@@ -6,7 +6,7 @@ from pathlib import Path
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.workspace.git.command import Git, split_names
-from pawl.workspace.globs import first_covering
+from pawl.workspace.globs import find_covering_glob
 
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--relative")
 _SUBMODULE_COMMITS_ONLY = ("--ignore-submodules=dirty", "--submodule=short")
@@ -23,7 +23,7 @@ def diff_against(ref: str, root: Path, hidden: Sequence[str]) -> str:
     def diff(*options: str, excluded: Sequence[str] = ()) -> bytes:
         paths = (".", *(f":(exclude,literal){name}" for name in excluded))
         options = (*_PLAIN, *_SUBMODULE_COMMITS_ONLY, *options, "--end-of-options")
-        done = git.attempt(*settings, "diff", *options, ref, "--", *paths)
+        done = git.run_unchecked(*settings, "diff", *options, ref, "--", *paths)
         if done.returncode:
             reason = done.stderr.decode(errors="replace").strip()
             raise Fault(catalog.CONFIG_INVALID, f"Cannot diff against {ref!r}: {reason}")
@@ -35,7 +35,7 @@ def diff_against(ref: str, root: Path, hidden: Sequence[str]) -> str:
 
 
 def _options_to_disable_filters(git: Git) -> list[str]:
-    found = git.attempt("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
+    found = git.run_unchecked("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
     # Unlike `-c`, `--config-env` takes a name with `=` in it.
     return [f"--config-env={key}=PAWL_EMPTY" for key in split_names(found.stdout)]
 
@@ -43,4 +43,4 @@ def _options_to_disable_filters(git: Git) -> list[str]:
 def _is_hidden(name: str, globs: Sequence[str]) -> bool:
     """Return whether a glob matches. A model reads the diff, so any folder and any case count."""
     anywhere = (f"**/{glob.removeprefix('./').lstrip('/').lower()}" for glob in globs)
-    return bool(first_covering(globs, name) or first_covering(anywhere, name.lower()))
+    return bool(find_covering_glob(globs, name) or find_covering_glob(anywhere, name.lower()))

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 from typing import Protocol
 
-CHUNK = 1 << 16
+CHUNK_BYTES = 1 << 16
 
 
 class Hash(Protocol):
@@ -21,7 +21,7 @@ class Hash(Protocol):
         """Return the hash in hexadecimal."""
 
 
-def header(kind: str, size: int) -> bytes:
+def format_header(kind: str, size: int) -> bytes:
     """Return the header that git puts before the content of an object of this kind and size."""
     return f"{kind} {size}\0".encode()
 
@@ -33,11 +33,11 @@ def new_hash(algorithm: str, data: bytes = b"") -> Hash:
     return hashlib.new(algorithm, data, usedforsecurity=False)
 
 
-def blob_name(file: Path, algorithm: str) -> str:
+def hash_blob(file: Path, algorithm: str) -> str:
     """Return the object id that git gives to this file's content."""
     with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
-        hashed = new_hash(algorithm, header("blob", os.fstat(source.fileno()).st_size))
-        while chunk := source.read(CHUNK):
+        hashed = new_hash(algorithm, format_header("blob", os.fstat(source.fileno()).st_size))
+        while chunk := source.read(CHUNK_BYTES):
             hashed.update(chunk)
     return hashed.hexdigest()
 
@@ -47,8 +47,8 @@ def is_intact(file: Path, name: str) -> bool:
     hashed, stream = new_hash("sha1" if len(name) == 40 else "sha256"), zlib.decompressobj()
     try:
         with file.open("rb") as source:
-            while not stream.eof and (chunk := stream.unconsumed_tail or source.read(CHUNK)):
-                hashed.update(stream.decompress(chunk, CHUNK << 4))
+            while not stream.eof and (chunk := stream.unconsumed_tail or source.read(CHUNK_BYTES)):
+                hashed.update(stream.decompress(chunk, CHUNK_BYTES << 4))
     except (FileNotFoundError, zlib.error):
         return False
     return stream.eof and hashed.hexdigest() == name
@@ -72,7 +72,7 @@ def remove_damaged_objects(store: Path, digest_size: int) -> None:
             file.unlink(missing_ok=True)
 
 
-def is_whole_index(index: Path, algorithm: str, digest_size: int) -> bool:
+def is_index_intact(index: Path, algorithm: str, digest_size: int) -> bool:
     """Return whether an index has the right checksum, which git does not verify when reading it."""
     if not (checksum := _read_tail(index, digest_size)):
         return False
@@ -80,7 +80,7 @@ def is_whole_index(index: Path, algorithm: str, digest_size: int) -> bool:
     with index.open("rb") as source:
         if checksum == bytes(digest_size):  # With index.skipHash, git writes zeros there.
             return source.read(4) == b"DIRC"
-        while chunk := source.read(min(remaining, CHUNK)):
+        while chunk := source.read(min(remaining, CHUNK_BYTES)):
             hashed.update(chunk)
             remaining -= len(chunk)
     return hashed.digest() == checksum

@@ -7,15 +7,33 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-VARIABLE = "GIT_TRACE2_EVENT"
+TRACE_VARIABLE = "GIT_TRACE2_EVENT"
 """The environment variable that names the file to which git writes its trace."""
 
-DISCARDING = {"checkout", "checkout-index", "clean", "read-tree", "reset", "restore", "rm"}
-DISCARDING |= {"abort", "stash", "switch"}
+DISCARDING_COMMANDS = {"checkout", "checkout-index", "clean", "read-tree", "reset", "restore", "rm"}
+DISCARDING_COMMANDS |= {"abort", "stash", "switch"}
 """The commands that can take away uncommitted work. `abort` stands for any with that option."""
-MOVING_HEAD = {"abort", "am", "checkout", "cherry-pick", "commit", "merge", "pull", "rebase"}
-MOVING_HEAD |= {"reset", "revert", "switch", "symbolic-ref", "update-ref"}
-_CHANGING = {"add", "apply", "branch", "mv", "tag", "update-index", *DISCARDING, *MOVING_HEAD}
+HEAD_MOVING_COMMANDS = {
+    "abort",
+    "am",
+    "checkout",
+    "cherry-pick",
+    "commit",
+    "merge",
+    "pull",
+    "rebase",
+}
+HEAD_MOVING_COMMANDS |= {"reset", "revert", "switch", "symbolic-ref", "update-ref"}
+_CHANGING = {
+    "add",
+    "apply",
+    "branch",
+    "mv",
+    "tag",
+    "update-index",
+    *DISCARDING_COMMANDS,
+    *HEAD_MOVING_COMMANDS,
+}
 _WANTED_LINES = tuple(
     b'{"event":"%b"' % kind for kind in (b"start", b"cmd_name", b"def_repo", b"exit")
 )
@@ -30,7 +48,7 @@ class GitCommand(NamedTuple):
     """Whether it ran in a submodule, or in another repository below the workspace."""
 
 
-def commands_in(trace: Path, root: Path) -> list[GitCommand]:
+def read_git_commands(trace: Path, root: Path) -> list[GitCommand]:
     """Return the commands in `trace` that can change the repository around `root`, or one in it."""
     processes: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     with suppress(OSError):

@@ -13,7 +13,7 @@ _WORD_BREAKS = b" \t\r\n\0\"'"
 _MAX_SECRET_BYTES = 512
 
 
-class Capture:
+class OutputCapture:
     """Collects the head and tail of a stream, within a limit of bytes and one of lines.
 
     If the stream is cut, it is also saved to the file `spill`, up to `SPILL_BYTES`.
@@ -41,7 +41,7 @@ class Capture:
         if self.is_cut:
             self._save(data if was_cut else bytes(self._head[:held]) + data)
 
-    def leave_room_for(self, other: "Capture", share: float) -> None:
+    def leave_room_for(self, other: "OutputCapture", share: float) -> None:
         """Lower the limits by what `other` will show, but by at most `share` of them.
 
         Call it once everything is written.
@@ -65,12 +65,16 @@ class Capture:
     def text(self) -> str:
         """Return the output as text, with a note in place of any part that was cut."""
         if not self.is_cut:
-            return readable(bytes(self._head))
+            return decode_output(bytes(self._head))
         room, lines = self._limit_bytes // 2, self._limit_lines // 2
         head = _head_of(bytes(self._head), room, lines)
         tail = _head_of(bytes(self._tail[::-1]), room, lines + self._tail.endswith(b"\n"))[::-1]
         tail = tail.removeprefix(b"\n")
-        parts = (readable(head).removesuffix("\n"), self._omission_note(head, tail), readable(tail))
+        parts = (
+            decode_output(head).removesuffix("\n"),
+            self._omission_note(head, tail),
+            decode_output(tail),
+        )
         return "\n".join(filter(None, parts))
 
     def _omission_note(self, head: bytes, tail: bytes) -> str:
@@ -101,7 +105,7 @@ class Capture:
             self._spilled += len(kept)
 
 
-def readable(data: bytes) -> str:
+def decode_output(data: bytes) -> str:
     """Decode output without escapes or control characters, into no more bytes or lines."""
     data = re.sub(_ESCAPE, b"", data).replace(b"\r\n", b"\n").replace(b"\r", b" ")
     text = data.decode(errors="surrogateescape")

@@ -32,7 +32,7 @@ _SUPERVISOR_LOST = (
 )
 
 
-class Link:
+class SupervisorProcess:
     """A supervisor's process and the socket to it.
 
     It starts in the background, and messages wait for it in the socket.
@@ -64,7 +64,7 @@ class Link:
         self._process.wait()
 
 
-class Exit(Struct, frozen=True):
+class CommandExit(Struct, frozen=True):
     """How a command ended."""
 
     status: int
@@ -109,7 +109,7 @@ class Shell:
         stderr: Sink | None = None,
         env: Mapping[str, str] = {},
         stdin: bytes = b"",
-    ) -> Exit:
+    ) -> CommandExit:
         """Run shell text or an argv until its own process exits. `env` adds to the base."""
         argv, inputs = self._invocation(command, stdin)
         request = marshal.dumps((argv, self._env | _encode_env(env), bytes(cwd.absolute())))
@@ -127,7 +127,7 @@ class Shell:
             (stderr or stdout)(_SUPERVISOR_LOST)
             status = 128 + signal.SIGKILL
         halt.check()
-        return Exit(status, call.timed_out)
+        return CommandExit(status, call.timed_out)
 
     def _invocation(
         self, command: str | Sequence[str], stdin: bytes
@@ -140,7 +140,7 @@ class Shell:
             command = (self._program, "-c", "--", command)
         return [os.fsencode(word) for word in command], inputs
 
-    def _send(self, message: bytes, fds: list[int]) -> Link:
+    def _send(self, message: bytes, fds: list[int]) -> SupervisorProcess:
         with self._lock:
             try:
                 self._ready_supervisor().send(message, fds)
@@ -149,13 +149,13 @@ class Shell:
                 self._ready_supervisor().send(message, fds)
             return self._supervisor
 
-    def _start_supervisor(self) -> Link:
-        return Link(supervisor.__file__)
+    def _start_supervisor(self) -> SupervisorProcess:
+        return SupervisorProcess(supervisor.__file__)
 
-    def _ready_supervisor(self) -> Link:
+    def _ready_supervisor(self) -> SupervisorProcess:
         return self._supervisor
 
-    def _replace_supervisor(self, lost: Link) -> None:
+    def _replace_supervisor(self, lost: SupervisorProcess) -> None:
         if lost is self._supervisor and not self._closed:
             lost.close()
             self._supervisor = self._start_supervisor()

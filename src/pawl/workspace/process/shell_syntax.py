@@ -52,7 +52,7 @@ class ShellToken(Struct, frozen=True):
     """The index just past it in the command line."""
 
 
-class Part(Struct):
+class SimpleCommand(Struct):
     """One program with its arguments, quotes removed."""
 
     after: str
@@ -124,21 +124,21 @@ def tokenize(command: str, *, outline: bool = False) -> Iterator[ShellToken]:
         yield ShellToken("missing_delimiter", "", position)
 
 
-def split(command: str) -> list[Part]:
+def split(command: str) -> list[SimpleCommand]:
     """Return the simple commands of every list, pipeline and substitution.
 
     The text of a here-document is data, and is left out.
     """
-    parts = [Part("")]
+    parts = [SimpleCommand("")]
     redirect, in_backticks = "", False
     for token in tokenize(re.sub(_INLINE_TEXT, "$_", command)):
         part, kind, text = parts[-1], token.kind, token.text
         if kind == "operator":
             in_backticks ^= text == "`"
             operator = ")" if text == "`" and not in_backticks else text
-            parts.append(Part(operator, is_literal=text in _SEPARATORS))
+            parts.append(SimpleCommand(operator, is_literal=text in _SEPARATORS))
         elif kind == "here_document":
-            parts.append(Part("\n"))
+            parts.append(SimpleCommand("\n"))
         elif kind == "word":
             _add_word(part, text, redirect)
             if '"' in text and not _opens_here_document(redirect):
@@ -194,7 +194,7 @@ def _substitutions(word: str) -> Iterator[str]:
                 yield inner
 
 
-def _add_word(part: Part, raw: str, redirect: str) -> None:
+def _add_word(part: SimpleCommand, raw: str, redirect: str) -> None:
     word = bare = expanded = raw
     if "'" in raw or '"' in raw or "\\" in raw:
         word = _unquote(raw)

@@ -285,7 +285,7 @@ def detach() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def keep(confine: Callable[[], None] | None = None) -> None:
+def supervise(confine: Callable[[], None] | None = None) -> None:
     """Supervise in a child, which calls `confine` first. Return when no descendant is left."""
     adopt_orphans()
     if server := os.fork():
@@ -309,5 +309,5 @@ def keep(confine: Callable[[], None] | None = None) -> None:
 
 if __name__ == "__main__":
     detach()
-    keep()
+    supervise()
     os._exit(0)

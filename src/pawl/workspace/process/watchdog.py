@@ -39,7 +39,7 @@ class Watchdog:
         shutil.rmtree(self.folder, ignore_errors=True)
         self._process.communicate(b"\n")
 
-    def kill_after(self, moment: float) -> tuple[float, Path] | None:
+    def find_kill_after(self, moment: float) -> tuple[float, Path] | None:
         """Return the time of the run's first kill after `moment`, and the folder saved then."""
         stamps = self._saved.parent.glob("killed-*.time")
         kills = ((stamp.stat().st_mtime + _CLOCK_TICK, stamp.with_suffix("")) for stamp in stamps)

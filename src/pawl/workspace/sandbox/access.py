@@ -27,7 +27,7 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def boundaries(paths: Paths) -> Paths:
+def find_boundaries(paths: Paths) -> Paths:
     """Return the entries that exist and differ in access from their parent, outermost first."""
     return {
         path: access
@@ -36,7 +36,7 @@ def boundaries(paths: Paths) -> Paths:
     }
 
 
-def sockets(paths: Paths, access: str) -> list[str]:
+def find_sockets(paths: Paths, access: str) -> list[str]:
     """Return the Unix sockets among the entries that have this access."""
     existing = (path for path, given in paths.items() if given == access and os.path.exists(path))
     return [path for path in existing if stat.S_ISSOCK(os.stat(path).st_mode)]

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.workspace.sandbox.known_paths import text_of
+from pawl.workspace.sandbox.known_paths import read_text_or_empty
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PORTS = {"http": 80, "https": 443}
@@ -39,7 +39,7 @@ _URL = re.compile(r"https?://[^\s\"'<>,|]+")
 _PROXY = re.compile(r"(?im)^\s*(?:https?-?)?proxy\W+(http://[^\s\"']+)")
 
 
-class Route(Struct, frozen=True):
+class AllowedHost(Struct, frozen=True):
     """A host and port that commands may reach, and whether they may upload to it."""
 
     host: str
@@ -49,14 +49,14 @@ class Route(Struct, frozen=True):
     uploads: bool = False
 
 
-class Network(Struct, frozen=True):
+class NetworkPolicy(Struct, frozen=True):
     """The part of the network that sandboxed commands may reach."""
 
-    routes: tuple[Route, ...]
+    routes: tuple[AllowedHost, ...]
     tools_proxy: str | None = None
     """The proxy in the package managers' own settings."""
 
-    def route_to(self, host: str, port: int) -> Route | None:
+    def find_allowed_host(self, host: str, port: int) -> AllowedHost | None:
         """Return the first entry that allows this host and port, or None if none does."""
         names = LOOPBACK if host in LOOPBACK else (host,)
         on_port = (route for route in self.routes if route.port in (None, port))
@@ -68,24 +68,24 @@ class Network(Struct, frozen=True):
         return sorted({r.port for r in self.routes if r.host in LOOPBACK and r.port})
 
 
-def network_for(allowed: Iterable[str], env: Mapping[str, str]) -> Network:
+def network_policy_for(allowed: Iterable[str], env: Mapping[str, str]) -> NetworkPolicy:
     """Return a policy that allows these hosts, the public registries and the user's own."""
-    settings = _COMMENT.sub("", "\n".join(map(text_of, _settings_files(env))))
+    settings = _COMMENT.sub("", "\n".join(map(read_text_or_empty, _settings_files(env))))
     variables = [value for name, value in env.items() if _VARIABLES.fullmatch(name)]
     urls = _URL.findall(" ".join([_PROXY.sub("", settings), *variables]))
     urls += [f"https://{host}" for host in _PUBLIC_REGISTRIES.split()]
-    registries = [Route(*address) for url in urls if (address := address_of(url))]
-    routes = (*map(allowed_route, allowed), *registries)
-    return Network(routes, next(iter(_PROXY.findall(settings)), None))
+    registries = [AllowedHost(*address) for url in urls if (address := address_of(url))]
+    routes = (*map(parse_allowed_host, allowed), *registries)
+    return NetworkPolicy(routes, next(iter(_PROXY.findall(settings)), None))
 
 
-def allowed_route(text: str) -> Route:
+def parse_allowed_host(text: str) -> AllowedHost:
     """Parse an entry of `sandbox.allow_hosts`. Raise a `Fault` if it is not valid."""
     host, port = address_of(text if "://" in text else f"//{text}") or ("", None)
     if not re.fullmatch(r"[\w.*:-]+", host) or (host in LOOPBACK and not port):
         wanted = "Give HOST, HOST:PORT or *.DOMAIN; localhost needs its port."
         raise Fault(catalog.CONFIG_INVALID, f"sandbox.allow_hosts: {text!r} is no host. {wanted}")
-    return Route(host, port, uploads=True)
+    return AllowedHost(host, port, uploads=True)
 
 
 def address_of(url: str) -> tuple[str, int | None] | None:

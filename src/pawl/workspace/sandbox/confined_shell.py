@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pawl.failures.fault import Fault
-from pawl.workspace.process.shell import Exit, Link, Shell, Sink
-from pawl.workspace.sandbox.known_paths import PAWL
+from pawl.workspace.process.shell import CommandExit, Shell, Sink, SupervisorProcess
+from pawl.workspace.sandbox.known_paths import PACKAGE_FOLDER
 
 if TYPE_CHECKING:  # Loaded with the first command, so as not to delay the first request.
     from pawl.workspace.sandbox.confinement import Confinement
-    from pawl.workspace.sandbox.policy import Policy
+    from pawl.workspace.sandbox.policy import SandboxPolicy
 
 _ENTRY = (
     "import sys; sys.path.append(sys.argv[1]); import pawl.workspace.sandbox.entry as e; e.main()"
@@ -30,12 +30,12 @@ class ConfinedShell(Shell):
         self,
         env: Mapping[str, str],
         tier: str,
-        policy: Callable[[], "Policy"],
+        policy: Callable[[], "SandboxPolicy"],
         on_denial: Callable[[Fault], object],
     ) -> None:
         self._tier, self._policy, self._on_denial, self._outer_env = tier, policy, on_denial, env
         self._confinement: Confinement | None = None
-        self._confined_supervisor: Link | None = None
+        self._confined_supervisor: SupervisorProcess | None = None
         super().__init__(env)
 
     def close(self) -> None:
@@ -57,7 +57,7 @@ class ConfinedShell(Shell):
         stderr: Sink | None = None,
         env: Mapping[str, str] = {},
         **options: Any,
-    ) -> Exit:
+    ) -> CommandExit:
         """Run a command. Report each denial by the sandbox, and explain it on the stderr."""
         confinement, tail = self._ensure_confinement(), bytearray()
         ended = super().run(
@@ -69,7 +69,9 @@ class ConfinedShell(Shell):
             **options,
         )
         with self._lock:
-            faults = confinement.review(os.fsdecode(bytes(tail)), cwd, failed=ended.status != 0)
+            faults = confinement.check_after_command(
+                os.fsdecode(bytes(tail)), cwd, failed=ended.status != 0
+            )
         for fault in faults:
             self._on_denial(fault)
             (stderr or stdout)(os.fsencode(f"\npawl: {fault.evidence}\n"))
@@ -85,12 +87,12 @@ class ConfinedShell(Shell):
                 self._replace_supervisor(self._supervisor)
             return self._confinement
 
-    def _start_supervisor(self) -> Link:
+    def _start_supervisor(self) -> SupervisorProcess:
         if self._tier == "sandbox-exec":
             return super()._start_supervisor()
-        return Link("-c", _ENTRY, str(PAWL.parent))
+        return SupervisorProcess("-c", _ENTRY, str(PACKAGE_FOLDER.parent))
 
-    def _ready_supervisor(self) -> Link:
+    def _ready_supervisor(self) -> SupervisorProcess:
         if (
             self._confinement
             and self._supervisor is not self._confined_supervisor

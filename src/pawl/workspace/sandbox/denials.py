@@ -10,7 +10,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.paths import state_dir
 from pawl.workspace.sandbox.access import HIDE, READ, access_to, is_within
-from pawl.workspace.sandbox.policy import Policy
+from pawl.workspace.sandbox.policy import SandboxPolicy
 
 _DENIED = r"(?i)read-only file|permission denied|not permitted|resource busy"
 _MISSING = "No such file"
@@ -21,19 +21,19 @@ _PATH = (
 )
 
 
-def refused_host(host: str) -> Fault:
+def refused_host_fault(host: str) -> Fault:
     """Return the fault for a request that the proxy refused."""
     evidence = f"The sandbox refused a request to {host}: commands may only download packages."
     return _denial(evidence, "--allow-host", host)
 
 
-def undone(paths: list[str]) -> Fault:
+def undone_changes_fault(paths: list[str]) -> Fault:
     """Return the fault for changes to protected files that the sandbox has undone."""
     evidence = f"The sandbox undid changes to {', '.join(paths)}, which would act outside it."
     return Fault(catalog.SANDBOX_UNDID, evidence, paths=paths)
 
 
-def shown_in(output: str, cwd: Path, policy: Policy) -> Fault | None:
+def find_denial(output: str, cwd: Path, policy: SandboxPolicy) -> Fault | None:
     """Return the first denial by the sandbox that a failed command's output shows, if any."""
     for path, denied in _paths_in_errors(output, cwd):
         access = access_to(path, policy.paths)

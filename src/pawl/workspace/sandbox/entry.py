@@ -12,7 +12,7 @@ import struct
 from pawl.workspace.process import supervisor
 from pawl.workspace.sandbox import landlock, namespaces, seccomp, syscalls
 from pawl.workspace.sandbox.access import Paths
-from pawl.workspace.sandbox.protected_files import Watch
+from pawl.workspace.sandbox.protected_files import FileRestorer
 
 
 def main() -> None:
@@ -31,20 +31,20 @@ def main() -> None:
 def _supervise_confined(
     tier: str, paths: Paths, ports: list[int] | None, protected: list[str]
 ) -> None:
-    restorer = Watch(protected)
+    restorer = FileRestorer(protected)
     if tier == "namespaces":
         namespaces.prepare()
-        supervisor.keep(lambda: _enter_namespaces(paths, ports))
+        supervisor.supervise(lambda: _enter_namespaces(paths, ports))
     else:
-        supervisor.keep(lambda: _enter_landlock(paths, ports))
+        supervisor.supervise(lambda: _enter_landlock(paths, ports))
     restorer.restore()  # This process is not confined, and gets here even if pawl was killed.
 
 
 def _enter_namespaces(paths: Paths, ports: list[int] | None) -> None:
     namespaces.enter(paths)
-    listeners = [] if ports is None else namespaces.leave_network(ports)
+    listeners = [] if ports is None else namespaces.isolate_network(ports)
     syscalls.drop_privileges()
-    landlock.shut_out_sockets(paths)
+    landlock.block_outside_sockets(paths)
     seccomp.restrict()
     _report_ready(listeners)
 

@@ -19,7 +19,7 @@ def git_folders(root: Path) -> list[Path]:
     return _with_common(_follow_pointer(root / ".git", "gitdir: "))
 
 
-def borrowed_from(root: Path) -> list[Path]:
+def user_git_folders(root: Path) -> list[Path]:
     """Return the user's git folders if `root` lies in one of pawl's worktrees."""
     own = next(filter(None, map(git_folders, (root, *root.parents))), [])
     stores = (each for folder in own for each in folder.parents)
@@ -27,7 +27,7 @@ def borrowed_from(root: Path) -> list[Path]:
     return [folder for user in users for folder in _with_common(user)]
 
 
-def controls(root: Path) -> set[Path]:
+def find_control_paths(root: Path) -> set[Path]:
     """Return the paths of git's hooks and config, whether or not they exist yet.
 
     For a link, both the link and its target are returned.
@@ -90,11 +90,11 @@ def _submodule_control_paths(root: Path) -> Iterator[Path]:
         for setting in split_names(_config(root, "-f", ".gitmodules", "--get-regexp", r"\.path$")):
             module = root / setting.partition("\n")[2]
             if (module / ".git").exists() and root in module.resolve().parents:
-                yield from controls(module.resolve())
+                yield from find_control_paths(module.resolve())
 
 
 def _config(root: Path, *arguments: str) -> bytes:
-    return Git(root).attempt("config", "-z", *arguments).stdout
+    return Git(root).run_unchecked("config", "-z", *arguments).stdout
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-PAWL = Path(__file__).parents[2]
+PACKAGE_FOLDER = Path(__file__).parents[2]
 """The folder of the `pawl` package."""
 
 _CREDENTIALS = """
@@ -59,7 +59,7 @@ _CACHES = (
 )
 
 
-def credentials(env: Mapping[str, str]) -> Iterator[Path]:
+def credential_paths(env: Mapping[str, str]) -> Iterator[Path]:
     """Yield the files and folders that may hold credentials, whether or not they exist."""
     for home in {Path.home(), Path(os.path.expanduser(f"~{env.get('USER', '')}"))}:
         yield from (home / name for name in _CREDENTIALS.split())
@@ -70,16 +70,16 @@ def credentials(env: Mapping[str, str]) -> Iterator[Path]:
     for variable in _CREDENTIAL_VARIABLES.split():
         yield from map(Path, filter(os.path.isabs, env.get(variable, "").split(os.pathsep)))
     # Installing from a registry of the user's own needs its token. Any other is for publishing.
-    npm = text_of(Path.home() / ".npmrc")
+    npm = read_text_or_empty(Path.home() / ".npmrc")
     if "_auth" in npm and not re.search(r"registry\s*=", npm):
         yield Path.home() / ".npmrc"
 
 
-def sockets(env: Mapping[str, str]) -> Iterator[Path]:
+def service_sockets(env: Mapping[str, str]) -> Iterator[Path]:
     """Yield the sockets through which a service could act for a command outside the sandbox."""
     yield from map(Path, _SERVICES.split())
     yield Path(env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}")
-    bound = map(Path, set(re.findall(r"(?m) (/.*)$", text_of(Path("/proc/net/unix")))))
+    bound = map(Path, set(re.findall(r"(?m) (/.*)$", read_text_or_empty(Path("/proc/net/unix")))))
     yield from (path for path in bound if os.path.exists(path) and path.is_socket())
 
 
@@ -88,7 +88,7 @@ def temporary_folders(env: Mapping[str, str]) -> list[Path]:
     return [Path(path) for path in ("/tmp", "/var/tmp", "/dev/shm", env.get("TMPDIR")) if path]
 
 
-def package_caches(env: Mapping[str, str]) -> Iterator[Path]:
+def create_package_caches(env: Mapping[str, str]) -> Iterator[Path]:
     """Create and yield the cache folders of the installed package managers.
 
     They are created now because a sandboxed command could not create them.
@@ -107,7 +107,7 @@ def package_caches(env: Mapping[str, str]) -> Iterator[Path]:
                 yield folder
 
 
-def text_of(path: Path) -> str:
+def read_text_or_empty(path: Path) -> str:
     """Return a file's text, or an empty string if it is missing or unreadable."""
     try:
         return path.read_text("utf-8-sig", "replace")

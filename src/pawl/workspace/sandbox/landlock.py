@@ -10,9 +10,9 @@ from pawl.workspace.sandbox.access import (
     READ,
     WRITE,
     Paths,
+    find_sockets,
     harmless_devices,
     parents,
-    sockets,
 )
 from pawl.workspace.sandbox.syscalls import call
 
@@ -54,7 +54,7 @@ def enter(paths: Paths, ports: list[int] | None) -> None:
     _enforce(ruleset)
 
 
-def shut_out_sockets(paths: Paths) -> None:
+def block_outside_sockets(paths: Paths) -> None:
     """Block the Unix sockets of all outside processes, present and future, if the kernel can."""
     if (abi := version()) >= SOCKET_FILES:
         ruleset = _ruleset(_REFER | _RESOLVE_UNIX, 0)
@@ -101,7 +101,7 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
 
 def _allow_sockets(ruleset: int, paths: Paths) -> None:
     """Allow the Unix sockets that the user has named as writable."""
-    for path in sockets(paths, WRITE) if version() >= SOCKET_FILES else ():
+    for path in find_sockets(paths, WRITE) if version() >= SOCKET_FILES else ():
         _allow(ruleset, path, _RESOLVE_UNIX)
 
 

@@ -10,7 +10,7 @@ from pawl.workspace.sandbox.access import (
     WRITE,
     Paths,
     access_to,
-    boundaries,
+    find_boundaries,
     harmless_devices,
     parents,
 )
@@ -44,7 +44,7 @@ def enter(paths: Paths) -> None:
     """Move into new mount and IPC namespaces, whose mounts give the access that `paths` says."""
     call("unshare", _NEW_MOUNTS | _NEW_IPC)
     call("mount", None, "/", None, _WITH_SUBMOUNTS | _PRIVATE, None)
-    places = boundaries(paths)
+    places = find_boundaries(paths)
     trees = {path: _mount_for(path, access) for path, access in places.items() if path != "/"}
     trees |= {path: _clone_mount(path, _READ_ONLY) for path in harmless_devices()}
     _pin_parents(paths)
@@ -58,7 +58,7 @@ def enter(paths: Paths) -> None:
     _mount_own_filesystems()
 
 
-def leave_network(ports: list[int]) -> list[_socket.socket]:
+def isolate_network(ports: list[int]) -> list[_socket.socket]:
     """Move into a network with only a private loopback, and return listeners on its `ports`.
 
     pawl serves those sockets from outside the sandbox.
@@ -98,7 +98,7 @@ def _pin_parents(paths: Paths) -> None:
     Otherwise a rename could replace a protected path. These mounts end up beneath the writable
     copies, so no move of a file has to cross them.
     """
-    above = {folder for path in boundaries(paths) for folder in parents(path)} - {"/"}
+    above = {folder for path in find_boundaries(paths) for folder in parents(path)} - {"/"}
     for folder in sorted(above, reverse=True):
         if access_to(os.path.dirname(folder), paths) == WRITE:
             call("mount", folder, folder, None, _BIND | _WITH_SUBMOUNTS, None)

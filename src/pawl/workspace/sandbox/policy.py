@@ -9,14 +9,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from pawl.settings.load import user_file
-from pawl.settings.paths import FILE_NAMES, FORGE_FILE, KEYS_FILE, cache_dir, state_dir
-from pawl.settings.sections.safety import Sandbox
+from pawl.settings.paths import FORGE_FILE, KEYS_FILE, SETTINGS_FILE_NAMES, cache_dir, state_dir
+from pawl.settings.sections.safety import SandboxSettings
 from pawl.workspace.sandbox import git_paths, known_paths
 from pawl.workspace.sandbox.access import HIDE, READ, WRITE, Paths, access_to, is_within
-from pawl.workspace.sandbox.allowed_hosts import Network, network_for
+from pawl.workspace.sandbox.allowed_hosts import NetworkPolicy, network_policy_for
 
 
-class Policy(Struct, frozen=True):
+class SandboxPolicy(Struct, frozen=True):
     """The paths and hosts that a sandboxed command may use."""
 
     root: str
@@ -24,22 +24,26 @@ class Policy(Struct, frozen=True):
     """The access to each path. Any other path can be read but not written."""
     protected: tuple[str, ...]
     """Files in writable places that are acted on outside the sandbox. Some do not exist yet."""
-    network: Network | None
+    network: NetworkPolicy | None
     """The hosts that may be reached. None allows the whole network."""
 
 
-def policy_for(root: Path, sandbox: Sandbox, env: Mapping[str, str], *, read_only: bool) -> Policy:
+def policy_for(
+    root: Path, sandbox: SandboxSettings, env: Mapping[str, str], *, read_only: bool
+) -> SandboxPolicy:
     """Return the policy for commands that work in `root`."""
     with suppress(OSError):  # It must exist to be protected, unless nobody can make it.
         cache_dir().mkdir(parents=True, exist_ok=True)
     project = [root, *git_paths.git_folders(root)]
     paths = _with_access(READ, [Path.home()])  # Even where it lies in a temporary folder.
     paths |= _with_access(
-        WRITE, [*known_paths.temporary_folders(env), *known_paths.package_caches(env)]
+        WRITE, [*known_paths.temporary_folders(env), *known_paths.create_package_caches(env)]
     )
-    paths |= _with_access(HIDE, [*known_paths.credentials(env), *known_paths.sockets(env)])
+    paths |= _with_access(
+        HIDE, [*known_paths.credential_paths(env), *known_paths.service_sockets(env)]
+    )
     paths |= _with_access(READ, _toolchains(root, env, paths))
-    paths |= _with_access(READ, git_paths.borrowed_from(root))  # Even in a temporary folder.
+    paths |= _with_access(READ, git_paths.user_git_folders(root))  # Even in a temporary folder.
     paths |= _with_access(READ if read_only else WRITE, project)
     paths |= _with_access(READ, [cache_dir()]) | _with_access(HIDE, [state_dir()])
     key_files = (folder / KEYS_FILE for folder in (root, *root.parents))  # A worktree lies deeper.
@@ -49,12 +53,12 @@ def policy_for(root: Path, sandbox: Sandbox, env: Mapping[str, str], *, read_onl
     )
     protected = tuple(
         path
-        for path in sorted(map(str, {*git_paths.controls(root), *_settings_files(root)}))
+        for path in sorted(map(str, {*git_paths.find_control_paths(root), *_settings_files(root)}))
         if access_to(path, paths) == WRITE and path not in granted
     )
     paths |= {path: READ for path in protected if not os.path.islink(path)}
-    network = None if sandbox.network else network_for(sandbox.allow_hosts, env)
-    return Policy(str(root), paths, protected, network)
+    network = None if sandbox.network else network_policy_for(sandbox.allow_hosts, env)
+    return SandboxPolicy(str(root), paths, protected, network)
 
 
 def _toolchains(root: Path, env: Mapping[str, str], paths: Paths) -> list[str]:
@@ -62,13 +66,18 @@ def _toolchains(root: Path, env: Mapping[str, str], paths: Paths) -> list[str]:
 
     The user runs those programs too, so commands must not change them.
     """
-    pythons = [sys.prefix, sys.base_prefix, str(known_paths.PAWL), env.get("VIRTUAL_ENV", "")]
+    pythons = [
+        sys.prefix,
+        sys.base_prefix,
+        str(known_paths.PACKAGE_FOLDER),
+        env.get("VIRTUAL_ENV", ""),
+    ]
     folders = map(os.path.realpath, filter(os.path.isabs, [*os.get_exec_path(env), *pythons]))
     return [path for path in folders if path not in paths and not is_within(path, str(root))]
 
 
 def _settings_files(root: Path) -> list[Path]:
-    found = [root / name for name in (*FILE_NAMES, FORGE_FILE) if (root / name).is_file()]
+    found = [root / name for name in (*SETTINGS_FILE_NAMES, FORGE_FILE) if (root / name).is_file()]
     return [path.resolve() for path in (*found, user_file())]
 
 

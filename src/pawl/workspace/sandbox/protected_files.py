@@ -15,7 +15,7 @@ _WRITTEN_BY_GIT_INIT = (
 ).split()
 
 
-class Watch:
+class FileRestorer:
     """Records the content of some files and folders, so that changes to them can be undone."""
 
     def __init__(self, paths: Iterable[str]) -> None:

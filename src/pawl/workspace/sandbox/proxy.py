@@ -12,7 +12,7 @@ from urllib.request import getproxies_environment, proxy_bypass
 
 from msgspec import Struct
 
-from pawl.workspace.sandbox.allowed_hosts import LOOPBACK, Network, address_of
+from pawl.workspace.sandbox.allowed_hosts import LOOPBACK, NetworkPolicy, address_of
 
 _MAX_LINE_BYTES, _MAX_HEADERS, _CONNECT_SECONDS = 65_536, 200, 30
 _TLS_HANDSHAKE = b"\x16"
@@ -54,7 +54,9 @@ class _Head(Struct, frozen=True):
         return text.encode("latin-1")
 
 
-def serve(client: socket.socket, network: Network, on_refusal: Callable[[str], object]) -> None:
+def serve(
+    client: socket.socket, network: NetworkPolicy, on_refusal: Callable[[str], object]
+) -> None:
     """Serve one client of the proxy, or one that connected to a forwarded loopback port."""
     with client, client.makefile("rb") as incoming, suppress(OSError):  # The client has left.
         try:
@@ -75,7 +77,7 @@ class _Connection(Struct):
 
     client: socket.socket
     incoming: BufferedReader
-    network: Network
+    network: NetworkPolicy
     host: str = "localhost"
     port: int = 0
 
@@ -85,7 +87,7 @@ class _Connection(Struct):
         if self.port not in self.network.local_ports:
             head = _read_head(self.incoming)
             self._set_destination(f"//{head.target}" if head.method == "CONNECT" else head.target)
-        if not (route := self.network.route_to(self.host, self.port)):
+        if not (route := self.network.find_allowed_host(self.host, self.port)):
             raise self._refusal()
         if head and head.method == "CONNECT":
             self.client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")

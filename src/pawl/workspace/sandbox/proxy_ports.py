@@ -5,35 +5,35 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
-from pawl.workspace.sandbox.allowed_hosts import LOOPBACK, Network
+from pawl.workspace.sandbox.allowed_hosts import LOOPBACK, NetworkPolicy
 
 PRIVATE_PORT = 61_080
 """The proxy's port on a private loopback: above those that the kernel hands out."""
 
 
-class Doors(ExitStack):
+class ProxyPorts(ExitStack):
     """The listening sockets of one sandbox's proxy, and the hosts that it has refused."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkPolicy) -> None:
         super().__init__()
         self._network = network
         self._refused: list[str] = []
 
     def open_on_host(self) -> int:
         """Listen on the host's loopback and return the port, for a tier with no loopback itself."""
-        self.attend(listener := socket.create_server(("127.0.0.1", 0)))
+        self.serve(listener := socket.create_server(("127.0.0.1", 0)))
         return int(listener.getsockname()[1])
 
     def take_refusals(self) -> list[str]:
         """Return the hosts that were refused since the last call."""
         return list(dict.fromkeys(self._refused.pop(0) for _ in range(len(self._refused))))
 
-    def attend(self, listener: socket.socket) -> None:
+    def serve(self, listener: socket.socket) -> None:
         """Serve the clients of a listening socket in the background, until this is closed."""
         self.callback(_close_listener, listener)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
 
-    def variables(self, port: int, env: Mapping[str, str]) -> dict[str, str]:
+    def proxy_variables(self, port: int, env: Mapping[str, str]) -> dict[str, str]:
         """Return the environment variables that point programs to the proxy on this port."""
         url = f"http://127.0.0.1:{port}"
         added = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)

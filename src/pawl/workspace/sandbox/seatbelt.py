@@ -21,7 +21,7 @@ _WHOLE_NETWORK = """\
 (allow network-outbound (literal "/private/var/run/mDNSResponder"))"""
 
 
-def profile(paths: Paths, ports: list[int] | None) -> str:
+def build_profile(paths: Paths, ports: list[int] | None) -> str:
     """Return the `sandbox-exec` profile for these paths and ports. Its last matching rule wins."""
     rules = [_RULES[paths[path]].format(f"(subpath {_quote(path)})") for path in sorted(paths)]
     above = sorted({folder for path in paths for folder in parents(path)})

@@ -11,17 +11,17 @@ from msgspec.structs import replace
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.events import Confined, Noticed, Verdict
+from pawl.journal.events import Noticed, SandboxChosen, Verdict
 from pawl.journal.writer import Journal
 from pawl.settings.schema import Settings
-from pawl.settings.sections.safety import Sandbox
-from pawl.workspace.git.command import with_ceiling
+from pawl.settings.sections.safety import SandboxSettings
+from pawl.workspace.git.command import add_git_ceiling
 from pawl.workspace.process.shell import Shell
 from pawl.workspace.sandbox.confined_shell import ConfinedShell
 from pawl.workspace.sandbox.tiers import tier_for
 
 if TYPE_CHECKING:
-    from pawl.workspace.sandbox.policy import Policy
+    from pawl.workspace.sandbox.policy import SandboxPolicy
 
 
 class Shells(ExitStack):
@@ -37,12 +37,12 @@ class Shells(ExitStack):
     ) -> None:
         super().__init__()
         self._root, self._sandbox, self._journal = root, settings.sandbox, journal
-        self._env = with_ceiling(env, root)
+        self._env = add_git_ceiling(env, root)
         self._read_only = read_only
         self._last_denial: Fault | None = None
         _validate(settings.sandbox)
         self._tier = tier_for(settings.sandbox.mode)
-        journal.emit(Confined(self._tier.name, self._tier.detail))
+        journal.emit(SandboxChosen(self._tier.name, self._tier.detail))
         self._work_shells = self.enter_context(ExitStack())
         self.commands = self._open_shell(self._sandbox, read_only)
         """The shell for the model's commands."""
@@ -57,7 +57,7 @@ class Shells(ExitStack):
         """The shell outside the sandbox, for what the user has trusted, such as hooks."""
         return self.enter_context(Shell(self._env))
 
-    def for_another_agent(self, own_paths: Iterable[str]) -> Shell:
+    def open_for_external_worker(self, own_paths: Iterable[str]) -> Shell:
         """Return a shell for an external worker, with the network and its own paths writable.
 
         The worker has to reach its provider, and to refresh its login.
@@ -68,12 +68,16 @@ class Shells(ExitStack):
         )
 
     @cached_property
-    def git_controls(self) -> set[Path]:
+    def git_control_paths(self) -> set[Path]:
         """Git's hooks and config, which the file tools must avoid, as they are not sandboxed."""
-        from pawl.workspace.sandbox.git_paths import controls
+        from pawl.workspace.sandbox.git_paths import find_control_paths
 
         granted = map(Path, self._sandbox.writable)
-        return set() if self._tier.name == "none" else controls(self._root).difference(granted)
+        return (
+            set()
+            if self._tier.name == "none"
+            else find_control_paths(self._root).difference(granted)
+        )
 
     @cached_property
     def confines_to_workspace(self) -> bool:
@@ -86,7 +90,7 @@ class Shells(ExitStack):
         return not any(self._root.parent.is_relative_to(place.resolve()) for place in writable)
 
     @property
-    def rules(self) -> str:
+    def sandbox_description(self) -> str:
         """The description of the sandbox for the model's prompt."""
         if self._tier.name == "none":
             return ""
@@ -103,22 +107,22 @@ class Shells(ExitStack):
             text += f" They reach only {hosts}."
         return f"{text} If that blocks the task, say so; do not work around it."
 
-    def stop_the_work(self) -> None:
+    def kill_background_processes(self) -> None:
         """Kill whatever commands and gates have left running."""
         self._work_shells.close()
 
-    def with_advice(self, verdict: Verdict) -> Verdict:
+    def add_denial_remedy(self, verdict: Verdict) -> Verdict:
         """Return the verdict, adding to a failure's remedy the flag that lifts the last denial."""
         if not verdict.failure or not self._last_denial:
             return verdict
         remedy = f"{verdict.failure.remedy} {self._last_denial.failure().remedy}"
         return replace(verdict, failure=replace(verdict.failure, remedy=remedy))
 
-    def _open_shell(self, sandbox: Sandbox, read_only: bool) -> Shell:
+    def _open_shell(self, sandbox: SandboxSettings, read_only: bool) -> Shell:
         if self._tier.name == "none":
             return self._work_shells.enter_context(Shell(self._env))
 
-        def policy() -> "Policy":
+        def policy() -> "SandboxPolicy":
             from pawl.workspace.sandbox.policy import policy_for
 
             return policy_for(self._root, sandbox, self._env, read_only=read_only)
@@ -138,15 +142,15 @@ def is_sandboxed(settings: Settings) -> bool:
     return tier_for(settings.sandbox.mode).name != "none"
 
 
-def _validate(sandbox: Sandbox) -> None:
+def _validate(sandbox: SandboxSettings) -> None:
     """Validate the sandbox's settings.
 
     The policy is computed late, but a mistake in it must show before anything is spent.
     """
     for host in sandbox.allow_hosts:
-        from pawl.workspace.sandbox.allowed_hosts import allowed_route
+        from pawl.workspace.sandbox.allowed_hosts import parse_allowed_host
 
-        allowed_route(host)
+        parse_allowed_host(host)
     for path in (*sandbox.writable, *sandbox.readable):
         if not os.path.exists(path):
             raise Fault(

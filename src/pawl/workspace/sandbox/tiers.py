@@ -13,7 +13,7 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.paths import cache_dir
-from pawl.workspace.sandbox.known_paths import text_of
+from pawl.workspace.sandbox.known_paths import read_text_or_empty
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _WORKS = "works"
@@ -44,7 +44,7 @@ def tier_for(mode: str) -> Tier:
     return Tier("none", "; ".join(obstacles))
 
 
-def forget() -> None:
+def clear_probe_cache() -> None:
     """Delete the cached result of the namespace probe, so that the next run probes again."""
     _cache_file().unlink(missing_ok=True)
 
@@ -55,7 +55,7 @@ def _probe_namespaces() -> str | None:
     A trial takes 10 ms, so a success is cached. If the cache goes stale, no command runs.
     """
     key = _cache_key()
-    if text_of(_cache_file()) == key:
+    if read_text_or_empty(_cache_file()) == key:
         return None
     if not (obstacle := _try_namespaces()):
         with suppress(OSError):  # Then it is tried each time.
@@ -70,13 +70,15 @@ def _cache_file() -> Path:
 
 def _cache_key() -> str:
     """Return the facts that decide whether this process may create namespaces."""
-    status = text_of(Path("/proc/self/status")).splitlines()
+    status = read_text_or_empty(Path("/proc/self/status")).splitlines()
     facts = [line for line in status if line.startswith(("Uid", "CapEff", "NoNewP", "Seccomp"))]
     facts += [
         os.path.realpath(f"/proc/self/ns/{kind}").rpartition("/")[2] for kind in ("user", "mnt")
     ]
     files = ("sys/kernel/random/boot_id", "sys/user/max_user_namespaces", "self/attr/current")
-    return repr([*facts, *(text_of(Path("/proc", name)) for name in files), sys.executable])
+    return repr(
+        [*facts, *(read_text_or_empty(Path("/proc", name)) for name in files), sys.executable]
+    )
 
 
 def _try_namespaces() -> str | None:
@@ -96,7 +98,7 @@ def _try_namespaces() -> str | None:
                     os.wait()
                 else:
                     namespaces.enter({})
-                    namespaces.leave_network([])
+                    namespaces.isolate_network([])
                     os.write(writing, _WORKS.encode())
             except OSError as error:
                 os.write(writing, os.fsencode(error.strerror or ""))

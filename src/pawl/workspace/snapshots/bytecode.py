@@ -10,30 +10,30 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from pawl.workspace.snapshots.restore import is_reachable
+from pawl.workspace.snapshots.restore import is_safe_path
 from pawl.workspace.snapshots.store import Snapshots
 
 
-def forget_bytecode_of(root: Path, paths: Iterable[str]) -> None:
+def clear_bytecode(root: Path, paths: Iterable[str]) -> None:
     """Delete the cached bytecode in each folder that holds one of these Python files."""
     for folder in {posixpath.dirname(path) for path in paths if path.endswith(".py")}:
         _empty_cache(root, folder)
 
 
-def forget_new_bytecode(root: Path, snapshots: Snapshots, now: str) -> None:
+def clear_new_bytecode(root: Path, snapshots: Snapshots, now: str) -> None:
     """Delete the bytecode caches that have changed since the first snapshot.
 
     What the run compiled may come from an edit that it has since reverted.
     """
-    began = snapshots.began_at()
-    for folder in snapshots.folders(now):
+    began = snapshots.first_snapshot_time()
+    for folder in snapshots.list_folders(now):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             if os.lstat(f"{root}/{folder}/__pycache__").st_ctime >= began:
                 _empty_cache(root, folder)
 
 
 def _empty_cache(root: Path, folder: str) -> None:
-    if is_reachable(root, path := posixpath.join(folder, "__pycache__")):
+    if is_safe_path(root, path := posixpath.join(folder, "__pycache__")):
         cache = root / path
         for file in [cache] if cache.is_symlink() else cache.glob("*.pyc"):
             with suppress(FileNotFoundError, PermissionError):  # The run cannot write it either.

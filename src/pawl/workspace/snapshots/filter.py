@@ -11,7 +11,7 @@ from pawl.workspace.own_paths import RUN_FOLDERS
 MAX_IGNORED_BYTES = 1 << 20
 MAX_UNTRACKED_BYTES = 100 << 20
 
-LITTER_FOLDERS = (
+GENERATED_FOLDERS = (
     "__pycache__",
     ".eggs",
     ".gradle",
@@ -31,10 +31,10 @@ LITTER_FOLDERS = (
 )
 """The folders of caches, dependencies and pawl's own output, which snapshots exclude."""
 _GENERATED_FILES = ("/.coverage", "/.DS_Store", "/.eslintcache", ".pyc")
-_GENERATED_PARTS = tuple(f"/{name}/" for name in LITTER_FOLDERS)
+_GENERATED_PARTS = tuple(f"/{name}/" for name in GENERATED_FOLDERS)
 
 
-class Coverage:
+class SnapshotFilter:
     """Decides which untracked and ignored files a snapshot includes.
 
     `always` has the globs of files to include even if they are ignored or large, and `never` has
@@ -51,7 +51,7 @@ class Coverage:
         self._never_globs = [f"/{path}" for path in inside if "*" in os.path.basename(path)]
         self._globs = always
 
-    def without_litter(self, paths: list[str]) -> list[str]:
+    def exclude_generated(self, paths: list[str]) -> list[str]:
         """Return the paths that are not caches, dependencies, virtualenvs or in `never`."""
         environments = tuple(
             folder + "/"
@@ -62,7 +62,7 @@ class Coverage:
             path for path in paths if not (path.startswith(environments) or self._is_excluded(path))
         ]
 
-    def fits(self, path: str, limit: float) -> bool:
+    def can_store(self, path: str, limit: float) -> bool:
         """Return whether this is a link, or a readable file that is small enough or required."""
         file = f"{self._top}/{path}"
         try:
@@ -71,13 +71,13 @@ class Coverage:
             return False
         if not stat.S_ISREG(status.st_mode):
             return stat.S_ISLNK(status.st_mode)
-        return os.access(file, os.R_OK) and (status.st_size <= limit or self.demanded(path))
+        return os.access(file, os.R_OK) and (status.st_size <= limit or self.is_required(path))
 
-    def demanded(self, path: str) -> bool:
+    def is_required(self, path: str) -> bool:
         """Return whether one of the `always` globs covers this path."""
-        return bool(globs.first_covering(self._globs, path.removeprefix(self._prefix)))
+        return bool(globs.find_covering_glob(self._globs, path.removeprefix(self._prefix)))
 
-    def demanded_within(self, folder: str) -> Iterator[str]:
+    def find_required_files(self, folder: str) -> Iterator[str]:
         """Yield the files in an ignored folder that the `always` globs cover.
 
         The folder is searched only if a glob spells out the way into it, which `*.pem` does not.
@@ -85,10 +85,12 @@ class Coverage:
         if any(globs.leads_into(glob, folder.removeprefix(self._prefix)) for glob in self._globs):
             for parent, _, names in os.walk(self._top / folder):
                 paths = (os.path.relpath(f"{parent}/{name}", self._top) for name in names)
-                yield from (path for path in paths if self.demanded(path) and "/.git/" not in path)
+                yield from (
+                    path for path in paths if self.is_required(path) and "/.git/" not in path
+                )
 
     def _is_excluded(self, path: str) -> bool:
-        if self._never and lies_in(path, self._never):
+        if self._never and is_under_any(path, self._never):
             return True
         if any(globs.matches(glob, path) for glob in self._never_globs):
             return True
@@ -96,7 +98,7 @@ class Coverage:
         return path.endswith(_GENERATED_FILES) or any(part in path for part in _GENERATED_PARTS)
 
 
-def lies_in(path: str, places: set[str]) -> bool:
+def is_under_any(path: str, places: set[str]) -> bool:
     """Return whether `places` holds this path or a folder above it."""
     while path and path not in places:
         path = path[: path.rfind("/", 0, -1) + 1]

@@ -10,13 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from pawl.failures.fault import Fault
-from pawl.journal.events import Change
+from pawl.journal.events import FileChange
 from pawl.settings.paths import config_home
 from pawl.workspace.git.command import join_names, split_names
-from pawl.workspace.snapshots.filter import MAX_IGNORED_BYTES, MAX_UNTRACKED_BYTES, Coverage
+from pawl.workspace.snapshots.filter import MAX_IGNORED_BYTES, MAX_UNTRACKED_BYTES, SnapshotFilter
 from pawl.workspace.snapshots.inotify import FolderWatch
-from pawl.workspace.snapshots.repository import Shadow
-from pawl.workspace.snapshots.scan import Scanned, admitted, scan
+from pawl.workspace.snapshots.repository import SnapshotRepository
+from pawl.workspace.snapshots.scan import ScanResult, scan, select_candidates
 from pawl.workspace.snapshots.trees import TreeEntry, Trees, parent_of
 
 _MAX_PATHS = 200
@@ -32,7 +32,7 @@ class _ScanNeeded(Exception):
 class IncrementalScanner:
     """Scans one root, and follows its changes between scans. The caller must hold a lock."""
 
-    def __init__(self, repo: Shadow, file_filter: Coverage) -> None:
+    def __init__(self, repo: SnapshotRepository, file_filter: SnapshotFilter) -> None:
         self._repo = repo
         self._filter = file_filter
         self._root = str(repo.top / repo.prefix)
@@ -47,7 +47,7 @@ class IncrementalScanner:
                 self._watch = FolderWatch(self._root)
                 self._watch.add(self._committed_folders())
 
-    def scan(self) -> Scanned:
+    def scan(self) -> ScanResult:
         """Do the full scan, and make sure that every change after it will be noticed."""
         last, self._last = self._last, None
         changed, stamps = self._pop_changed(), self._rule_stamps()
@@ -61,14 +61,14 @@ class IncrementalScanner:
                 last and stamps == self._stamps[:-1] and last.has_same_folders(updated, changed)
             ):
                 # A file may have changed after the scan read it and before its folder was watched.
-                self._changed = updated.files_in(self._watch.cover(updated.needs_watching))
+                self._changed = updated.files_in(self._watch.watch_only(updated.needs_watching))
         except (OSError, Fault):
             self._watch = None
         else:
             self._last, self._stamps = updated, [*stamps, self._state_stamp()]
         return scanned
 
-    def advance(self) -> tuple[str, list[Change]] | None:
+    def advance(self) -> tuple[str, list[FileChange]] | None:
         """Return the present snapshot and how it differs from the last, if no scan is needed."""
         changed, last = self._pop_changed(), self._last
         if not (last and self._watch):
@@ -86,12 +86,14 @@ class IncrementalScanner:
 
     def _pop_changed(self) -> set[str]:
         changed, self._changed = self._changed, set()
-        return changed | self._watch.changed() if self._watch else changed
+        return changed | self._watch.read_changes() if self._watch else changed
 
     def _committed_folders(self) -> list[str]:
         """Return the committed folders. Watching them early saves a second look after the scan."""
         tree = self._repo.user.tree if self._repo.user else None
-        found = self._repo.git.attempt("ls-tree", "-rdz", "--name-only", tree) if tree else None
+        found = (
+            self._repo.git.run_unchecked("ls-tree", "-rdz", "--name-only", tree) if tree else None
+        )
         return ["", *(f"{name}/" for name in split_names(found.stdout if found else b""))]
 
     def _index_info(self) -> list[str]:
@@ -115,7 +117,11 @@ class _UpdatedScan:
     """The result of one scan, with the later changes applied to its trees."""
 
     def __init__(
-        self, repo: Shadow, file_filter: Coverage, scanned: Scanned, last: "_UpdatedScan | None"
+        self,
+        repo: SnapshotRepository,
+        file_filter: SnapshotFilter,
+        scanned: ScanResult,
+        last: "_UpdatedScan | None",
     ) -> None:
         self._repo = repo
         self._filter = file_filter
@@ -123,7 +129,7 @@ class _UpdatedScan:
         self._prefix = repo.prefix
         self._root = repo.top / repo.prefix
         self._left_out = set(split_names(scanned.state.left_out_names))
-        self._unwatched = admitted(
+        self._unwatched = select_candidates(
             list(scanned.ignored_folders), file_filter, self._left_out, scanned.environments
         )
         tree = scanned.state.tree
@@ -159,11 +165,11 @@ class _UpdatedScan:
             paths.update(folder + name for name in names)
         return paths
 
-    def apply(self, changed: set[str]) -> tuple[dict[str, TreeEntry | None], list[Change]]:
+    def apply(self, changed: set[str]) -> tuple[dict[str, TreeEntry | None], list[FileChange]]:
         """Bring the trees up to date for these paths, and return what differed."""
         if len(changed) > _MAX_PATHS or "" in changed:
             raise _ScanNeeded
-        if any(any(self._filter.demanded_within(folder)) for folder in self._unwatched):
+        if any(any(self._filter.find_required_files(folder)) for folder in self._unwatched):
             raise _ScanNeeded
         self.trees.load(map(parent_of, changed))
         stored = {path: self.trees.get(path) for path in sorted(changed, key=os.fsencode)}
@@ -176,7 +182,7 @@ class _UpdatedScan:
         if entries and not self.trees.update(entries):
             raise _ScanNeeded
         return entries, [
-            Change(path, "deleted" if not entry else "modified" if stored[path] else "created")
+            FileChange(path, "deleted" if not entry else "modified" if stored[path] else "created")
             for path, entry in entries.items()
         ]
 
@@ -195,12 +201,12 @@ class _UpdatedScan:
 
     def _select_included(self, new: list[str]) -> set[str]:
         """Return those of these new files that a scan would include."""
-        fits = self._filter.fits
+        fits = self._filter.can_store
         names = {f"./{self._prefix}{path}": path for path in new}  # "./" disables pathspec magic.
         names = {name: path for name, path in names.items() if fits(name[2:], MAX_UNTRACKED_BYTES)}
         if names:
             check = ("check-ignore", "--no-index", "-z", "--stdin")
-            done = self._repo.git.attempt(*check, stdin=join_names(names))
+            done = self._repo.git.run_unchecked(*check, stdin=join_names(names))
             ignored = split_names(done.stdout)
             # The scan keeps the list of the ignored files that are included.
             if done.returncode not in (0, 1) or any(
@@ -234,7 +240,7 @@ class _UpdatedScan:
         name = self._prefix + path
         # The top folder of a virtual environment counts, since it may cease to be one.
         environments = [each for each in self._scanned.environments if parent_of(each) != name]
-        return bool(admitted([name], self._filter, self._left_out, environments))
+        return bool(select_candidates([name], self._filter, self._left_out, environments))
 
 
 def _base_name(path: str) -> str:
@@ -245,7 +251,7 @@ def _is_structural(path: str) -> bool:
     return not path or path.endswith("/") or _base_name(path) in _SPECIAL_NAMES
 
 
-def _outside_rule_files(repo: Shadow) -> list[str]:
+def _outside_rule_files(repo: SnapshotRepository) -> list[str]:
     """Return the files outside the watched folders that say what git ignores."""
     chosen = repo.settings.get("core.excludesfile")
     files = [repo.top / os.path.expanduser(chosen) if chosen else config_home() / "git/ignore"]

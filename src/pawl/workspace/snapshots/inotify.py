@@ -64,7 +64,7 @@ class Inotify:
         """Stop watching the folder that has this watch number."""
         _libc.inotify_rm_watch(self._descriptor, watch)  # It fails if the folder is gone.
 
-    def events(self) -> Iterator[InotifyEvent]:
+    def read_events(self) -> Iterator[InotifyEvent]:
         """Yield the events that are queued now, and none that arrive meanwhile."""
         queued = ctypes.c_int()
         _check_result(_libc.ioctl(self._descriptor, ctypes.c_ulong(FIONREAD), ctypes.byref(queued)))
@@ -106,7 +106,7 @@ class FolderWatch:
             with suppress(FileNotFoundError, NotADirectoryError):
                 self._folders[self._add(folder)] = folder
 
-    def cover(self, is_wanted: Callable[[str], bool]) -> list[str]:
+    def watch_only(self, is_wanted: Callable[[str], bool]) -> list[str]:
         """Watch only the root and the wanted folders in it. Return the newly watched ones."""
         folders: dict[int, str] = {}
         queue = [""]
@@ -120,10 +120,10 @@ class FolderWatch:
             self._inotify.remove(watch)
         return [folder for watch, folder in folders.items() if before.get(watch) != folder]
 
-    def changed(self) -> set[str]:
+    def read_changes(self) -> set[str]:
         """Return the paths that changed since the last call. After an overflow that is the root."""
         paths = set()
-        for watch, name, is_folder in self._inotify.events():
+        for watch, name, is_folder in self._inotify.read_events():
             if watch == _OVERFLOW:
                 paths.add("")
             elif (folder := self._folders.get(watch)) is not None:

@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from pawl.workspace.files import write_atomically
 from pawl.workspace.git.command import Git, split_names
-from pawl.workspace.snapshots.filter import LITTER_FOLDERS
-from pawl.workspace.snapshots.storage import Contents
-from pawl.workspace.threads import in_background
+from pawl.workspace.snapshots.filter import GENERATED_FOLDERS
+from pawl.workspace.snapshots.store_writer import StoreWriter
+from pawl.workspace.threads import start_in_background
 
 _CONFIG = """\
 [core]
@@ -33,7 +33,7 @@ _VERBATIM_ATTRIBUTES = b"* -text -ident !eol !filter !diff !working-tree-encodin
 _USER_SETTINGS = r"^core\.(autocrlf|attributesfile|excludesfile|ignorecase|precomposeunicode)$"
 
 
-class Repository(Struct, frozen=True):
+class UserRepository(Struct, frozen=True):
     """The locations of the user's git repository, and the commit that it has checked out."""
 
     top: Path
@@ -46,27 +46,27 @@ class Repository(Struct, frozen=True):
     """The id of the workspace's tree in that commit."""
 
     @classmethod
-    def around(cls, root: Path) -> "Repository | None":
+    def find(cls, root: Path) -> "UserRepository | None":
         """Return the repository that contains `root`, or None if there is none or it ignores it."""
         git = Git(root, {"GIT_ALLOW_PROTOCOL": ""})
         queries = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
-        found = git.attempt("rev-parse", *queries, "--revs-only", "HEAD", "HEAD:./")
+        found = git.run_unchecked("rev-parse", *queries, "--revs-only", "HEAD", "HEAD:./")
         lines = os.fsdecode(found.stdout).split("\n")[:-1]
         if len(lines) < len(queries) or not root.is_relative_to(lines[0]):
             return None
         top, folder, common, object_format, *head = lines
-        if root != Path(top) and git.attempt("check-ignore", "-q", str(root)).returncode == 0:
+        if root != Path(top) and git.run_unchecked("check-ignore", "-q", str(root)).returncode == 0:
             return None  # A folder that its repository ignores is a project of its own.
         commit, tree = [*head, None, None][:2]
         return cls(Path(top), root / folder, root / common, object_format, commit, tree)
 
 
-class Shadow:
+class SnapshotRepository:
     """The private git folder of one root within a store. All roots share the store's objects."""
 
     def __init__(self, root: Path, store: Path) -> None:
-        settings = in_background(lambda: _read_user_settings(root))
-        self.user = Repository.around(root)
+        settings = start_in_background(lambda: _read_user_settings(root))
+        self.user = UserRepository.find(root)
         self.settings = settings()
         self.top = self.user.top if self.user else root
         self.prefix = "" if root == self.top else f"{root.relative_to(self.top)}/"
@@ -82,19 +82,19 @@ class Shadow:
         algorithm = self.user.object_format if self.user else "sha1"
         if _read(self.folder / "config") == _CONFIG.format("sha256").encode():
             algorithm = "sha256"  # The user's repository may have been deleted since.
-        self.store_writer = Contents.of(store, algorithm)
+        self.store_writer = StoreWriter.for_store(store, algorithm)
         self.written_index = ""
         """The name of the index that a scan last wrote here, which no power cut can have hit."""
         self._write_missing_files(algorithm)
 
-    def own(self, tree: str, since: str | None) -> None:
+    def copy_borrowed_objects(self, tree: str, since: str | None) -> None:
         """Copy into the store the borrowed objects that `tree` has and `since` does not.
 
         The user's `git gc` may prune them.
         """
         if not self.user or tree == since:
             return
-        since = since or self.git.line("hash-object", "-t", "tree", "--stdin")
+        since = since or self.git.run_text("hash-object", "-t", "tree", "--stdin")
         added = self.git.run("diff-tree", "-r", "-t", "-z", "--diff-filter=d", since, tree)
         names = {tree, *(record.split()[3] for record in split_names(added)[::2])}
         borrowed = [name for name in names if not (self.objects / name[:2] / name[2:]).exists()]
@@ -126,7 +126,7 @@ class Shadow:
     def _write_missing_files(self, algorithm: str) -> None:
         """Create the git folder, or replace what a power cut left incomplete in it."""
         user, config = self.user, _CONFIG.format(algorithm).encode()
-        generated = "".join(f"\n**/{name}/" for name in LITTER_FOLDERS).encode()
+        generated = "".join(f"\n**/{name}/" for name in GENERATED_FOLDERS).encode()
         head = user.commit if user and user.commit else "ref: refs/heads/none"
         user_excludes = _read(user.common / "info" / "exclude") if user else b""
         files = {  # Each has its content, and the ending that shows it to be complete.
@@ -164,6 +164,6 @@ def short_hash(text: str | Path) -> str:
 
 
 def _read_user_settings(root: Path) -> dict[str, str]:
-    found = Git(root).attempt("config", "-z", "--get-regexp", _USER_SETTINGS)
+    found = Git(root).run_unchecked("config", "-z", "--get-regexp", _USER_SETTINGS)
     entries = (entry.partition("\n") for entry in split_names(found.stdout))
     return {key: value if has_value else "true" for key, has_value, value in entries}

@@ -8,14 +8,14 @@ from pathlib import Path
 from pawl.workspace.snapshots.repository import unique_name
 
 
-def is_reachable(root: Path, path: str) -> bool:
+def is_safe_path(root: Path, path: str) -> bool:
     """Return whether the path is in the workspace, outside `.git`, and has no link on the way."""
     file = root / path
     inside = root in file.parents and {"..", ".git"}.isdisjoint(Path(path).parts)
     return inside and os.path.realpath(file.parent) == str(file.parent)
 
 
-def remove(root: Path, path: str) -> None:
+def remove_file(root: Path, path: str) -> None:
     """Delete a file, and the folders above it that this leaves empty."""
     file = root / path
     if os.path.lexists(file):
@@ -26,7 +26,7 @@ def remove(root: Path, path: str) -> None:
         folder.rmdir()
 
 
-def put(source: Path, file: Path) -> None:
+def replace_file(source: Path, file: Path) -> None:
     """Atomically replace `file`, or empty folders in its place, with a copy of `source`."""
     file.parent.mkdir(parents=True, exist_ok=True)
     temporary = file.with_name(unique_name(".pawl"))

@@ -16,15 +16,15 @@ from pawl.failures.fault import Fault
 from pawl.settings.paths import config_home
 from pawl.workspace.files import write_atomically
 from pawl.workspace.git.command import Git, join_names, split_names
-from pawl.workspace.git.objects import is_whole_index
+from pawl.workspace.git.objects import is_index_intact
 from pawl.workspace.snapshots.filter import (
     MAX_IGNORED_BYTES,
     MAX_UNTRACKED_BYTES,
-    Coverage,
-    lies_in,
+    SnapshotFilter,
+    is_under_any,
 )
-from pawl.workspace.snapshots.repository import Repository, Shadow, unique_name
-from pawl.workspace.threads import in_background
+from pawl.workspace.snapshots.repository import SnapshotRepository, UserRepository, unique_name
+from pawl.workspace.threads import start_in_background
 
 # In `ls-files -sv`, all but ordinary entries: flagged, in conflict, or a submodule.
 _UNUSUAL = re.compile(rb"\0(?!H 1[02])[^\t]+\t([^\0]+)")
@@ -35,7 +35,7 @@ _UNREADABLE_FOLDER = re.compile(r"^warning: could not open directory '(.*/)': ",
 _TRIES = 3
 
 
-class State(msgspec.Struct, frozen=True):
+class ScanState(msgspec.Struct, frozen=True):
     """What one scan of a root saves for the next, in this process or a later one."""
 
     index: str
@@ -46,7 +46,7 @@ class State(msgspec.Struct, frozen=True):
     """The files that are included although git ignores them."""
 
     @classmethod
-    def of(cls, repo: Shadow) -> "State | None":
+    def load(cls, repo: SnapshotRepository) -> "ScanState | None":
         """Read the saved state, or return None before the first scan.
 
         If the state is damaged, return the backup, which has no index.
@@ -57,28 +57,30 @@ class State(msgspec.Struct, frozen=True):
         return None
 
 
-class Scanned(msgspec.Struct, frozen=True):
+class ScanResult(msgspec.Struct, frozen=True):
     """The result of a scan, with the folders that it did not look into."""
 
-    state: State
+    state: ScanState
     ignored_folders: frozenset[str]
     environments: list[str]
     """The `pyvenv.cfg` of each virtual environment."""
 
 
-def scan(repo: Shadow, file_filter: Coverage, index_info: Sequence[str] = ()) -> Scanned:
+def scan(
+    repo: SnapshotRepository, file_filter: SnapshotFilter, index_info: Sequence[str] = ()
+) -> ScanResult:
     """Take a snapshot by a full scan, and save the state for the next scan.
 
     `index_info` has the entries that changed since the last scan, as `update-index` reads them.
     """
     with open(repo.folder / "turn", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Unlike git's lock files, this ends with its process.
-        before = State.of(repo)
+        before = ScanState.load(repo)
         scanned = _retry_scan(lambda: _Scan(repo, file_filter, before).run(index_info))
         state = scanned.state
         repo.written_index = state.index
         if not before and state.left_out_names:  # No later scan could work these out again.
-            backup = State("", "", state.left_out_names, state.ignored_names)
+            backup = ScanState("", "", state.left_out_names, state.ignored_names)
             write_atomically(repo.folder / "left-out", msgspec.msgpack.encode(backup))
         write_atomically(repo.folder / "state", msgspec.msgpack.encode(state))
         for leftover in repo.folder.glob("index-*"):
@@ -88,27 +90,27 @@ def scan(repo: Shadow, file_filter: Coverage, index_info: Sequence[str] = ()) ->
     return scanned
 
 
-def admitted(
-    paths: list[str], file_filter: Coverage, left_out: set[str], environments: list[str]
+def select_candidates(
+    paths: list[str], file_filter: SnapshotFilter, left_out: set[str], environments: list[str]
 ) -> list[str]:
     """Return the untracked paths that neither the filter nor the first scan has excluded."""
-    wanted = set(file_filter.without_litter([*environments, *paths]))
+    wanted = set(file_filter.exclude_generated([*environments, *paths]))
     return [
         path
         for path in paths
         if path in wanted
-        and (path[-1] == "/" or not lies_in(path, left_out) or file_filter.demanded(path))
+        and (path[-1] == "/" or not is_under_any(path, left_out) or file_filter.is_required(path))
     ]
 
 
-def _is_usable(repo: Shadow, name: str) -> bool:
+def _is_usable(repo: SnapshotRepository, name: str) -> bool:
     index, store_writer = repo.folder / name, repo.store_writer
     if name == repo.written_index:
         return index.is_file()
-    return is_whole_index(index, store_writer.algorithm, store_writer.digest_size)
+    return is_index_intact(index, store_writer.algorithm, store_writer.digest_size)
 
 
-def _retry_scan(run: Callable[[], Scanned]) -> Scanned:
+def _retry_scan(run: Callable[[], ScanResult]) -> ScanResult:
     """Run a scan, and retry if git fails on a file that shrinks or vanishes as it is read."""
     for _ in range(_TRIES - 1):
         try:
@@ -122,7 +124,9 @@ def _retry_scan(run: Callable[[], Scanned]) -> Scanned:
 class _Scan:
     """One full scan. It uses its own index, so that a kill leaves the last state intact."""
 
-    def __init__(self, repo: Shadow, file_filter: Coverage, before: State | None) -> None:
+    def __init__(
+        self, repo: SnapshotRepository, file_filter: SnapshotFilter, before: ScanState | None
+    ) -> None:
         self.repo = repo
         self.file_filter = file_filter
         self.is_first = not before
@@ -135,7 +139,7 @@ class _Scan:
         self.environments: list[str] = []
         self.index_changed = False
 
-    def run(self, index_info: Sequence[str]) -> Scanned:
+    def run(self, index_info: Sequence[str]) -> ScanResult:
         """Bring the index up to date with the files on disk, and write its tree."""
         found = self._resume(self.before, index_info) if self.before else self._begin()
         if replaced := [path for path in found["gone"] + found["changed"] if self._is_folder(path)]:
@@ -152,11 +156,11 @@ class _Scan:
         )
         tree = self.before.tree if self.before and not self.index_changed else self._write_tree()
         left_out = self.skipped.union(found["unreadable"]) if self.is_first else self.left_out
-        state = State(self.index.name, tree, join_names(left_out), join_names(self.ignored))
+        state = ScanState(self.index.name, tree, join_names(left_out), join_names(self.ignored))
         folders = frozenset(path for path in found["ignored"] if path[-1] == "/")
-        return Scanned(state, folders, self.environments)
+        return ScanResult(state, folders, self.environments)
 
-    def _resume(self, before: State, index_info: Sequence[str]) -> dict[str, list[str]]:
+    def _resume(self, before: ScanState, index_info: Sequence[str]) -> dict[str, list[str]]:
         shutil.copy2(self.repo.folder / before.index, self.index)
         if index_info:
             self.index_changed = True
@@ -165,7 +169,7 @@ class _Scan:
 
     def _begin(self) -> dict[str, list[str]]:
         _copy_user_index(self.repo, self.index)
-        status = in_background(self._status)
+        status = start_in_background(self._status)
         try:
             unreliable = _unreliable_paths(self.repo, self.git)
         finally:
@@ -180,7 +184,7 @@ class _Scan:
 
     def _status(self) -> dict[str, list[str]]:
         scope = [f":(literal){self.repo.prefix}"] if self.repo.prefix else []
-        done = self.git.succeed(*_STATUS, "--ignore-submodules=all", "--", *scope)
+        done = self.git.run_checked(*_STATUS, "--ignore-submodules=all", "--", *scope)
         found = defaultdict(list, unreadable=_UNREADABLE_FOLDER.findall(os.fsdecode(done.stderr)))
         for record in split_names(done.stdout):
             kind = {" ": "same", "?": "untracked", "!": "ignored", "D": "gone"}.get(record[1])
@@ -204,7 +208,7 @@ class _Scan:
             - opened
         ):
             opened |= nested
-            empty = self.git.line("hash-object", "--stdin")
+            empty = self.git.run_text("hash-object", "--stdin")
             placeholders = (f"100644 {empty}\t{folder}{unique_name('.wedge')}" for folder in nested)
             self.git.run("update-index", "-z", "--index-info", stdin=join_names(placeholders))
             for folder in nested:
@@ -215,10 +219,10 @@ class _Scan:
         return found
 
     def _select_new(self, paths: list[str]) -> list[str]:
-        return admitted(paths, self.file_filter, self.left_out, self.environments)
+        return select_candidates(paths, self.file_filter, self.left_out, self.environments)
 
     def _select_storable(self, paths: list[str], limit: float) -> list[str]:
-        storable = [path for path in paths if self.file_filter.fits(path, limit)]
+        storable = [path for path in paths if self.file_filter.can_store(path, limit)]
         self.skipped.update(set(paths).difference(storable))
         return storable
 
@@ -226,7 +230,9 @@ class _Scan:
         folders = [path for path in paths if path[-1] == "/"]
         self.skipped.update(folders)
         files = [path for path in paths if path[-1] != "/"]
-        files += (path for folder in folders for path in self.file_filter.demanded_within(folder))
+        files += (
+            path for folder in folders for path in self.file_filter.find_required_files(folder)
+        )
         storable = self._select_storable(files, MAX_IGNORED_BYTES)
         self.ignored.update(storable)
         return storable
@@ -245,21 +251,23 @@ class _Scan:
             writer.run(*update, stdin=join_names(paths))
 
     def _write_tree(self) -> str:
-        tree = self.git.line("write-tree", "--missing-ok")
+        tree = self.git.run_text("write-tree", "--missing-ok")
         if self.repo.prefix:
-            found = self.git.line("rev-parse", "--revs-only", f"{tree}:{self.repo.prefix}")
-            tree = found or self.git.line("mktree")
+            found = self.git.run_text("rev-parse", "--revs-only", f"{tree}:{self.repo.prefix}")
+            tree = found or self.git.run_text("mktree")
         committed = self.repo.user.tree if self.repo.user else None
-        self.repo.own(tree, since=self.before.tree if self.before else committed)
+        self.repo.copy_borrowed_objects(tree, since=self.before.tree if self.before else committed)
         return tree
 
 
 def _tracked_in(repository: Path) -> list[str]:
     """Return the files that a repository tracks. If git cannot read it, all count as untracked."""
-    return split_names(Git(repository, {"GIT_ALLOW_PROTOCOL": ""}).attempt("ls-files", "-z").stdout)
+    return split_names(
+        Git(repository, {"GIT_ALLOW_PROTOCOL": ""}).run_unchecked("ls-files", "-z").stdout
+    )
 
 
-def _copy_user_index(repo: Shadow, index: Path) -> None:
+def _copy_user_index(repo: SnapshotRepository, index: Path) -> None:
     """Copy the user's index, if there is one, as the starting point of a scan."""
     if repo.user and (user_index := repo.user.folder / "index").exists():
         shutil.copy2(user_index, index)  # Its mtime tells git which entries are too new to trust.
@@ -267,18 +275,18 @@ def _copy_user_index(repo: Shadow, index: Path) -> None:
             shutil.copy2(shared, repo.folder)
 
 
-def _unreliable_paths(repo: Shadow, git: Git) -> list[str]:
+def _unreliable_paths(repo: SnapshotRepository, git: Git) -> list[str]:
     """Return the entries that git may call unchanged though their blob is not what is on disk."""
     listing = b"\0" + git.run("ls-files", "-svz")
     paths = {os.fsdecode(path) for path in _UNUSUAL.findall(listing)}
     if repo.user and (b".gitattributes\0" in listing or _may_convert(repo, repo.user)):
         user_git = Git(repo.top, {"GIT_ALLOW_PROTOCOL": ""})
-        filtered = in_background(lambda: user_git.run("ls-files", "-z", "--", ".", _FILTERED))
+        filtered = start_in_background(lambda: user_git.run("ls-files", "-z", "--", ".", _FILTERED))
         paths.update(_resized_paths(git), split_names(filtered()))
     return sorted(paths)
 
 
-def _may_convert(repo: Shadow, user: Repository) -> bool:
+def _may_convert(repo: SnapshotRepository, user: UserRepository) -> bool:
     home = config_home()
     files = (user.top / ".gitattributes", user.common / "info/attributes", home / "git/attributes")
     return (

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from pawl.settings.paths import state_dir
-from pawl.workspace.git.objects import CHUNK
+from pawl.workspace.git.objects import CHUNK_BYTES
 
 
-def folder() -> Path:
+def pool_folder() -> Path:
     """Return the path of the pool."""
     return state_dir().resolve() / "pool"
 
@@ -35,7 +35,7 @@ def share(file: Path, pooled: Path) -> None:
 
 def prune() -> None:
     """Delete the pool's files that no store links to."""
-    with suppress(FileNotFoundError), os.scandir(folder()) as entries:
+    with suppress(FileNotFoundError), os.scandir(pool_folder()) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):
                 if entry.stat().st_nlink == 1:
@@ -44,7 +44,7 @@ def prune() -> None:
 
 def _are_equal(one: Path, other: Path) -> bool:
     with one.open("rb") as first, other.open("rb") as second:
-        while (chunk := first.read(CHUNK)) == second.read(CHUNK):
+        while (chunk := first.read(CHUNK_BYTES)) == second.read(CHUNK_BYTES):
             if not chunk:
                 return True
     return False

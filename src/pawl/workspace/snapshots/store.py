@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Literal
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal.events import Change
+from pawl.journal.events import FileChange
 from pawl.workspace.git.command import Git, join_names, split_names
-from pawl.workspace.snapshots.filter import Coverage, lies_in
-from pawl.workspace.snapshots.repository import Shadow, unique_name
-from pawl.workspace.snapshots.restore import is_reachable, put, remove
-from pawl.workspace.snapshots.scan import State, scan
+from pawl.workspace.snapshots.filter import SnapshotFilter, is_under_any
+from pawl.workspace.snapshots.repository import SnapshotRepository, unique_name
+from pawl.workspace.snapshots.restore import is_safe_path, remove_file, replace_file
+from pawl.workspace.snapshots.scan import ScanState, scan
 
 if TYPE_CHECKING:
     from pawl.workspace.snapshots.incremental import IncrementalScanner
@@ -51,7 +51,7 @@ class Snapshots:
         self._store = store
         self._always = always
         self.never = [path.resolve() for path in (store, *never)]
-        self._repo: Shadow | None = None
+        self._repo: SnapshotRepository | None = None
         self._open_lock = threading.Lock()
         self._take_lock = threading.RLock()
         self._watch = watch
@@ -59,15 +59,15 @@ class Snapshots:
         self._scanner: IncrementalScanner | None = None
         self._latest = ""
         self._ignored_names = b""
-        self._recent_changes: dict[tuple[str, str], list[Change]] = {}
+        self._recent_changes: dict[tuple[str, str], list[FileChange]] = {}
 
     def take(self) -> str:
         """Take a snapshot of the files as they are now, and return its id.
 
         Equal ids mean equal files.
         """
-        with self.opened() as repo, self._take_lock:
-            file_filter = Coverage(repo.top, repo.prefix, self._always, self.never)
+        with self.open_repository() as repo, self._take_lock:
+            file_filter = SnapshotFilter(repo.top, repo.prefix, self._always, self.never)
             if self._watch and not self._scanner and not self._is_closed:
                 from pawl.workspace.snapshots.incremental import IncrementalScanner
 
@@ -82,7 +82,7 @@ class Snapshots:
         Inotify does not report a write through a hard link outside the watched folders, nor one
         through a memory map that is still open. The next `take` finds those.
         """
-        with self.opened() as repo, self._take_lock:
+        with self.open_repository() as repo, self._take_lock:
             self._watch = True
             if not (advanced := self._scanner and self._scanner.advance()):
                 return self.take()
@@ -100,26 +100,26 @@ class Snapshots:
             self._is_closed, self._scanner = True, None
             if repo := self._repo:
                 repo.store_writer.share_and_flush()
-                if state := State.of(repo):
+                if state := ScanState.load(repo):
                     repo.store_writer.share_index(repo.folder / state.index)
 
-    def changes(self, old: str, new: str) -> list[Change]:
+    def changes(self, old: str, new: str) -> list[FileChange]:
         """Return the files that were created, modified or deleted between two snapshots."""
         if old == new:
             return []
         if cached := self._recent_changes.get((old, new)):
             return list(cached)
-        with self.opened() as repo:
+        with self.open_repository() as repo:
             listing = repo.git.run("diff-tree", "-r", "-z", "--name-status", old, new)
         fields = split_names(listing)
         return [
-            Change(path, _ACTIONS.get(letter, "modified"))
+            FileChange(path, _ACTIONS.get(letter, "modified"))
             for letter, path in zip(fields[::2], fields[1::2], strict=True)
         ]
 
     def diff(self, old: str, new: str, paths: Sequence[str] = (), *, context: int = 3) -> str:
         """Return a unified diff, without the files that git ignores, since they hold secrets."""
-        with self.opened() as repo:
+        with self.open_repository() as repo:
             hidden = self._ignored(old) | self._ignored(new)
             if hidden:
                 hidden &= {change.path for change in self.changes(old, new)}
@@ -130,7 +130,7 @@ class Snapshots:
 
     def read(self, snapshot: str, path: str) -> bytes | None:
         """Return a file's bytes or a link's target, or None if the snapshot has no such file."""
-        with self.opened() as repo:
+        with self.open_repository() as repo:
             entry = repo.git.run("ls-tree", "-z", snapshot, "--", f":(literal){Path(path)}")
             fields = entry.partition(b"\t")[0].decode().split()
             return repo.git.run("cat-file", "blob", fields[2]) if "blob" in fields else None
@@ -142,13 +142,13 @@ class Snapshots:
 
         `may_replace` is called at the last moment before each file is touched.
         """
-        with self.opened() as repo, self._temporary_index(snapshot) as (git, scratch):
+        with self.open_repository() as repo, self._temporary_index(snapshot) as (git, scratch):
             stored = set(split_names(git.run("ls-files", "-z")))
             wanted = [path for path in paths if os.path.normpath(path) in stored]
             unwanted = [path for path in paths if os.path.normpath(path) not in stored]
             names = join_names({os.path.normpath(path) for path in wanted})
             git.run("checkout-index", f"--prefix={scratch}/files/", "-z", "--stdin", stdin=names)
-            state = State.of(repo)
+            state = ScanState.load(repo)
             left_out = set(split_names(state.left_out_names if state else b""))
             included = set(split_names(state.ignored_names if state else b""))
             # Absent from the snapshot for being too large, say: removing it would lose data.
@@ -156,7 +156,7 @@ class Snapshots:
                 path
                 for path in unwanted
                 if (name := repo.prefix + os.path.normpath(path)) not in included
-                and lies_in(name, left_out)
+                and is_under_any(name, left_out)
             }
             root = repo.top / repo.prefix
             sources: dict[str, Path | None] = {p: None for p in unwanted if p not in failed}
@@ -165,10 +165,10 @@ class Snapshots:
                     failed.add(path)
         return [path for path in paths if path in failed]
 
-    def left_out(self) -> list[str]:
+    def list_left_out(self) -> list[str]:
         """Return the files and folders that the first snapshot saw and did not include."""
-        with self.opened() as repo:
-            state = State.of(repo)
+        with self.open_repository() as repo:
+            state = ScanState.load(repo)
             names = split_names(state.left_out_names if state else b"")
             return sorted(name.removeprefix(repo.prefix) for name in names)
 
@@ -179,17 +179,17 @@ class Snapshots:
             names = git.run("ls-files", "-z") if paths is None else join_names(paths)
             git.run("checkout-index", f"--prefix={into.resolve()}/", "-fz", "--stdin", stdin=names)
 
-    def folders(self, snapshot: str) -> list[str]:
+    def list_folders(self, snapshot: str) -> list[str]:
         """Return the folders in a snapshot. The first is the root, as an empty name."""
-        with self.opened() as repo:
+        with self.open_repository() as repo:
             return ["", *split_names(repo.git.run("ls-tree", "-rdz", "--name-only", snapshot))]
 
-    def began_at(self) -> float:
+    def first_snapshot_time(self) -> float:
         """Return when the first snapshot of this root was taken, by the file system's clock."""
-        with self.opened() as repo:
+        with self.open_repository() as repo:
             return (repo.folder / "HEAD").stat().st_mtime
 
-    def _record(self, repo: Shadow, snapshot: str) -> str:
+    def _record(self, repo: SnapshotRepository, snapshot: str) -> str:
         self._latest = ""  # If the write fails, the next call must try it again.
         if self._ignored_names:
             repo.store_writer.write_file(self._ignored_file(snapshot), self._ignored_names)
@@ -201,21 +201,23 @@ class Snapshots:
         if not file.exists():
             return set()
         # A power cut may have shortened the list. The state has every name that it held.
-        with self.opened() as repo:
-            if not ((state := State.of(repo)) and state.index):
+        with self.open_repository() as repo:
+            if not ((state := ScanState.load(repo)) and state.index):
                 self.take()
-            return {*split_names(file.read_bytes()), *_ignored_in(State.of(repo), repo)}
+            return {*split_names(file.read_bytes()), *_ignored_in(ScanState.load(repo), repo)}
 
     def _ignored_file(self, snapshot: str) -> Path:
         return self._store / f"{snapshot}.ignored"
 
     @contextmanager
-    def opened(self) -> Iterator[Shadow]:
+    def open_repository(self) -> Iterator[SnapshotRepository]:
         """Yield the private repository that holds the snapshots. An `OSError` becomes a `Fault`."""
         try:
             with self._open_lock:
                 if not self._repo:
-                    self._repo = Shadow(self._root.resolve(strict=True), self._store.resolve())
+                    self._repo = SnapshotRepository(
+                        self._root.resolve(strict=True), self._store.resolve()
+                    )
             yield self._repo
         except OSError as error:
             _raise_if_full(error)
@@ -224,7 +226,7 @@ class Snapshots:
     @contextmanager
     def _temporary_index(self, snapshot: str) -> Iterator[tuple[Git, Path]]:
         """Yield a git whose index holds the snapshot, and a scratch folder."""
-        with self.opened() as repo:
+        with self.open_repository() as repo:
             scratch = repo.folder / unique_name("scratch")
             scratch.mkdir()
             try:
@@ -235,19 +237,19 @@ class Snapshots:
                 shutil.rmtree(scratch)
 
 
-def _ignored_in(state: State | None, repo: Shadow) -> list[str]:
+def _ignored_in(state: ScanState | None, repo: SnapshotRepository) -> list[str]:
     names = split_names(state.ignored_names if state else b"")
     return [name.removeprefix(repo.prefix) for name in names]
 
 
 def _restore(root: Path, path: str, source: Path | None) -> bool:
-    if not is_reachable(root, path):
+    if not is_safe_path(root, path):
         return False
     try:
         if source:
-            put(source, root / path)
+            replace_file(source, root / path)
         else:
-            remove(root, path)
+            remove_file(root, path)
     except OSError as error:
         _raise_if_full(error)
         return False

@@ -14,9 +14,9 @@ from pathlib import Path
 from pawl.settings.paths import state_dir
 from pawl.workspace.files import write_atomically
 from pawl.workspace.git.command import Git, join_names, split_names
-from pawl.workspace.snapshots.bytecode import forget_bytecode_of
+from pawl.workspace.snapshots.bytecode import clear_bytecode
 from pawl.workspace.snapshots.repository import short_hash
-from pawl.workspace.snapshots.restore import is_reachable, put, remove
+from pawl.workspace.snapshots.restore import is_safe_path, remove_file, replace_file
 from pawl.workspace.snapshots.versions import merge_files
 
 IsUserEdit = Callable[[str, bytes | None, bytes], bool]
@@ -24,7 +24,7 @@ IsUserEdit = Callable[[str, bytes | None, bytes], bool]
 
 
 @contextmanager
-def swapped(
+def swap_files(
     root: Path,
     paths: Sequence[str],
     stage: Callable[[Path], None],
@@ -74,7 +74,7 @@ def undo_swap(root: Path) -> None:
     _discard(folder)
 
 
-def forget_swap(root: Path) -> None:
+def discard_swap(root: Path) -> None:
     """Discard the saved swap of a root that is being deleted.
 
     Otherwise the next folder of the same name would get these files.
@@ -96,10 +96,10 @@ def _install(
         if expected and _read_entry(expected, path) != _read_entry(root, path):
             edited.append(path)
         elif not is_present and _read_entry(root, path) is not None:
-            remove(root, path)
-        elif is_present and is_reachable(root, path):
-            put(source / path, root / path)
-    forget_bytecode_of(root, paths)
+            remove_file(root, path)
+        elif is_present and is_safe_path(root, path):
+            replace_file(source / path, root / path)
+    clear_bytecode(root, paths)
     return edited
 
 
@@ -130,10 +130,10 @@ def _preserve_edit(
 def _merge_original(root: Path, folder: Path, path: str) -> None:
     """Merge the original into an edited substitute, or else save it next to that file."""
     file, original = root / path, folder / "kept" / path
-    if not is_reachable(root, path):
+    if not is_safe_path(root, path):
         return
     if (merged := _merge_edit(root, folder, path)) is None:
-        put(original, file.with_name(f"{file.name}.pawl-kept"))
+        replace_file(original, file.with_name(f"{file.name}.pawl-kept"))
     else:
         write_atomically(file, merged)
 
@@ -149,7 +149,7 @@ def _merge_edit(root: Path, folder: Path, path: str) -> bytes | None:
 def _read_entry(top: Path, path: str) -> bytes | str | None:
     """Return a file's bytes or a link's target, or None if the path is neither."""
     file = top / path
-    if not is_reachable(top, path):
+    if not is_safe_path(top, path):
         return None
     if file.is_symlink():
         return os.readlink(file)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from io import BytesIO
 from typing import NamedTuple
 
-from pawl.workspace.snapshots.repository import Shadow
+from pawl.workspace.snapshots.repository import SnapshotRepository
 
 _FOLDER_MODE = b"40000"
 
@@ -24,7 +24,7 @@ class Trees:
     A folder's path and its name in a listing end in a slash, which is also how git sorts them.
     """
 
-    def __init__(self, repo: Shadow, snapshot: str) -> None:
+    def __init__(self, repo: SnapshotRepository, snapshot: str) -> None:
         self.snapshot = snapshot
         self._repo = repo
         self._record = re.compile(rb"(\d+) ([^\0]+)\0(.{%d})" % (len(snapshot) // 2), re.DOTALL)

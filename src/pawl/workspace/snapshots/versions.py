@@ -69,9 +69,12 @@ class Versions:
 
     def in_commit(self, commit: str | None, paths: Iterable[str]) -> dict[str, Version]:
         """Return the version that one of the user's commits has of each path in the workspace."""
-        with self.snapshots.opened() as repo:
+        with self.snapshots.open_repository() as repo:
             name = f"{commit}:{repo.prefix}"
-            tree = commit and self._git.attempt("rev-parse", "-q", "--verify", name).stdout.decode()
+            tree = (
+                commit
+                and self._git.run_unchecked("rev-parse", "-q", "--verify", name).stdout.decode()
+            )
         return self.in_tree(tree.strip(), paths) if tree else dict.fromkeys(paths)
 
     def read(self, version: Version) -> bytes | None:
@@ -101,20 +104,20 @@ class Versions:
         absent = Blob("0", "0" * len(snapshot))
         # Removals come first, since a file may take the place of a folder.
         entries = sorted((*(version or absent), path) for path, version in files.items())
-        with self.snapshots.opened() as repo:
+        with self.snapshots.open_repository() as repo:
             index = repo.folder / unique_name("scratch")
             git = repo.git.with_env(GIT_INDEX_FILE=str(index))
             try:
                 git.run("read-tree", snapshot)
                 lines = join_names(f"{mode} {blob}\t{path}" for mode, blob, path in entries)
                 git.run("update-index", "-z", "--index-info", stdin=lines)
-                return git.line("write-tree", "--missing-ok")
+                return git.run_text("write-tree", "--missing-ok")
             finally:
                 index.unlink(missing_ok=True)
 
     @property
     def _git(self) -> Git:
-        with self.snapshots.opened() as repo:
+        with self.snapshots.open_repository() as repo:
             return repo.git
 
 
@@ -135,7 +138,7 @@ def merge_lines(git: Git, onto: bytes, old: bytes, new: bytes) -> bytes | None:
 
 def merge_files(git: Git, files: Iterable[str | Path]) -> bytes | None:
     """Do what `merge_lines` does, given the paths of its three versions in the same order."""
-    merge = git.attempt("merge-file", "-p", *map(str, files))
+    merge = git.run_unchecked("merge-file", "-p", *map(str, files))
     return None if merge.returncode else merge.stdout
 
 

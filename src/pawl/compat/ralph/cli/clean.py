@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from pawl.compat.ralph.files import markers
-from pawl.compat.ralph.files.folder import HOME, RalphFolder, locate
+from pawl.compat.ralph.files.folder import RALPH_FOLDER, RalphFolder, locate
 from pawl.workspace.own_paths import HATS_STATE_FILES
 
 
@@ -19,7 +19,7 @@ def clean(diagnostics: bool, dry_run: bool) -> None:
     if not dry_run and markers.is_locked(root):
         raise click.ClickException("A loop is running here. Stop it first: ralph loops stop")
     patterns = ["diagnostics"] if diagnostics else HATS_STATE_FILES
-    found = sorted(path for pattern in patterns for path in (root / HOME).glob(pattern))
+    found = sorted(path for pattern in patterns for path in (root / RALPH_FOLDER).glob(pattern))
     for path in found:
         if not dry_run:
             _delete(*locate(root, path))
@@ -31,7 +31,7 @@ def clean(diagnostics: bool, dry_run: bool) -> None:
 def _delete(folder: RalphFolder, name: str) -> None:
     path = folder.path / name
     if path.is_dir() and not path.is_symlink():
-        with folder.opened(create=True) as parent:
+        with folder.open(create=True) as parent:
             shutil.rmtree(name, dir_fd=parent)
     else:
         folder.remove(name)

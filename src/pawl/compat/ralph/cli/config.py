@@ -12,7 +12,7 @@ from pawl.compat.ralph.cli import ralph_options
 from pawl.compat.ralph.cli.options import format_option, load_settings_to_show
 from pawl.compat.ralph.hat_graph import COORDINATOR, START, draw_graph, edges_of
 from pawl.compat.ralph.settings.init_template import render_ralph_file
-from pawl.compat.ralph.settings.layers import PROJECT_FILE, every_layer
+from pawl.compat.ralph.settings.layers import PROJECT_FILE, read_all_layers
 from pawl.compat.ralph.settings.reader import list_collections, read_ralph_file
 from pawl.compat.ralph.settings.validation import (
     BACKENDS,
@@ -21,10 +21,10 @@ from pawl.compat.ralph.settings.validation import (
 )
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.init_template import detect
-from pawl.settings.load import combine
+from pawl.settings.init_template import detect_test_commands
+from pawl.settings.load import merge_layers
 from pawl.settings.sections.hats import Hat, LifecycleHooks
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 
 
 @click.group(invoke_without_command=True)
@@ -58,7 +58,9 @@ def show(name: str, configs: Sequence[str], collection: str | None, **_: object)
     hat_id = name if name in roles else next((k for k in roles if roles[k].name == name), None)
     if hat_id is None:
         known = ", ".join(sorted(roles)) or "none"
-        raise click.ClickException(inert(f"There is no hat {name}. The hats are: {known}."))
+        raise click.ClickException(
+            strip_control_chars(f"There is no hat {name}. The hats are: {known}.")
+        )
     hat = roles[hat_id]
     lines = [
         f"{hat.name} ({hat_id})",
@@ -68,22 +70,26 @@ def show(name: str, configs: Sequence[str], collection: str | None, **_: object)
         f"Backend: {(hat.worker or settings.worker).name}",
         f"\n{hat.instructions}",
     ]
-    click.echo(inert("\n".join(lines).rstrip()))
+    click.echo(strip_control_chars("\n".join(lines).rstrip()))
 
 
 @hats.command("validate")
 @ralph_options
 def validate_hats(configs: Sequence[str], collection: str | None, **_: object) -> None:
     """Check the settings as `run` does, and that each event has somewhere to go."""
-    layers = every_layer(configs, collection)
-    settings = combine(layers)
+    layers = read_all_layers(configs, collection)
+    settings = merge_layers(layers)
     config = settings.hats
     for notice in config.idle_keys.values():
-        click.echo(inert(f"Warning: {notice}"))
+        click.echo(strip_control_chars(f"Warning: {notice}"))
     validate_hat_settings(settings, layers)
     for edge in (edge for edge in edges_of(config) if edge.target == COORDINATOR):
         if edge.source != START:
-            click.echo(inert(f"Warning: {edge.source} publishes {edge.topic}, which no hat takes."))
+            click.echo(
+                strip_control_chars(
+                    f"Warning: {edge.source} publishes {edge.topic}, which no hat takes."
+                )
+            )
         elif config.event_loop.starting_event and config.roles:
             raise Fault(catalog.CONFIG_INVALID, f"No hat takes the starting_event {edge.topic}.")
     gates = len(config.gates) + len(settings.guardrails.quality_gates)
@@ -102,7 +108,11 @@ def graph(
     """Draw which hat each event goes to."""
     if backend:
         click.echo("pawl: --backend does nothing: no model draws the graph.", err=True)
-    click.echo(inert("\n".join(draw_graph(load_settings_to_show(configs, collection).hats, form))))
+    click.echo(
+        strip_control_chars(
+            "\n".join(draw_graph(load_settings_to_show(configs, collection).hats, form))
+        )
+    )
 
 
 @hats.command("list-presets")
@@ -152,8 +162,8 @@ def validate_hooks(form: str, configs: Sequence[str], collection: str | None, **
     """Check each hook's settings and that its program exists, without running it."""
     config, source = LifecycleHooks(), PROJECT_FILE
     try:
-        layers = every_layer(configs, collection)
-        config = combine(layers).hats.hooks
+        layers = read_all_layers(configs, collection)
+        config = merge_layers(layers).hats.hooks
         source = next((each.source for each in layers[::-1] if each.get("hats.hooks")), source)
         found = list(diagnose_hooks(config))
     except Fault as fault:
@@ -164,7 +174,7 @@ def validate_hooks(form: str, configs: Sequence[str], collection: str | None, **
         print_json({"pass": not found, **facts, "diagnostics": found})
     else:
         summary = f"Valid. Hooks: {count}, {'enabled' if config.enabled else 'not enabled'}."
-        click.echo(inert("\n".join(each["message"] for each in found)) or summary)
+        click.echo(strip_control_chars("\n".join(each["message"] for each in found)) or summary)
     if found:
         raise click.exceptions.Exit(1)
 
@@ -203,7 +213,7 @@ def _write_project_file(backend: str, force: bool) -> None:
         raise click.ClickException(f"Unknown backend {backend}. Choose from {', '.join(BACKENDS)}.")
     if os.path.lexists(PROJECT_FILE) and not force:
         raise click.ClickException(f"{PROJECT_FILE} exists. --force replaces it.")
-    gate = next((each.command for each in detect(Path.cwd())), None)
+    gate = next((each.command for each in detect_test_commands(Path.cwd())), None)
     try:
         Path(PROJECT_FILE).write_text(render_ralph_file(backend, gate), "utf-8")
     except OSError as error:

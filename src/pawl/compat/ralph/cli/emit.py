@@ -9,8 +9,8 @@ import click
 import msgspec
 
 from pawl.compat.ralph.cli.options import require_not_blank
-from pawl.compat.ralph.files.events import DEFAULT, Event, EventsFile
-from pawl.compat.ralph.files.folder import now, workspace_root
+from pawl.compat.ralph.files.events import DEFAULT_EVENTS_FILE, EventLine, EventsFile
+from pawl.compat.ralph.files.folder import find_workspace_root, format_now
 
 _TEXT_WITH_DASH = re.compile(r"-(\d|[^=]*\s)")
 _ESCAPE = "\0"  # No real argument can hold one.
@@ -34,14 +34,16 @@ def _unescape(word: str) -> str:
 @click.argument("payload", type=_unescape, default="")
 @click.option("-j", "--json", "is_json", is_flag=True, help="The payload is JSON.")
 @click.option("--ts", metavar="TIME", help="The event's time, by default now.")
-@click.option("--file", default=DEFAULT, help="The events file, if no loop has named one.")
+@click.option(
+    "--file", default=DEFAULT_EVENTS_FILE, help="The events file, if no loop has named one."
+)
 def emit(topic: str, payload: str, is_json: bool, ts: str | None, file: str) -> None:
     """Publish an event. The loop routes it when this iteration ends."""
     try:
         value = msgspec.json.decode(payload) if is_json and payload else payload or None
     except ValueError as error:
         raise click.ClickException(f"Invalid JSON payload: {error}") from error
-    _choose_events_file(file).append(Event(topic=topic, payload=value, ts=ts or now()))
+    _choose_events_file(file).append(EventLine(topic=topic, payload=value, ts=ts or format_now()))
     click.echo(f"Event emitted: {topic}")
 
 
@@ -62,18 +64,20 @@ def emit_wave(topic: str, payloads: tuple[str, ...]) -> None:
         raise click.ClickException("A wave's worker cannot start another wave.")
     if not payloads:
         raise click.ClickException("Give at least one payload after --payloads.")
-    name, at, total = f"w-{time.time_ns():x}-{os.getpid()}-0", now(), len(payloads)
+    name, at, total = f"w-{time.time_ns():x}-{os.getpid()}-0", format_now(), len(payloads)
     events = (
-        Event(topic=topic, payload=text, ts=at, wave_id=name, wave_index=index, wave_total=total)
+        EventLine(
+            topic=topic, payload=text, ts=at, wave_id=name, wave_index=index, wave_total=total
+        )
         for index, text in enumerate(payloads)
     )
-    _choose_events_file(DEFAULT).append(*events)
+    _choose_events_file(DEFAULT_EVENTS_FILE).append(*events)
     click.echo(name)
 
 
 def _choose_events_file(fallback: str) -> EventsFile:
     """Return the file that `RALPH_EVENTS_FILE` names, or the current loop's, or `fallback`."""
-    root = workspace_root()
+    root = find_workspace_root()
     if named := os.environ.get("RALPH_EVENTS_FILE"):
-        return EventsFile.named(root, Path(named))
-    return EventsFile.current(root) or EventsFile.named(root, Path(fallback))
+        return EventsFile.from_path(root, Path(named))
+    return EventsFile.find_current(root) or EventsFile.from_path(root, Path(fallback))

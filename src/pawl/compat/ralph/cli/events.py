@@ -6,9 +6,9 @@ import click
 
 from pawl.cli.output import print_json, print_table
 from pawl.compat.ralph.cli.options import format_option, take_last
-from pawl.compat.ralph.files.events import DEFAULT, Event, EventsFile
-from pawl.compat.ralph.files.folder import workspace_root
-from pawl.views.text import one_line
+from pawl.compat.ralph.files.events import DEFAULT_EVENTS_FILE, EventLine, EventsFile
+from pawl.compat.ralph.files.folder import find_workspace_root
+from pawl.views.terminal_text import one_line
 
 
 @click.command()
@@ -28,22 +28,22 @@ def events(
     clear: bool,
 ) -> None:
     """Show the events of the current loop."""
-    root = workspace_root()
-    chosen = EventsFile.named(root, file.absolute()) if file else EventsFile.current(root)
-    source = chosen or EventsFile(root, DEFAULT)
+    root = find_workspace_root()
+    chosen = EventsFile.from_path(root, file.absolute()) if file else EventsFile.find_current(root)
+    source = chosen or EventsFile(root, DEFAULT_EVENTS_FILE)
     if clear:
         source.remove()
         click.echo("Event history cleared.")
         return
-    found = [e for e in source.history() if topic in (None, e.topic)]
+    found = [e for e in source.read_history() if topic in (None, e.topic)]
     found = [e for e in found if iteration in (None, e.iteration)]
     print_events(take_last(found, last), as_json=form == "json")
 
 
-def print_events(found: list[Event], *, as_json: bool) -> None:
+def print_events(found: list[EventLine], *, as_json: bool) -> None:
     """Print events as a table or as a JSON array."""
     if as_json:
-        print_json([event.record() for event in found])
+        print_json([event.as_dict() for event in found])
         return
     rows = [
         [e.ts[11:19], str(e.iteration), e.hat or "", e.topic, one_line(e.text, 60)] for e in found

@@ -13,8 +13,8 @@ from pawl.compat.ralph.cli import build_unsupported_command
 from pawl.compat.ralph.cli.events import print_events
 from pawl.compat.ralph.files import markers
 from pawl.compat.ralph.files.folder import RalphFolder
-from pawl.compat.ralph.loops import Loop, find_loop, loops_of
-from pawl.views.text import one_line
+from pawl.compat.ralph.loops import LoopRun, find_loop, loops_of
+from pawl.views.terminal_text import one_line
 from pawl.workflows.aborting import abort
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import current_branch
@@ -69,11 +69,11 @@ def list_loops(as_json: bool, ended_too: bool) -> None:
 @loops.command()
 @_id
 @click.option("-f", "--follow", is_flag=True, help="Go on until the loop ends.")
-def logs(loop: Loop, follow: bool) -> None:
+def logs(loop: LoopRun, follow: bool) -> None:
     """Print a loop's events, one a line."""
     shown = 0
     while True:
-        is_live, events = follow and loop.is_running, loop.events()
+        is_live, events = follow and loop.is_running, loop.read_events()
         for event in events[shown:]:
             click.echo(one_line(f"{event.ts} {event.topic} {event.text}"))
         if not is_live:
@@ -85,9 +85,9 @@ def logs(loop: Loop, follow: bool) -> None:
 @loops.command()
 @_id
 @_json
-def history(loop: Loop, as_json: bool) -> None:
+def history(loop: LoopRun, as_json: bool) -> None:
     """Show a loop's events, by iteration."""
-    print_events(loop.events(), as_json=as_json)
+    print_events(loop.read_events(), as_json=as_json)
 
 
 @loops.command()
@@ -104,16 +104,16 @@ def stop(name: str | None, force: bool) -> None:
     if force:
         click.echo(abort(loop.run.id, here))
     else:
-        markers.request(loop.root, "stop")
+        markers.send_request(loop.root, "stop")
         click.echo(f"Loop {loop.run.id} will stop after this iteration.")
 
 
 @loops.command()
 @_id
-def resume(loop: Loop) -> None:
+def resume(loop: LoopRun) -> None:
     """Let a loop go on that a hook has suspended."""
-    if loop.is_running and RalphFolder(loop.root).has(markers.SUSPENDED):
-        markers.request(loop.root, "resume")
+    if loop.is_running and RalphFolder(loop.root).has(markers.SUSPEND_STATE_FILE):
+        markers.send_request(loop.root, "resume")
         click.echo(f"Resume requested for loop {loop.run.id}.")
     else:
         click.echo(f"Loop {loop.run.id} is not suspended.")
@@ -122,17 +122,17 @@ def resume(loop: Loop) -> None:
 @loops.command()
 def prune() -> None:
     """Forget the worktrees whose folders are gone."""
-    Worktrees(Path.cwd()).forget_emptied()
+    Worktrees(Path.cwd()).prune()
     click.echo("Pruned. `pawl cleanup` deletes old runs.")
 
 
 @loops.command()
 @_id
 @click.option("--stat", is_flag=True, help="Only count the changed lines.")
-def diff(loop: Loop, stat: bool) -> None:
+def diff(loop: LoopRun, stat: bool) -> None:
     """Show how a loop's worktree differs from where it branched off."""
     tree = _require_worktree(loop)
-    main_head = Worktrees(Path.cwd()).git.line("rev-parse", "HEAD")
+    main_head = Worktrees(Path.cwd()).git.run_text("rev-parse", "HEAD")
     form = "--stat" if stat else "--patch"
     with TemporaryDirectory() as folder:  # An index of its own, so that new files show too.
         git = tree.git.with_env(GIT_INDEX_FILE=f"{folder}/index")
@@ -144,7 +144,7 @@ def diff(loop: Loop, stat: bool) -> None:
 
 @loops.command()
 @_id
-def attach(loop: Loop) -> None:
+def attach(loop: LoopRun) -> None:
     """Open a shell in a loop's worktree. What is committed there goes to its branch."""
     tree, trees = _require_worktree(loop), Worktrees(Path.cwd())
     if not loop.is_running:
@@ -157,20 +157,20 @@ def attach(loop: Loop) -> None:
 @loops.command()
 @_id
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-def discard(loop: Loop, yes: bool) -> None:
+def discard(loop: LoopRun, yes: bool) -> None:
     """Delete a loop's worktree and its branch."""
     tree, trees = _require_worktree(loop), Worktrees(Path.cwd())
     if markers.is_locked(tree.root):
         raise click.ClickException(f"Loop {loop.run.id} is running. Stop it first.")
     if yes or click.confirm(f"Delete {tree.folder.name} and all the work in it?"):
-        trees.empty(tree)
-        trees.forget_emptied()
-        if tree.branch in trees.branches():
+        trees.delete_files(tree)
+        trees.prune()
+        if tree.branch in trees.list_branches():
             trees.git.run("branch", "-D", tree.branch)
         click.echo(f"Discarded loop {loop.run.id}.")
 
 
-def _require_worktree(loop: Loop) -> Worktree:
+def _require_worktree(loop: LoopRun) -> Worktree:
     if not loop.tree:
         raise click.ClickException(f"Loop {loop.run.id} has no worktree; it ran in place.")
     return loop.tree

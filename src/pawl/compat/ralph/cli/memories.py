@@ -14,8 +14,14 @@ from pawl.compat.ralph.cli.options import (
     take_last,
 )
 from pawl.compat.ralph.files.folder import new_id
-from pawl.compat.ralph.files.memories import SECTIONS, TEMPLATE, as_markdown, memories, within
-from pawl.memory.store import Entry
+from pawl.compat.ralph.files.memories import (
+    SECTIONS,
+    TEMPLATE,
+    fit_to_budget,
+    format_memories,
+    memory_store_of,
+)
+from pawl.memory.store import MemoryEntry
 
 _MAX_RESULTS = 10
 _KINDS = click.Choice(list(SECTIONS))
@@ -38,9 +44,9 @@ def memory() -> None:
 @root_option
 def add(root: Path, form: str, text: str, kind: str, tags: list[str]) -> None:
     """Store a memory, unless it is known already."""
-    store = memories(root)
+    store = memory_store_of(root)
     name = new_id("mem", {each.id for each in store.search()})
-    store.add(Entry(kind, text, _format_day(), id=name, tags=tuple(tags)))
+    store.add(MemoryEntry(kind, text, _format_day(), id=name, tags=tuple(tags)))
     stored = next(each for each in store.search() if each.text.split() == text.split())
     _print_one(stored, form, f"Memory stored: {stored.id}")
 
@@ -62,7 +68,7 @@ def list_memories(root: Path, form: str, kind: str | None, last: int | None) -> 
 def show(root: Path, form: str, name: str) -> None:
     """Show a memory."""
     found = _find_memory(root, name)
-    _print_one(found, form, as_markdown([found]))
+    _print_one(found, form, format_memories([found]))
 
 
 @memory.command()
@@ -70,7 +76,7 @@ def show(root: Path, form: str, name: str) -> None:
 @root_option
 def delete(root: Path, name: str) -> None:
     """Delete a memory."""
-    memories(root).delete(_find_memory(root, name))
+    memory_store_of(root).delete(_find_memory(root, name))
     click.echo(f"Memory deleted: {name}")
 
 
@@ -106,7 +112,7 @@ def prime(
     """Print the memories for a prompt."""
     found = _filter_memories(root, [_KINDS.convert(kind, None, None) for kind in kinds], tags)
     since = "" if recent is None else _format_day(ago=recent)
-    _print(within([each for each in found if each.created >= since], budget), form)
+    _print(fit_to_budget([each for each in found if each.created >= since], budget), form)
 
 
 @memory.command()
@@ -114,7 +120,7 @@ def prime(
 @root_option
 def init(root: Path, force: bool) -> None:
     """Write an empty memories file."""
-    store = memories(root)
+    store = memory_store_of(root)
     file = store.folder.path / store.name
     if file.exists() and not force:
         raise click.ClickException(f"{file} already exists. --force replaces it.")
@@ -127,20 +133,20 @@ def _format_day(ago: int = 0) -> str:
     return (datetime.now(UTC) - timedelta(ago)).date().isoformat()
 
 
-def _filter_memories(root: Path, kinds: list[str], tags: list[str]) -> list[Entry]:
+def _filter_memories(root: Path, kinds: list[str], tags: list[str]) -> list[MemoryEntry]:
     """Return the memories of these kinds that have one of these tags. An empty list allows all."""
     wanted = set(map(str.casefold, tags))
-    found = (each for each in memories(root).search() if not kinds or each.kind in kinds)
+    found = (each for each in memory_store_of(root).search() if not kinds or each.kind in kinds)
     return [each for each in found if not wanted or wanted & set(map(str.casefold, each.tags))]
 
 
-def _find_memory(root: Path, name: str) -> Entry:
-    if found := next((each for each in memories(root).search() if each.id == name), None):
+def _find_memory(root: Path, name: str) -> MemoryEntry:
+    if found := next((each for each in memory_store_of(root).search() if each.id == name), None):
         return found
     raise click.ClickException(f"Memory not found: {name}")
 
 
-def _memory_as_json(entry: Entry) -> dict[str, object]:
+def _memory_as_json(entry: MemoryEntry) -> dict[str, object]:
     return {
         "id": entry.id,
         "memory_type": entry.kind,
@@ -150,7 +156,7 @@ def _memory_as_json(entry: Entry) -> dict[str, object]:
     }
 
 
-def _print_one(entry: Entry, form: str, text: str) -> None:
+def _print_one(entry: MemoryEntry, form: str, text: str) -> None:
     if form == "table":
         click.echo(text)
     elif form == "json":
@@ -159,7 +165,7 @@ def _print_one(entry: Entry, form: str, text: str) -> None:
         _print([entry], form)
 
 
-def _print(entries: list[Entry], form: str) -> None:
+def _print(entries: list[MemoryEntry], form: str) -> None:
     if form == "json":
         print_json([_memory_as_json(each) for each in entries])
     elif form == "table":
@@ -167,4 +173,4 @@ def _print(entries: list[Entry], form: str) -> None:
         print_table(["ID", "Type", "Tags", "Content"], rows, "No memories found.")
     else:
         ids = "".join(f"{each.id}\n" for each in entries)
-        click.echo(ids if form == "quiet" else as_markdown(entries), nl=False)
+        click.echo(ids if form == "quiet" else format_memories(entries), nl=False)

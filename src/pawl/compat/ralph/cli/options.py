@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import click
 
-from pawl.compat.ralph.files.folder import workspace_root
-from pawl.compat.ralph.settings.layers import every_layer
+from pawl.compat.ralph.files.folder import find_workspace_root
+from pawl.compat.ralph.settings.layers import read_all_layers
 from pawl.compat.ralph.settings.validation import validate_hat_settings
-from pawl.settings.load import combine
+from pawl.settings.load import merge_layers
 from pawl.settings.schema import Settings
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -17,7 +17,7 @@ _Item = TypeVar("_Item")
 root_option = click.option(
     "--root",
     type=click.Path(exists=True, file_okay=False),
-    callback=lambda _ctx, _option, given: workspace_root(given),
+    callback=lambda _ctx, _option, given: find_workspace_root(given),
     help="The workspace.",
 )
 
@@ -50,10 +50,10 @@ def take_last(items: list[_Item], count: int | None) -> list[_Item]:
 
 def load_settings_to_show(configs: Sequence[str], collection: str | None) -> Settings:
     """Load the settings for a command that runs nothing. Neither hats nor trust are checked."""
-    return combine(every_layer(configs, collection))
+    return merge_layers(read_all_layers(configs, collection))
 
 
-def settings_to_run(
+def load_settings_to_run(
     configs: Sequence[str],
     collection: str | None,
     overrides: Mapping[str, Any] = {},
@@ -67,6 +67,6 @@ def settings_to_run(
     from pawl import api
     from pawl.cli.options import trust_from
 
-    layers = every_layer(configs, collection, overrides)
-    validate_hat_settings(combine(layers), layers)
+    layers = read_all_layers(configs, collection, overrides)
+    validate_hat_settings(merge_layers(layers), layers)
     return api.trusted_settings(layers, trust_from({"trust": trust}))

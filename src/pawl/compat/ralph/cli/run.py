@@ -10,15 +10,15 @@ import click
 from msgspec.structs import replace
 
 from pawl import api
-from pawl.cli.execute import conduct
-from pawl.cli.options import overrides, run_options
+from pawl.cli.execute import run_and_report
+from pawl.cli.options import overrides_from, run_options
 from pawl.compat.ralph.cli import ralph_options
-from pawl.compat.ralph.cli.options import settings_to_run
+from pawl.compat.ralph.cli.options import load_settings_to_run
 from pawl.compat.ralph.exit_reasons import exit_reason_of
-from pawl.compat.ralph.files.markers import loop_lock
+from pawl.compat.ralph.files.markers import hold_loop_lock
 from pawl.compat.ralph.loops import find_loop, loops_of
 from pawl.compat.ralph.observers import PromptEcho, SessionRecorder
-from pawl.compat.ralph.settings.layers import given_value
+from pawl.compat.ralph.settings.layers import read_ralph_value
 from pawl.compat.ralph.workflow import RalphLoop
 from pawl.engine.launch import Caller
 from pawl.failures import catalog
@@ -27,10 +27,10 @@ from pawl.failures.halt import Halt
 from pawl.journal.observer import Observer
 from pawl.models.keys import Keys
 from pawl.settings.documents import read_text
-from pawl.settings.load import amend
+from pawl.settings.load import override_settings
 from pawl.settings.schema import Settings
 from pawl.views.result import Result
-from pawl.views.text import inert
+from pawl.views.terminal_text import strip_control_chars
 from pawl.workflows.hats.gates import gates_of
 from pawl.workflows.hats.rules import starting_topic
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
@@ -84,7 +84,7 @@ def run(**given: Any) -> int:
 
     if flags["dry_run"]:
         return _print_dry_run(flags)
-    conduct(flags, start)
+    run_and_report(flags, start)
     return status
 
 
@@ -126,18 +126,18 @@ def _collect_overrides(flags: Flags) -> Flags:
         "hats.event_loop.completion_promise": flags["completion_promise"],
         "worker.args+": list(flags["args"]) or None,
     }
-    return overrides(flags) | {key: value for key, value in extra.items() if value is not None}
+    return overrides_from(flags) | {key: value for key, value in extra.items() if value is not None}
 
 
 def _load_settings(flags: Flags) -> Settings:
     sources = flags["configs"], flags["collection"]
-    settings = settings_to_run(*sources, _collect_overrides(flags), trust=flags["trust"])
+    settings = load_settings_to_run(*sources, _collect_overrides(flags), trust=flags["trust"])
     loop = settings.hats.event_loop
     limits = {
         "costs.budget_usd": flags["budget"] or loop.max_cost_usd,
         "run.timeout": settings.run.timeout or loop.max_runtime_seconds,
     }
-    return amend(settings, limits)
+    return override_settings(settings, limits)
 
 
 def _read_objective(flags: Flags, settings: Settings) -> str:
@@ -168,7 +168,7 @@ def _start_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
         if not has_lock:
             name, tree = _create_worktree(settings, root)
             workflow = replace(workflow, loop_id=name)
-            settings = amend(settings, {"workspace.root": str(tree.root)})
+            settings = override_settings(settings, {"workspace.root": str(tree.root)})
         with _publish_on_exit(root, tree):
             return api.perform(workflow, settings, Caller(Keys(flags["api_key"]), views, halt))
 
@@ -182,7 +182,7 @@ def _continue_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
         click.echo("pawl: A loop that is continued keeps its prompt, hats and backend.", err=True)
     loop, given = loops[0], _collect_overrides(flags)
     given["workspace.root"] = str(loop.root)
-    if limit := given_value(flags["configs"], flags["collection"], _MAX_ITERATIONS_KEY):
+    if limit := read_ralph_value(flags["configs"], flags["collection"], _MAX_ITERATIONS_KEY):
         given.setdefault(_MAX_ITERATIONS_KEY, limit)
     with _lock_workspace(loop.root, halt, wait=flags["exclusive"]) as has_lock:
         if not has_lock:
@@ -196,7 +196,7 @@ def _continue_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
 def _lock_workspace(root: Path, halt: Halt, *, wait: bool) -> Iterator[bool]:
     """Hold the workspace's loop lock. Yield False if it is taken and `wait` is not set."""
     while True:
-        with loop_lock(root) as has_lock:
+        with hold_loop_lock(root) as has_lock:
             if has_lock or not wait:
                 yield has_lock
                 return
@@ -212,8 +212,8 @@ def _create_worktree(settings: Settings, root: Path) -> tuple[str, Worktree]:
     if not settings.hats.features.parallel:
         raise _locked_fault(root)
     trees = Worktrees(root)
-    name = trees.claim("ralph-parallel", trees.git.line("rev-parse", "HEAD"))
-    trees.add(tree := trees.named(name))
+    name = trees.create_branch("ralph-parallel", trees.git.run_text("rev-parse", "HEAD"))
+    trees.add(tree := trees.worktree_for(name))
     click.echo(f"pawl: Another loop is running here, so this one works in {tree.root}", err=True)
     return name, tree
 
@@ -230,7 +230,7 @@ def _publish_on_exit(root: Path, tree: Worktree | None) -> Iterator[None]:
         trees.reattach(tree)
         trees.publish(tree)
     except Fault as fault:  # The work is safe in the worktree, so the loop's result stands.
-        click.echo(inert(f"pawl: {fault.evidence}"), err=True)
+        click.echo(strip_control_chars(f"pawl: {fault.evidence}"), err=True)
 
 
 def _print_dry_run(flags: Flags) -> int:
@@ -252,6 +252,8 @@ def _print_dry_run(flags: Flags) -> int:
         "Gates": ", ".join(gate.name for gate in gates_of(settings)) or "none, so not verified",
     }
     for notice in settings.hats.idle_keys.values():
-        click.echo(inert(f"pawl: {notice}"), err=True)
-    click.echo(inert("\n".join(f"{name}: {value}" for name, value in effective.items())))
+        click.echo(strip_control_chars(f"pawl: {notice}"), err=True)
+    click.echo(
+        strip_control_chars("\n".join(f"{name}: {value}" for name, value in effective.items()))
+    )
     return 0

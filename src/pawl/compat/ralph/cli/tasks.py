@@ -9,10 +9,10 @@ import click
 from pawl.cli.output import print_json, print_table
 from pawl.compat.ralph.cli.options import format_option, list_option, require_not_blank, root_option
 from pawl.compat.ralph.files import markers
-from pawl.compat.ralph.files.folder import new_id, now
-from pawl.compat.ralph.files.tasks import Status, Task, Tasks
+from pawl.compat.ralph.files.folder import format_now, new_id
+from pawl.compat.ralph.files.tasks import RalphTask, RalphTaskStatus, TasksFile
 
-_STATUSES = get_args(Status)
+_STATUSES = get_args(RalphTaskStatus)
 _format = format_option("table", "json", "quiet")
 _title = click.argument("title", callback=require_not_blank)
 _priority = click.option(
@@ -72,7 +72,11 @@ def list_tasks(
     finished_too: bool,
 ) -> None:
     """List the unfinished tasks."""
-    found = Tasks(root).all() if finished_too or status else Tasks(root).unfinished(None)
+    found = (
+        TasksFile(root).list_all()
+        if finished_too or status
+        else TasksFile(root).list_unfinished(None)
+    )
     since = "" if days is None else (datetime.now(UTC) - timedelta(days)).isoformat()
     found = [t for t in found if status in (None, t.status) and (t.closed or t.created) >= since]
     found.sort(key=lambda each: (_STATUSES.index(each.status), each.priority, each.created))
@@ -85,7 +89,11 @@ def list_tasks(
 @root_option
 def ready(root: Path, form: str, every_loop: bool) -> None:
     """List the open tasks that nothing blocks."""
-    _print(Tasks(root).ready(None if every_loop else markers.loop_id(root)), form, "No ready tasks")
+    _print(
+        TasksFile(root).list_ready(None if every_loop else markers.read_loop_id(root)),
+        form,
+        "No ready tasks",
+    )
 
 
 @task.command()
@@ -94,18 +102,18 @@ def ready(root: Path, form: str, every_loop: bool) -> None:
 @root_option
 def show(root: Path, form: str, name: str) -> None:
     """Show a task."""
-    found = _find_task(Tasks(root).all(), name)
-    _print_one(found, form, "\n".join(f"{key}: {value}" for key, value in found.record().items()))
+    found = _find_task(TasksFile(root).list_all(), name)
+    _print_one(found, form, "\n".join(f"{key}: {value}" for key, value in found.as_dict().items()))
 
 
-def _add_status_command(verb: str, status: Status, done: str) -> None:
+def _add_status_command(verb: str, status: RalphTaskStatus, done: str) -> None:
     """Add the command `verb`, which gives a task this status and reports it with `done`."""
 
     @task.command(verb, help=f"Mark a task as {status.replace('_', ' ')}.")
     @_id
     @root_option
     def move(root: Path, name: str) -> None:
-        with Tasks(root).changing() as tasks:
+        with TasksFile(root).edit() as tasks:
             (found := _find_task(tasks, name)).move_to(status)
         click.echo(f"{done} task: {found.id} - {found.title}")
 
@@ -118,8 +126,8 @@ _add_status_command("reopen", "open", "Reopened")
 
 def _save_task(root: Path, form: str, fields: dict[str, Any]) -> None:
     """Update the task that has the given key, or else add a new one, and print it."""
-    fields["loop_id"], key = markers.loop_id(root), fields.get("key")
-    with Tasks(root).changing() as tasks:
+    fields["loop_id"], key = markers.read_loop_id(root), fields.get("key")
+    with TasksFile(root).edit() as tasks:
         for blocker in fields["blocked_by"]:
             _find_task(tasks, blocker)  # An unknown blocker would never be closed.
         if saved := next((each for each in tasks if key and each.key == key), None):
@@ -127,26 +135,28 @@ def _save_task(root: Path, form: str, fields: dict[str, Any]) -> None:
                 setattr(saved, name, value or getattr(saved, name))
         else:
             taken = {each.id for each in tasks}
-            tasks.append(saved := Task(id=new_id("task", taken), created=now(), **fields))
+            tasks.append(
+                saved := RalphTask(id=new_id("task", taken), created=format_now(), **fields)
+            )
     _print_one(saved, form, f"{'Ensured' if key else 'Created'} task {saved.id}")
 
 
-def _find_task(tasks: list[Task], name: str) -> Task:
+def _find_task(tasks: list[RalphTask], name: str) -> RalphTask:
     if found := next((each for each in tasks if each.id == name), None):
         return found
     raise click.ClickException(f"Task {name} not found")
 
 
-def _print_one(found: Task, form: str, text: str) -> None:
+def _print_one(found: RalphTask, form: str, text: str) -> None:
     if form == "json":
-        print_json(found.record())
+        print_json(found.as_dict())
     else:
         click.echo(found.id if form == "quiet" else text)
 
 
-def _print(tasks: list[Task], form: str, if_empty: str) -> None:
+def _print(tasks: list[RalphTask], form: str, if_empty: str) -> None:
     if form == "json":
-        print_json([each.record() for each in tasks])
+        print_json([each.as_dict() for each in tasks])
     elif form == "quiet":
         click.echo("".join(f"{each.id}\n" for each in tasks), nl=False)
     else:

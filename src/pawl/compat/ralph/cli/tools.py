@@ -54,11 +54,11 @@ def load(root: Path, name: str) -> None:
 def _find_enabled_skills(
     root: Path, configs: tuple[str, ...], collection: str | None, **_: object
 ) -> "dict[str, Skill]":
-    from pawl.tools.skills import FOLDERS
+    from pawl.tools.skills import SKILL_FOLDERS
     from pawl.tools.skills.discovery import find_skills
 
     with chdir(root):
         chosen = load_settings_to_show(configs, collection).hats.skills
-    found = find_skills(root, print_error, [*chosen.dirs, *FOLDERS]) if chosen.enabled else {}
+    found = find_skills(root, print_error, [*chosen.dirs, *SKILL_FOLDERS]) if chosen.enabled else {}
     hidden = {name for name, override in chosen.overrides.items() if override.enabled is False}
     return {name: each for name, each in found.items() if name not in hidden}

@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pawl.compat.ralph.files.folder import HOME, MAX_BYTES, RalphFolder, locate, now
+from pawl.compat.ralph.files.folder import MAX_BYTES, RALPH_FOLDER, RalphFolder, format_now, locate
 
-DEFAULT = f"{HOME}/events.jsonl"
+DEFAULT_EVENTS_FILE = f"{RALPH_FOLDER}/events.jsonl"
 _MARKER = "current-events"
 _LONGEST_STEP_BACK = 1 << 16
 _LOOP_PAYLOAD_BYTES = 500
 
 
-class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class EventLine(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """One line of an events file."""
 
     topic: str
@@ -38,12 +38,12 @@ class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
             return self.payload or ""
         return msgspec.json.encode(self.payload).decode()
 
-    def record(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
         """Return the event as it is written: without unset fields, but always with a payload."""
         return {"topic": self.topic, "payload": None, **msgspec.to_builtins(self)}
 
 
-class Malformed(Struct, frozen=True):
+class MalformedLine(Struct, frozen=True):
     """A line of an events file that is not an event."""
 
     line: int
@@ -52,7 +52,7 @@ class Malformed(Struct, frozen=True):
     error: str
 
 
-class Position(Struct, frozen=True):
+class ReadPosition(Struct, frozen=True):
     """How much of an events file has been read, in bytes and in lines."""
 
     offset: int = 0
@@ -67,13 +67,13 @@ class EventsFile:
         self.path = self._folder.path / self._name
 
     @classmethod
-    def start(cls, root: Path) -> "EventsFile":
+    def create(cls, root: Path) -> "EventsFile":
         """Create an empty events file, and make it the current one."""
         home, stamp = RalphFolder(root), time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         names = (f"events-{stamp}{f'-{n}' if n > 1 else ''}.jsonl" for n in count(1))
         name = next(name for name in names if not home.has(name))
         home.append(name, b"")
-        file = cls(root, f"{HOME}/{name}")
+        file = cls(root, f"{RALPH_FOLDER}/{name}")
         file.make_current()
         return file
 
@@ -83,24 +83,24 @@ class EventsFile:
         RalphFolder(root).write(_MARKER, bytes(self.path.relative_to(root)))
 
     @classmethod
-    def current(cls, root: Path) -> "EventsFile | None":
+    def find_current(cls, root: Path) -> "EventsFile | None":
         """Return the file that the marker names, or None if there is no marker."""
         named = RalphFolder(root).read_line(_MARKER)
         return cls(root, named) if named else None
 
     @classmethod
-    def named(cls, root: Path, path: Path) -> "EventsFile":
+    def from_path(cls, root: Path, path: Path) -> "EventsFile":
         """Return the file at a path that the user chose, which may be outside the workspace."""
         file = Path(os.path.normpath(root / path))
         return cls(root if root in file.parents else file.parent, file)
 
-    def append(self, *events: Event) -> None:
+    def append(self, *events: EventLine) -> None:
         """Append events in one write, so that other writers' lines cannot come between them."""
-        lines = b"".join(msgspec.json.encode(event.record()) + b"\n" for event in events)
+        lines = b"".join(msgspec.json.encode(event.as_dict()) + b"\n" for event in events)
         lacks_newline = self._folder.read_part(self._name, -1, 1) not in (b"", b"\n")
         self._folder.append(self._name, b"\n" * lacks_newline + lines)
 
-    def log(
+    def append_own(
         self, topic: str, payload: str, *, iteration: int, hat: str, triggered: str | None = None
     ) -> None:
         """Append a line that the loop itself writes, and that is not read back as emitted.
@@ -109,32 +109,34 @@ class EventsFile:
         """
         cut = payload.encode()[:_LOOP_PAYLOAD_BYTES].decode(errors="ignore")
         self.append(
-            Event(
+            EventLine(
                 topic=topic,
                 payload=cut,
-                ts=now(),
+                ts=format_now(),
                 iteration=iteration,
                 hat=hat,
                 triggered=triggered,
             )
         )
 
-    def read(self, after: Position | None = None) -> tuple[list[Event | Malformed], Position]:
+    def read(
+        self, after: ReadPosition | None = None
+    ) -> tuple[list[EventLine | MalformedLine], ReadPosition]:
         """Return the lines after a position, and the next position.
 
         A file that has shrunk is read from its start.
         """
         if after is None or after.offset > self._folder.size(self._name):
-            after = Position()
+            after = ReadPosition()
         after = self._at_line_start(after)
         data = self._folder.read_part(self._name, after.offset, MAX_BYTES)
         if len(data) == MAX_BYTES:
             data = data[: data.rfind(b"\n") + 1] or data
         lines = enumerate(data.split(b"\n"), after.line + 1)
         found = [_parse_line(number, line) for number, line in lines if line.strip(b"\0").strip()]
-        return found, Position(after.offset + len(data), after.line + data.count(b"\n"))
+        return found, ReadPosition(after.offset + len(data), after.line + data.count(b"\n"))
 
-    def _at_line_start(self, position: Position) -> Position:
+    def _at_line_start(self, position: ReadPosition) -> ReadPosition:
         """Move back a position that is inside a line: the file was cut short, and grew again."""
         start = max(0, position.offset - _LONGEST_STEP_BACK)
         before = self._folder.read_part(self._name, start, position.offset - start)
@@ -142,16 +144,16 @@ class EventsFile:
             return position
         if self._folder.read_part(self._name, position.offset, 1) in (b"", b"\n"):
             return position
-        return Position(start + before.rfind(b"\n") + 1, position.line)
+        return ReadPosition(start + before.rfind(b"\n") + 1, position.line)
 
-    def history(self) -> list[Event]:
+    def read_history(self) -> list[EventLine]:
         """Return all the events, each with its iteration.
 
         The lines that hats emit have none, so it is inferred from the summary that ends each turn.
         """
         events, running = [], 1
         for event in self.read()[0]:
-            if isinstance(event, Event):
+            if isinstance(event, EventLine):
                 iteration = running if event.iteration is None else event.iteration
                 events.append(msgspec.structs.replace(event, iteration=iteration))
                 running = iteration + 1 if event.topic == "iteration.summary" else running
@@ -162,8 +164,8 @@ class EventsFile:
         self._folder.remove(self._name)
 
 
-def _parse_line(number: int, line: bytes) -> Event | Malformed:
+def _parse_line(number: int, line: bytes) -> EventLine | MalformedLine:
     try:
-        return msgspec.json.decode(line.decode("utf-8-sig"), type=Event)
+        return msgspec.json.decode(line.decode("utf-8-sig"), type=EventLine)
     except (ValueError, RecursionError) as error:
-        return Malformed(number, line[:1000].decode(errors="replace").strip(), str(error))
+        return MalformedLine(number, line[:1000].decode(errors="replace").strip(), str(error))

@@ -14,8 +14,8 @@ from pawl.failures.fault import Fault
 from pawl.workspace.own_folder import OwnFolder
 from pawl.workspace.own_paths import HATS_FOLDER, HATS_STATE_FILES
 
-HOME = HATS_FOLDER
-AGENT = ".ralph/agent"
+RALPH_FOLDER = HATS_FOLDER
+AGENT_FOLDER = ".ralph/agent"
 MAX_BYTES = 16 * 1024 * 1024
 _IGNORED = [f"/{name}" for name in (*HATS_STATE_FILES, "loop.lock", "diagnostics/", ".gitignore")]
 
@@ -26,16 +26,18 @@ class RalphFolder(OwnFolder):
     Git is told to ignore the run-time files under `.ralph/`, but not specs and memories.
     """
 
-    def __init__(self, root: Path, path: str = HOME) -> None:
-        super().__init__(root, path, "\n".join([*_IGNORED, ".draft"]) if path == HOME else "")
+    def __init__(self, root: Path, path: str = RALPH_FOLDER) -> None:
+        super().__init__(
+            root, path, "\n".join([*_IGNORED, ".draft"]) if path == RALPH_FOLDER else ""
+        )
 
     @contextmanager
-    def opened(self, *, create: bool = False) -> Iterator[int]:
-        if create and self.root / HOME in self.path.parents:
-            with RalphFolder(self.root).opened(create=True):
+    def open(self, *, create: bool = False) -> Iterator[int]:
+        if create and self.root / RALPH_FOLDER in self.path.parents:
+            with RalphFolder(self.root).open(create=True):
                 pass
         try:
-            with super().opened(create=create) as folder:
+            with super().open(create=create) as folder:
                 yield folder
         except OSError as error:
             if not create:
@@ -82,7 +84,7 @@ class RalphFolder(OwnFolder):
     @contextmanager
     def _open_file(self, name: str) -> Iterator[BinaryIO | None]:
         try:
-            with self.opened() as folder:
+            with self.open() as folder:
                 found = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         except FileNotFoundError:
             yield None
@@ -109,7 +111,7 @@ def locate(root: Path, path: str | Path) -> tuple[RalphFolder, str]:
     return RalphFolder(root, str(file.parent.relative_to(root))), file.name
 
 
-def workspace_root(given: str | None = None) -> Path:
+def find_workspace_root(given: str | None = None) -> Path:
     """Return the workspace that Ralph's commands act on.
 
     It is `given`, or `RALPH_WORKSPACE_ROOT`, or the nearest folder at or above the current one that
@@ -118,11 +120,13 @@ def workspace_root(given: str | None = None) -> Path:
     if chosen := given or os.environ.get("RALPH_WORKSPACE_ROOT"):
         return Path(chosen).resolve()
     here = Path.cwd()
-    marked = (f for f in (here, *here.parents) if (f / HOME).is_dir() or (f / ".git").exists())
+    marked = (
+        f for f in (here, *here.parents) if (f / RALPH_FOLDER).is_dir() or (f / ".git").exists()
+    )
     return next(marked, here)
 
 
-def now() -> str:
+def format_now() -> str:
     """Return the present time in UTC, in ISO 8601 form."""
     return datetime.now(UTC).isoformat()
 

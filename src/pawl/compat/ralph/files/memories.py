@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pawl.compat.ralph.files.folder import AGENT, RalphFolder
-from pawl.memory.store import Codec, Entry, Store
+from pawl.compat.ralph.files.folder import AGENT_FOLDER, RalphFolder
+from pawl.memory.store import MemoryEntry, MemoryFormat, MemoryStore
 
 SECTIONS = {"pattern": "Patterns", "decision": "Decisions", "fix": "Fixes", "context": "Context"}
 TEMPLATE = "# Memories\n" + "".join(f"\n## {title}\n" for title in SECTIONS.values())
@@ -19,12 +19,12 @@ _PART = re.compile(
 )
 
 
-def memories(root: Path) -> Store:
+def memory_store_of(root: Path) -> MemoryStore:
     """Return the store of a workspace's memories."""
-    return Store(RalphFolder(root, AGENT), "memories.md", Sections())
+    return MemoryStore(RalphFolder(root, AGENT_FOLDER), "memories.md", RalphMemoryCodec())
 
 
-def within(entries: Sequence[Entry], tokens: int) -> list[Entry]:
+def fit_to_budget(entries: Sequence[MemoryEntry], tokens: int) -> list[MemoryEntry]:
     """Return the newest entries that fit in `tokens`, where 0 is no limit.
 
     Both `entries` and the result are oldest first.
@@ -38,9 +38,9 @@ def within(entries: Sequence[Entry], tokens: int) -> list[Entry]:
     return kept[::-1]
 
 
-def as_markdown(entries: Sequence[Entry], tokens: int = 0) -> str:
+def format_memories(entries: Sequence[MemoryEntry], tokens: int = 0) -> str:
     """Return the entries that fit in `tokens` as Markdown, by kind and newest first."""
-    kept = within(entries, tokens)[::-1]
+    kept = fit_to_budget(entries, tokens)[::-1]
     lines = ["# Memories\n"] if kept else []
     for kind, title in SECTIONS.items():
         if blocks := [_format_entry(entry) for entry in kept if entry.kind == kind]:
@@ -48,10 +48,10 @@ def as_markdown(entries: Sequence[Entry], tokens: int = 0) -> str:
     return "\n".join(lines)
 
 
-class Sections(Codec):
+class RalphMemoryCodec(MemoryFormat):
     """The format of `memories.md`: a section for each kind, with quoted entries, newest first."""
 
-    def entries(self, data: bytes) -> list[Entry]:
+    def entries(self, data: bytes) -> list[MemoryEntry]:
         found, kind = [], "pattern"
         for part in _PART.finditer(data):
             fields = {k: v.decode(errors="replace") for k, v in part.groupdict(b"").items()}
@@ -62,7 +62,7 @@ class Sections(Codec):
         found.reverse()  # Within one second, only the file tells the order.
         return sorted(found, key=lambda entry: entry.id.rpartition("-")[0])
 
-    def with_entry(self, data: bytes, entry: Entry) -> bytes:
+    def with_entry(self, data: bytes, entry: MemoryEntry) -> bytes:
         end = b"\r\n" if b"\r\n" in data else b"\n"
         heading = f"## {SECTIONS[entry.kind]}".encode()
         data = data or TEMPLATE.encode()
@@ -71,18 +71,18 @@ class Sections(Codec):
             return data[: found.end()] + block + data[found.end() :]
         return data + end + heading + end + block
 
-    def without(self, data: bytes, entry: Entry) -> bytes:
+    def without(self, data: bytes, entry: MemoryEntry) -> bytes:
         return _PART.sub(lambda part: b"" if part["id"] == entry.id.encode() else part[0], data)
 
 
-def _parse_entry(kind: str, fields: dict[str, str]) -> Entry:
+def _parse_entry(kind: str, fields: dict[str, str]) -> MemoryEntry:
     quoted = fields["quote"].replace("\r\n", "\n").removesuffix("\n").split("\n")
     text = "\n".join(line[1:].removeprefix(" ") for line in quoted)
     tags = tuple(filter(None, map(str.strip, fields["tags"].split(","))))
-    return Entry(kind, text, fields["created"], id=fields["id"], tags=tags)
+    return MemoryEntry(kind, text, fields["created"], id=fields["id"], tags=tags)
 
 
-def _format_entry(entry: Entry) -> str:
+def _format_entry(entry: MemoryEntry) -> str:
     quote = "".join(f"> {line}\n" for line in entry.text.split("\n"))
     tags = " ".join(", ".join(entry.tags).split())
     return f"### {entry.id}\n{quote}<!-- tags: {tags} | created: {entry.created} -->\n"

@@ -4,25 +4,25 @@ import os
 import time
 from pathlib import Path
 
-from pawl.compat.ralph.files.folder import AGENT, HOME, MAX_BYTES, locate
+from pawl.compat.ralph.files.folder import AGENT_FOLDER, MAX_BYTES, RALPH_FOLDER, locate
 from pawl.workspace.own_folder import OwnFolder
 
-DEFAULT = f"{AGENT}/scratchpad.md"
+DEFAULT_SCRATCHPAD = f"{AGENT_FOLDER}/scratchpad.md"
 _SHOWN_BYTES = 16_000
 _HEADINGS_NAMED = 20
 
 
-class Scratchpad:
+class ScratchpadFile:
     """A scratchpad at a path in the workspace."""
 
-    def __init__(self, root: Path, path: str = DEFAULT) -> None:
+    def __init__(self, root: Path, path: str = DEFAULT_SCRATCHPAD) -> None:
         self._folder, self._name = locate(root, path)
 
     def exists(self) -> bool:
         """Return whether the file exists."""
         return self._folder.has(self._name)
 
-    def tail(self) -> str:
+    def read_tail(self) -> str:
         """Return as much of the end of the file as a prompt shows, from the start of a line.
 
         If that is not all of it, a comment at the top names the headings that are left out.
@@ -44,11 +44,11 @@ class Scratchpad:
         """Delete the default scratchpad. Move any other aside, since it may be the user's file."""
         root = self._folder.root
         path = (self._folder.path / self._name).relative_to(root)
-        if path == Path(DEFAULT):
+        if path == Path(DEFAULT_SCRATCHPAD):
             self._folder.remove(self._name)
         elif self._folder.size(self._name):
-            aside = OwnFolder(root, f"{HOME}/earlier-notes/{run_id}/{path.parent}")
-            with self._folder.opened() as old, aside.opened(create=True) as new:
+            aside = OwnFolder(root, f"{RALPH_FOLDER}/earlier-notes/{run_id}/{path.parent}")
+            with self._folder.open() as old, aside.open(create=True) as new:
                 os.rename(self._name, self._name, src_dir_fd=old, dst_dir_fd=new)
 
 

@@ -15,7 +15,7 @@ from pawl.compat.ralph.settings.reader import (
     validate_document,
 )
 from pawl.compat.ralph.settings.translation import translate_document
-from pawl.compat.settings import gather
+from pawl.compat.settings import gather_layers
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.load import Layer, Origin
@@ -23,7 +23,7 @@ from pawl.settings.load import Layer, Origin
 PROJECT_FILE = "ralph.yml"
 
 
-def every_layer(
+def read_all_layers(
     configs: Sequence[str], collection: str | None, overrides: Mapping[str, Any] = {}
 ) -> list[Layer]:
     """Return pawl's layers and Ralph's, in rising precedence.
@@ -31,7 +31,9 @@ def every_layer(
     Ralph's go above pawl's files, and below its variables and `overrides`.
     """
     from_ralph = _read_ralph_layers(configs, collection)
-    *from_pawl, flags = gather(None, {k: v for k, v in overrides.items() if k != "worker.args+"})
+    *from_pawl, flags = gather_layers(
+        None, {k: v for k, v in overrides.items() if k != "worker.args+"}
+    )
     variables = [layer for layer in from_pawl if layer.origin == "variable"]
     below = [layer for layer in from_pawl if layer.origin != "variable"]
     layers = _with_one_worker([*below, *from_ralph, *variables, flags])
@@ -55,7 +57,7 @@ def _read_ralph_layers(configs: Sequence[str], collection: str | None) -> list[L
     return layers
 
 
-def given_value(configs: Sequence[str], collection: str | None, key: str) -> Any:
+def read_ralph_value(configs: Sequence[str], collection: str | None, key: str) -> Any:
     """Return the value that Ralph's files now give a dotted key of the settings, or None."""
     return _last_value_of(_read_ralph_layers(configs, collection), key)
 

@@ -11,8 +11,14 @@ from msgspec import Struct
 from pawl.compat.ralph.settings.schema import IGNORED_KEYS, RalphFile, RalphHat
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.settings.documents import MAX_BYTES, located, parsed, read_document, refusal
-from pawl.settings.validation import Fitting, KeyPath, Problem
+from pawl.settings.documents import (
+    MAX_BYTES,
+    fault_for_problems,
+    format_problems,
+    parse_document,
+    read_document,
+)
+from pawl.settings.validation import KeyPath, ValidationProblem, Validator
 
 _FETCH_SECONDS = 30
 _COLLECTIONS_FOLDER = Path(__file__).with_name("collections")
@@ -44,7 +50,7 @@ def read_source(source: str) -> RalphDocument:
         raise Fault(catalog.CONFIG_INVALID, f"Not a valid URL: {error}") from None
     # Its login or its query may be a secret.
     shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return validate_document(parsed(_fetch(source, shown), shown), shown)
+    return validate_document(parse_document(_fetch(source, shown), shown), shown)
 
 
 def read_ralph_file(path: Path) -> RalphDocument:
@@ -55,7 +61,9 @@ def read_ralph_file(path: Path) -> RalphDocument:
 def validate_document(given: Any, source: Path | str) -> RalphDocument:
     """Validate the parsed contents of a Ralph file, and merge in the hats that it imports."""
     if isinstance(given, dict) and "project" in given:
-        raise refusal(source, [Problem(("project",), "no longer a section; use core")])
+        raise fault_for_problems(
+            source, [ValidationProblem(("project",), "no longer a section; use core")]
+        )
     values, notices = _validate_values(given, RalphFile, source)
     for hat_id, hat in (values.get("hats") or {}).items():
         if (name := (given["hats"][hat_id] or {}).get("import")) is not None:
@@ -70,15 +78,17 @@ def _import_hat(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the values and notices of the hat file that an `import` key names."""
     if not isinstance(source, Path) or not isinstance(name, str) or _is_url(name):
-        raise refusal(source, [Problem(keys, "only a local file can import, and only by a path")])
+        raise fault_for_problems(
+            source, [ValidationProblem(keys, "only a local file can import, and only by a path")]
+        )
     if not (path := source.parent / name).is_file():
-        raise refusal(source, [Problem(keys, f"there is no file {path}")])
+        raise fault_for_problems(source, [ValidationProblem(keys, f"there is no file {path}")])
     given = read_document(path)
     if forbidden := [
         key for key in ("import", "events") if isinstance(given, dict) and key in given
     ]:
-        raise refusal(
-            path, [Problem((key,), "not allowed in an imported hat") for key in forbidden]
+        raise fault_for_problems(
+            path, [ValidationProblem((key,), "not allowed in an imported hat") for key in forbidden]
         )
     return _validate_values(given, RalphHat, path)
 
@@ -90,16 +100,16 @@ def _validate_values(
 
     In a hook an unknown key is an error, since it may have been a safeguard.
     """
-    validator = Fitting(type_, None)
-    values = validator.fit(given, type_, ())
+    validator = Validator(type_, None)
+    values = validator.validate(given, type_, ())
     unknown = [p for p in validator.problems if p.is_unknown_key and p.keys[0] != "hooks"]
     if errors := [problem for problem in validator.problems if problem not in unknown]:
-        raise refusal(source, errors)
+        raise fault_for_problems(source, errors)
     ignored = [problem for problem in unknown if _matches_any(problem.keys, *IGNORED_KEYS)]
     unrecognized = [
         p for p in unknown if p not in ignored and not _matches_any(p.keys, "hats.*.import")
     ]
-    lines = located(source, unrecognized)
+    lines = format_problems(source, unrecognized)
     notices = {_join_keys(p.keys): line for p, line in zip(unrecognized, lines, strict=True)}
     if keys := ", ".join(_join_keys(problem.keys) for problem in ignored):
         notices[keys] = f"In {source}, this does nothing: {keys}."

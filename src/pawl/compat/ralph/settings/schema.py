@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from pawl.settings.sections.base import Count, Dollars, Line, Seconds, Section
+from pawl.settings.sections.base import Count, Dollars, NonBlank, Seconds, SettingsSection
 from pawl.settings.sections.hats import (
-    EventLoop,
-    Features,
     Hat,
+    HatEventLoop,
+    HatFeatures,
     HatGate,
+    HatMemories,
+    HatScratchpad,
     HatSkills,
+    HatTasks,
     LifecycleHooks,
-    Memories,
-    Scratchpad,
-    Tasks,
 )
 from pawl.settings.sections.workers import PromptMode
 
@@ -53,75 +53,75 @@ FLAT_KEYS = {
 }
 
 
-class RalphBackend(Section, frozen=True):
+class RalphBackend(SettingsSection, frozen=True):
     """A hat's `backend`, when it is a mapping and not only a name."""
 
-    type: Line | None = None
-    command: Line | None = None
-    agent: Line | None = None
+    type: NonBlank | None = None
+    command: NonBlank | None = None
+    agent: NonBlank | None = None
     args: tuple[str, ...] = ()
 
 
 class RalphHat(Hat, frozen=True):
     """A hat as Ralph writes it, with the keys that translation turns into pawl's."""
 
-    scratchpad: Line | Scratchpad | None = None  # type: ignore[assignment]
+    scratchpad: NonBlank | HatScratchpad | None = None  # type: ignore[assignment]
     extra_instructions: tuple[str, ...] = ()
-    backend: Line | RalphBackend | None = None
+    backend: NonBlank | RalphBackend | None = None
     backend_args: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
 
 
-class RalphCli(Section, frozen=True):
+class RalphCli(SettingsSection, frozen=True):
     """The `cli` section, which chooses the run's backend."""
 
-    backend: Line | None = None
-    command: Line | None = None
+    backend: NonBlank | None = None
+    command: NonBlank | None = None
     args: tuple[str, ...] = ()
     prompt_mode: PromptMode | None = None
-    prompt_flag: Line | None = None
+    prompt_flag: NonBlank | None = None
 
 
-class RalphCore(Section, frozen=True):
+class RalphCore(SettingsSection, frozen=True):
     """The `core` section: the scratchpad, the folder of specs and the rules for every prompt."""
 
-    scratchpad: Line | Scratchpad | None = None
-    specs_dir: Line | None = None
-    guardrails: tuple[Line, ...] = ()
+    scratchpad: NonBlank | HatScratchpad | None = None
+    specs_dir: NonBlank | None = None
+    guardrails: tuple[NonBlank, ...] = ()
 
 
-class RalphBackpressure(Section, frozen=True):
+class RalphBackpressure(SettingsSection, frozen=True):
     """The `backpressure` section, which lists the gates."""
 
     gates: tuple[HatGate, ...] = ()
 
 
-class RalphAdapter(Section, frozen=True):
+class RalphAdapter(SettingsSection, frozen=True):
     """One backend's entry in the `adapters` section."""
 
     timeout: Seconds | None = None
 
 
-class RalphFile(Section, frozen=True):
+class RalphFile(SettingsSection, frozen=True):
     """A whole `ralph.yml`, including the top-level keys of Ralph's first version."""
 
     name: Any = None
     description: Any = None
-    event_loop: EventLoop = EventLoop()
+    event_loop: HatEventLoop = HatEventLoop()
     cli: RalphCli = RalphCli()
     core: RalphCore = RalphCore()
     hats: dict[str, RalphHat] | None = None
     backpressure: RalphBackpressure = RalphBackpressure()
-    memories: Memories = Memories()
-    tasks: Tasks = Tasks()
+    memories: HatMemories = HatMemories()
+    tasks: HatTasks = HatTasks()
     skills: HatSkills = HatSkills()
-    features: Features = Features()
+    features: HatFeatures = HatFeatures()
     hooks: LifecycleHooks = LifecycleHooks()
     adapters: dict[str, RalphAdapter] | None = None
-    agent: Line | None = None
+    agent: NonBlank | None = None
     verbose: bool = False
     prompt_file: str | None = None
-    completion_promise: Line | None = None
+    completion_promise: NonBlank | None = None
     max_iterations: Count | None = None
     max_runtime: Seconds | None = None
     max_cost: Dollars | None = None

@@ -9,21 +9,21 @@ from markupsafe import Markup
 
 from pawl.diagnosis.diagnose import diagnose
 from pawl.journal import runs
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.views.reports.html import formatting
 from pawl.views.reports.html.diff import split_diff
 from pawl.views.reports.html.graph import build_graph
 from pawl.views.reports.html.plots import build_plots
 from pawl.views.reports.html.timeline import RunTimeline
 from pawl.views.reports.report import Report
-from pawl.views.text import inert, one_line
+from pawl.views.terminal_text import one_line, strip_control_chars
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def render_page(report: Report) -> str:
     """Render a report as HTML. A run that could not start has no id and no journal to show."""
-    records = list(Reader(runs.journal_of(report.run_id))) if report.run_id else []
+    records = list(JournalReader(runs.journal_of(report.run_id))) if report.run_id else []
     diagnosis = diagnose(report.run_id) if report.run_id else None
     style = (_TEMPLATES / "style.css").read_text(encoding="utf-8")
     template = _build_environment().get_template("page.html")
@@ -40,7 +40,7 @@ def render_page(report: Report) -> str:
         style=Markup(style),
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
     )
-    return inert(page)
+    return strip_control_chars(page)
 
 
 def _build_environment() -> Environment:

@@ -9,7 +9,7 @@ import msgspec
 from pawl.journal import events
 from pawl.views.reports.html.formatting import format_count, format_usd
 from pawl.views.result import Stage
-from pawl.workflows.plans.order import waits_for
+from pawl.workflows.plans.order import resolve_dependencies
 from pawl.workflows.plans.plan import Plan
 
 _ROW_HEIGHT = 56  # The height of `.graph li` in the style sheet.
@@ -58,7 +58,7 @@ def build_graph(records: Sequence[events.Record], stages: Sequence[Stage]) -> St
 
 
 def _plan_graph(plan: Plan, stages: Sequence[Stage]) -> StageGraph:
-    waits = waits_for(plan)
+    waits = resolve_dependencies(plan)
     slices = {stage.facts["id"]: stage for stage in stages if "id" in stage.facts}
     nodes, edges = {}, []
     for name, stage in slices.items():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pawl.journal import events
 from pawl.journal.state import attempt_of
-from pawl.views.units import Unit, Units
+from pawl.views.work_units import WorkUnit, WorkUnitTracker
 
 _SECTION_ENTRIES = 100
 _MAX_CHARACTERS = 3_000_000  # Shared among all texts, so that a long run makes no huge page.
@@ -32,7 +32,7 @@ class TimelineEntry:
 class TimelineSection:
     """A collapsible group of entries from one unit of work."""
 
-    unit: Unit | None
+    unit: WorkUnit | None
     entries: list[TimelineEntry]
 
     @property
@@ -50,12 +50,12 @@ class RunTimeline:
 
     def __init__(self, records: Iterable[events.Record]) -> None:
         self.entries: list[TimelineEntry] = []
-        self._by_unit: dict[Unit | None, list[TimelineEntry]] = {}
+        self._by_unit: dict[WorkUnit | None, list[TimelineEntry]] = {}
         self._steps: dict[tuple[str | None, int | None], TimelineEntry] = {}
-        self._unit: Unit | None = None
-        units = Units()
+        self._unit: WorkUnit | None = None
+        units = WorkUnitTracker()
         for record in records:
-            self._unit = units.place(record)
+            self._unit = units.track(record)
             self._add_event(record.scope, record.event)
 
     def sections(self) -> Iterator[TimelineSection]:
@@ -76,7 +76,7 @@ class RunTimeline:
         """Return the entry for a step of the conversation in `scope`, if there is one."""
         return self._steps.get((scope, step))
 
-    def _add_event(self, scope: str, event: events.Stored) -> None:
+    def _add_event(self, scope: str, event: events.StoredEvent) -> None:
         match event:
             case events.ModelReplied():
                 self._add_reply(scope, event)
@@ -104,7 +104,7 @@ class RunTimeline:
         if is_turn:
             entry.step, self._steps[scope, event.step] = event.step, entry
 
-    def _add_other_event(self, event: events.Stored) -> None:
+    def _add_other_event(self, event: events.StoredEvent) -> None:
         match event:
             case events.GateFinished():
                 name = f"{event.name} ({event.trial})" if event.trial else event.name
@@ -117,7 +117,7 @@ class RunTimeline:
                 self._add(event.model, event.evidence, event.evidence, event.code, event.wait or 0)
             case events.Noticed():
                 self._add("notice", event.evidence, event.evidence, event.code)
-            case events.Told():
+            case events.PromptAdded():
                 self._add("feedback" if event.code else "prompt", event.text, event.text)
             case events.Summarised():
                 self._add("summary", f"in place of {event.messages} messages", event.summary)

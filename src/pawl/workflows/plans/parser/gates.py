@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pawl.proof.gates import portability_problems
+from pawl.proof.gates import find_portability_problems
 from pawl.workflows.plans.parser.gate_commands import IncompleteCommand, split_commands
 from pawl.workflows.plans.parser.markdown import (
     UNCLOSED,
@@ -56,7 +56,7 @@ def _fallback_gate(fields: list[Field], notes: ParseNotes) -> list[str]:
     for field in fields:
         if _CHECK_LABEL.fullmatch(field.label):
             for command in _read_commands(field, gate, notes):
-                if not never_fails(command) and not portability_problems(command):
+                if not never_fails(command) and not find_portability_problems(command):
                     notes.warn(field.head.line, "the slice has no gate, so this is run as one")
                     gate.append(command)
     return gate
@@ -69,7 +69,7 @@ def _read_commands(field: Field, known: list[str], notes: ParseNotes) -> list[st
         try:
             commands = split_commands(text)
         except IncompleteCommand:
-            if not portability_problems(text):
+            if not find_portability_problems(text):
                 notes.error(line, "this gate leaves a quote, a loop or a here-document open")
             commands = [row for row in text.split("\n") if row.strip()[:1] not in "#"]
         if commands in (known, found):
@@ -145,7 +145,7 @@ def _lint(commands: list[str], text: str, first_line: int, notes: ParseNotes) ->
     none_can_fail = all(map(never_fails, commands))
     for command in commands:
         line = first_line + text.count("\n", 0, text.find(command))
-        for problem in portability_problems(command):
+        for problem in find_portability_problems(command):
             notes.warn(line, f"this gate is not portable: it {problem}")
         if never_fails(command) and (none_can_fail or not command.startswith("echo ")):
             notes.warn(line, "this gate command cannot fail")

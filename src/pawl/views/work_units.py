@@ -8,7 +8,7 @@ from pawl.journal.state import attempt_of
 
 
 @dataclass(eq=False)
-class Unit:
+class WorkUnit:
     """A stage, or an attempt that belongs to no stage, with its status, time and cost."""
 
     name: str
@@ -30,15 +30,15 @@ class Unit:
         return self.status != "running"
 
 
-class Units:
+class WorkUnitTracker:
     """A tracker that assigns each journal record to a unit of work, and keeps the units' totals."""
 
     def __init__(self) -> None:
-        self.by_name: dict[str, Unit] = {}
+        self.by_name: dict[str, WorkUnit] = {}
         self._counts: Counter[str] = Counter()
-        self._latest: Unit | None = None
+        self._latest: WorkUnit | None = None
 
-    def place(self, record: events.Record) -> Unit | None:
+    def track(self, record: events.Record) -> WorkUnit | None:
         """Apply the next record, and return the unit that it belongs to.
 
         A record of the run itself belongs to the latest unit, or to None before the first.
@@ -73,13 +73,13 @@ class Units:
             unit.last_event_at, self._latest = record.at, unit
         return self._latest
 
-    def _find_unit(self, attempt: str) -> Unit | None:
+    def _find_unit(self, attempt: str) -> WorkUnit | None:
         """Return the unit named `attempt`, or named by its longest prefix before a dash."""
         while attempt and attempt not in self.by_name:
             attempt = attempt.rpartition("-")[0]
         return self.by_name.get(attempt)
 
-    def _add_unit(self, name: str, kind: str, at: float) -> Unit:
+    def _add_unit(self, name: str, kind: str, at: float) -> WorkUnit:
         self._counts[kind] += 1
-        self.by_name[name] = Unit(name, kind, self._counts[kind], began=at, last_event_at=at)
+        self.by_name[name] = WorkUnit(name, kind, self._counts[kind], began=at, last_event_at=at)
         return self.by_name[name]

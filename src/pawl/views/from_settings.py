@@ -13,10 +13,10 @@ def views_for(settings: Settings, state: RunState) -> Iterator[Observer]:
     Each record must be applied to `state` before these observers receive it.
     """
     if file := settings.report.file:
-        from pawl.views.reports.file import Destination, ReportWriter
+        from pawl.views.reports.file import ReportDestination, ReportWriter
 
         yield ReportWriter(
-            Destination(file, settings.report.format, settings.workspace.root), state
+            ReportDestination(file, settings.report.format, settings.workspace.root), state
         )
     if settings.telemetry.enabled:
         from pawl.views.exports.telemetry import tracer_for

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.failures.rows import Row
-from pawl.journal.events import Fleeting
+from pawl.failures.rows import CatalogRow
+from pawl.journal.events import TransientEvent
 from pawl.journal.messages import Message, Reply
 
 BYTES_PER_TOKEN = 4
@@ -40,7 +40,7 @@ class ProviderFault(Fault):
 
     def __init__(
         self,
-        row: Row,
+        row: CatalogRow,
         evidence: str,
         *,
         retry_after: float | None = None,
@@ -73,7 +73,9 @@ class Model(Protocol):
     def name(self) -> str:
         """The model's name as the user gave it."""
 
-    def complete(self, request: Request, show: Callable[[Fleeting], None], halt: Halt) -> Reply:
+    def complete(
+        self, request: Request, show: Callable[[TransientEvent], None], halt: Halt
+    ) -> Reply:
         """Send one request, once, and return its reply.
 
         `show` receives text and traffic as they arrive. Any failure raises a `Fault`, and recovery

@@ -12,7 +12,7 @@ from pawl.models.keys import Keys
 from pawl.settings.load import Layer
 from pawl.settings.schema import Settings
 
-Status = Literal["pass", "warn", "fail"]
+HealthStatus = Literal["pass", "warn", "fail"]
 
 # The catalog's remedies for these speak of a run, and here there is none.
 _FIXES = {
@@ -23,24 +23,24 @@ _FIXES = {
 }
 
 
-class Check(Struct, frozen=True):
+class HealthCheck(Struct, frozen=True):
     """The result of one health check of `pawl doctor`, with a fix if it did not pass."""
 
     name: str
     """The kind of health check. Several results may share it."""
     label: str
-    status: Status
+    status: HealthStatus
     message: str
     fix: str = ""
 
     @classmethod
-    def failed(cls, name: str, label: str, fault: Fault) -> "Check":
+    def from_fault(cls, name: str, label: str, fault: Fault) -> "HealthCheck":
         """Return a failed health check with a fault's evidence and remedy."""
         fix = _FIXES.get(fault.row.code) or fault.failure().remedy
         return cls(name, label, "fail", fault.evidence, fix)
 
 
-class Subject(Struct, frozen=True):
+class ProbeContext(Struct, frozen=True):
     """The settings that the probes examine, and whether they may contact anything."""
 
     settings: Settings
@@ -67,5 +67,5 @@ class Subject(Struct, frozen=True):
         return "not contacted, since this check is offline" if self.offline else None
 
 
-Probe = Callable[[Subject], Iterable[Check]]
+Probe = Callable[[ProbeContext], Iterable[HealthCheck]]
 """A function that examines one topic. Its results are named as it is, without `probe_`."""

@@ -32,17 +32,17 @@ _MIN_SHARED_BYTES = 4096
 _MIN_LOOKED_UP_BYTES = 1 << 16
 
 
-class Contents:
+class StoreWriter:
     """Writes objects and other files to one snapshot store.
 
     All roots of a store use the same instance, so the store is checked for damage once.
     """
 
-    _instances: ClassVar[WeakValueDictionary[Path, "Contents"]] = WeakValueDictionary()
+    _instances: ClassVar[WeakValueDictionary[Path, "StoreWriter"]] = WeakValueDictionary()
     _instances_lock = threading.Lock()
 
     @classmethod
-    def of(cls, store: Path, algorithm: str) -> "Contents":
+    def for_store(cls, store: Path, algorithm: str) -> "StoreWriter":
         """Return the writer of this store, creating it if there is none yet."""
         with cls._instances_lock:
             writers = cls._instances
@@ -53,8 +53,8 @@ class Contents:
         self.digest_size = 20 if algorithm == "sha1" else 32
         self._store = store
         self._pool = (
-            shared_objects.folder()
-            if store.is_relative_to(shared_objects.folder().parent)
+            shared_objects.pool_folder()
+            if store.is_relative_to(shared_objects.pool_folder().parent)
             else None
         )
         self._sync = _DiskSync(str(store.parent))
@@ -63,7 +63,7 @@ class Contents:
 
     def write(self, kind: str, body: bytes, stored: bytes | None = None) -> bytes:
         """Store a loose object unless its digest is `stored`, and return its digest."""
-        data = objects.header(kind, len(body)) + body
+        data = objects.format_header(kind, len(body)) + body
         digest = objects.new_hash(self.algorithm, data).digest()
         folder = f"{self._store}/objects/{digest[:1].hex()}"
         file, temporary = f"{folder}/{digest[1:].hex()}", f"{folder}/tmp_obj_{os.urandom(6).hex()}"
@@ -89,7 +89,7 @@ class Contents:
         for file in files:
             with suppress(OSError):
                 if file.lstat().st_size >= _MIN_LOOKED_UP_BYTES:
-                    name = objects.blob_name(file, self.algorithm)
+                    name = objects.hash_blob(file, self.algorithm)
                     target = self._store / "objects" / name[:2] / name[2:]
                     if not target.exists() and objects.is_intact(self._pool / name, name):
                         target.parent.mkdir(exist_ok=True)

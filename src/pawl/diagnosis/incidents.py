@@ -8,7 +8,7 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import events, runs
-from pawl.journal.reader import Reader
+from pawl.journal.reader import JournalReader
 from pawl.journal.state import EDITING_TOOLS, RunState
 
 Goal = tuple[str, ...]
@@ -168,7 +168,7 @@ class RunHistory:
         self.compactions = 0
         # Asked first: a run that ends while it is being read must not be taken as killed.
         self.is_live = runs.is_running(run_id)
-        for record in Reader(runs.journal_of(run_id)):
+        for record in JournalReader(runs.journal_of(run_id)):
             self._add_record(record)
         if not self.state.started_at:
             raise Fault(catalog.JOURNAL_UNREADABLE, f"Run {run_id} recorded nothing.")
@@ -186,15 +186,15 @@ class RunHistory:
             self.tried[f"Went on with {self.state.model}"] += 1
 
 
-def _describe_recovery(event: events.Stored) -> str | None:
+def _describe_recovery(event: events.StoredEvent) -> str | None:
     """Describe the recovery action that an event records, or return None if it records none."""
     match event:
         case events.ModelFailed(wait=float() | int()):
             return f"Asked {event.model} again after {event.code}"
-        case events.Told(code=str(code)) | events.ToolFinished(code=str(code)):
+        case events.PromptAdded(code=str(code)) | events.ToolFinished(code=str(code)):
             is_work = code in (catalog.COMMAND_FAILED.code, catalog.GAVE_UP.code)
             return None if is_work else f"Told the model of {code}"
-        case events.Masked() | events.Summarised() | events.ReasoningDropped():
+        case events.ResultsHidden() | events.Summarised() | events.ReasoningDropped():
             return "Shortened the context"
         case events.SnapshotTaken(label="undone"):
             return "Rolled back an attempt"

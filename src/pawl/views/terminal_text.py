@@ -16,24 +16,24 @@ _MARKS = {"passed": "PASS", "failed": "FAIL", "skipped": "SKIP", "rolled_back": 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def inert(text: str) -> str:
+def strip_control_chars(text: str) -> str:
     """Remove the control characters that could move the cursor or set the clipboard."""
     return _CONTROL.sub("", text)
 
 
 def one_line(text: str, width: int = 100) -> str:
     """Collapse `text` into one line of at most `width` characters, with no control characters."""
-    line = " ".join(inert(text[: width * 4]).split())
+    line = " ".join(strip_control_chars(text[: width * 4]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def described(failure: Failure) -> str:
+def format_failure(failure: Failure) -> str:
     """Return a failure's code, step and evidence, with its remedy on the next line."""
     step = f" at step {failure.step}:" if failure.step else ""
-    return inert(f"[{failure.code}]{step} {failure.evidence}\n{failure.remedy}")
+    return strip_control_chars(f"[{failure.code}]{step} {failure.evidence}\n{failure.remedy}")
 
 
-def stage_line(stage: "Stage | StageChanged") -> str:
+def format_stage(stage: "Stage | StageChanged") -> str:
     """Return a stage's status and title, such as `[PASS] Add the parser`."""
     is_unverified = stage.status == "passed" and stage.facts.get("verified") is False
     mark = "UNVERIFIED" if is_unverified else _MARKS.get(stage.status, stage.status.upper())

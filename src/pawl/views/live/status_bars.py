@@ -7,8 +7,8 @@ from rich.text import Text
 
 from pawl.journal import events
 from pawl.journal.state import RunState
-from pawl.views.live.fold import LiveViewState, Page
-from pawl.views.text import one_line
+from pawl.views.live.pages import LiveViewState, Page
+from pawl.views.terminal_text import one_line
 
 
 def render_header(view_state: LiveViewState, shown: int, activity: str | None) -> Table:

@@ -8,15 +8,15 @@ from pawl.journal import events
 from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
 from pawl.views.console import format_event
-from pawl.views.text import described, inert, one_line, style
-from pawl.views.units import Unit, Units
+from pawl.views.terminal_text import format_failure, one_line, strip_control_chars, style
+from pawl.views.work_units import WorkUnit, WorkUnitTracker
 
 
 @dataclass(eq=False)
 class Page:
     """The output, the current step and the gates of one unit of work."""
 
-    unit: Unit | None = None
+    unit: WorkUnit | None = None
     lines: list[str] = field(default_factory=list)
     """The lines to show. Only pawl styles them: the run's text has lost its control characters."""
     streaming: str = ""
@@ -32,8 +32,8 @@ class LiveViewState(Observer):
         self.state = RunState()
         self.pages = [Page()]
         self.last_topic = self.last_line = ""
-        self._units = Units()
-        self._page_of_unit: dict[Unit | None, Page] = {None: self.pages[0]}
+        self._units = WorkUnitTracker()
+        self._page_of_unit: dict[WorkUnit | None, Page] = {None: self.pages[0]}
         self._page_of_scope: dict[str, Page] = {}
 
     def page_to_follow(self, shown: int) -> int:
@@ -49,7 +49,7 @@ class LiveViewState(Observer):
 
     def record(self, record: events.Record) -> None:
         self.state.record(record)
-        page = self._page_of_scope[record.scope] = self._get_or_add_page(self._units.place(record))
+        page = self._page_of_scope[record.scope] = self._get_or_add_page(self._units.track(record))
         match event := record.event:
             case events.ModelAsked(purpose="agent"):
                 page.step, page.streaming = event.step, ""
@@ -65,14 +65,14 @@ class LiveViewState(Observer):
             page.lines += text.split("\n")
             self.last_line = one_line(click.unstyle(text).strip().partition("\n")[0])
 
-    def glimpse(self, scope: str, event: events.Fleeting) -> None:
+    def glimpse(self, scope: str, event: events.TransientEvent) -> None:
         page = self._page_of_scope.get(scope, self.pages[-1])
         if isinstance(event, events.TextStreamed):
             page.streaming += event.text
         elif isinstance(event, events.Waiting):
             page.streaming = f"Waiting for {event.model}: {event.seconds:.0f}s"
 
-    def _get_or_add_page(self, unit: Unit | None) -> Page:
+    def _get_or_add_page(self, unit: WorkUnit | None) -> Page:
         if unit not in self._page_of_unit:
             if self.pages[-1].unit:  # The first unit shares the page of the run's opening.
                 self.pages.append(Page())
@@ -82,10 +82,10 @@ class LiveViewState(Observer):
 
 def format_reply(text: str) -> list[str]:
     """Return a model's text as indented lines, without control characters."""
-    return [f"   {line}" for line in inert(text).strip().expandtabs(4).splitlines()]
+    return [f"   {line}" for line in strip_control_chars(text).strip().expandtabs(4).splitlines()]
 
 
-def _format_for_page(event: events.Stored) -> str | None:
+def _format_for_page(event: events.StoredEvent) -> str | None:
     match event:
         case events.ModelReplied(purpose="agent"):
             return "\n".join(format_reply(event.reply.text))
@@ -97,5 +97,5 @@ def _format_for_page(event: events.Stored) -> str | None:
         case events.TopicRouted():
             return style(f"   → {one_line(f'{event.target}: {event.reason}', 200)}", dim=True)
         case events.RunFinished(verdict=verdict) if verdict.failure:
-            return f"\n{style('⚡ Stopped', fg='red')} {described(verdict.failure)}"
+            return f"\n{style('⚡ Stopped', fg='red')} {format_failure(verdict.failure)}"
     return format_event(event)
