@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pawl.failures.fault import Fault
 from pawl.workflows.plans.order import resolve_dependencies
 from pawl.workflows.plans.parser import parse_plan
+from pawl.workflows.plans.parser.gate_commands import split_commands
 from pawl.workflows.plans.plan import Plan
 
 PLAN = """---
@@ -235,3 +236,10 @@ def test_any_jumble_is_a_plan_or_an_error_with_a_line(lines):
         assert len(resolve_dependencies(plan)) == len(plan.slices)
         return
     assert evidence.startswith("plan.md:")
+
+
+@pytest.mark.parametrize(
+    "command", ["{ a; }>log", "cat <<END-OF\nx\nEND-OF", "a |&\n  b", "test a\\ #x && b"]
+)
+def test_a_gate_command_is_kept_whole(command):
+    assert split_commands(f"{command}\nnext") == [command, "next"]

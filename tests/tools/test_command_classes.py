@@ -11,6 +11,8 @@ ls && /usr/bin/SUDO ls
 A=1 timeout 5 sudo ls
 if true; then su -; fi
 echo "$(sudo ls)"
+echo "$(echo $(true); sudo ls)"
+echo $(true)#; sudo ls
 echo `sudo ls`
 bash -lc 'cd x; sudo ls'
 rm -rf /
@@ -109,6 +111,8 @@ def test_each_command_falls_in_its_class(name):
 
 def test_what_follows_a_here_document_is_a_command_again():
     assert find_block_reason("cat <<-END\n\ttext\n\tEND\nsudo ls") == "sudo"
+    assert find_block_reason("cat <<END\n$(sudo ls)\nEND") == "sudo"
+    assert find_block_reason("echo $((1<<2))\nsudo ls") == "sudo"
 
 
 def test_the_settings_add_patterns_and_whole_word_prefixes():

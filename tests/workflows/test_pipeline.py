@@ -41,6 +41,11 @@ def test_an_answer_in_a_check_stays_text(answer):
     assert printed == f"{answer}|<{answer}>|<{answer}>|"
 
 
+def test_an_apostrophe_in_a_comment_opens_no_quote():
+    command = fill_command("# it's the answer\nprintf %s {{a}}", {"a": "yes"}, {"a"})
+    assert subprocess.check_output(["bash", "-c", command], text=True) == "yes"
+
+
 def test_a_failed_step_fails_the_pipeline_and_a_resume_takes_it_up(project):
     project.commit(BROKEN)
     steps = [{"prompt": "Fix", "checks": CHECK, "checkpoint": True}, {"prompt": "Then"}]

@@ -13,7 +13,7 @@ from pawl.journal import runs
 from pawl.secrets.known import Secrets
 from pawl.settings.schema import Settings
 from pawl.views import retention
-from pawl.workspace.snapshots import shared_objects
+from pawl.workspace.snapshots import shared_objects, store_writer
 from pawl.workspace.snapshots.filter import MAX_IGNORED_BYTES
 from pawl.workspace.snapshots.store import Snapshots
 
@@ -139,8 +139,10 @@ def test_a_file_left_out_at_first_does_not_look_new_when_the_state_is_lost(root)
 def test_every_object_is_flushed_and_no_snapshot_waits_for_it(root, monkeypatch):
     flushed = queue.Queue(maxsize=1)  # The flushing blocks until the test reads.
     store = store_of("a").resolve()
-    monkeypatch.setattr(storage, "_SECONDS_BETWEEN_BATCHES", 0)
-    monkeypatch.setattr(storage, "_flush", lambda path: str(store) in path and flushed.put(path))
+    monkeypatch.setattr(store_writer, "_SECONDS_BETWEEN_BATCHES", 0)
+    monkeypatch.setattr(
+        store_writer, "_flush", lambda path: str(store) in path and flushed.put(path)
+    )
     snapshots = Snapshots(root, store, watch=True)
     snapshots.take()
     (root / "notes").write_text("more")

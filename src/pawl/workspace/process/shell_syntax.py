@@ -14,25 +14,28 @@ _QUOTED_OR_EXPANSION = rf"{_ESCAPED}|{_SINGLE_QUOTED}|" + (
     r""""(?:\\.|\$\((?:[^()"]|"[^"]*")*\)|[^"\\])*+"|\$\(\([^\n]*?\)\)|\$\{[^{}\n]*\}"""
 )
 """Also `${...}`, `$((...))`, and a string whose `$(...)` has double quotes of its own."""
+_COMMENT = r"(?<![^\s;])(?<!\\[ \t;])\#[^\n]*"
 
 _TOKEN = rf"""(?xs)
-    (?P<skip>     [ \t]+ | \\\n | \#[^\n]* )
+    (?P<skip>     [ \t]+ | \\\n | (?<![)`])\#[^\n]* )
   | (?P<redirect> \d*(?:<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\()) | &>>? )
   | (?P<operator> && | \|\| | \|& | [<>$]\( | [;&|()`\n] )
   | (?P<word>     (?: [^ \t\n;&|()<>`'"\\$]++ | {_ESCAPED} | {QUOTED_STRING} | \$(?!\() )++ )
   | (?P<stray>    . )
 """
 _OUTLINE_TOKEN = rf"""(?xs)
-    (?P<skip>     [ \t]+ | \\\n | (?<![^\s;])\#[^\n]* )
-  | (?P<redirect> <<< | <<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_]\w*)['"]? | < )
-  | (?P<operator> && | \|\| | [;&|()\n] )
-  | (?P<word>     (?P<quoted>{_QUOTED_OR_EXPANSION}) | [^\s;&|()<'"\\$]+ | [\s$] )
+    (?P<skip>     [ \t]+ | \\\n | {_COMMENT} )
+  | (?P<redirect> <<< | <<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_][\w.-]*)['"]? | [<>] )
+  | (?P<operator> && | \|\| | \|& | [;&|()\n] )
+  | (?P<word>     (?P<quoted>{_QUOTED_OR_EXPANSION}) | [^\s;&|()<>'"\\$]+ | [\s$] )
   | (?P<stray>    . )
 """
 """A delimiter must be a name here, so that `(( x << 2 ))` opens no here-document."""
 _QUOTED_CONTENT = r"""(?s)'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)"""
 _INLINE_TEXT = r"""(?s)\$\(cat <<-? ?(['"]?)(\w+)\1\n.*?\n\t*\2\n\s*\)"""
 """`$(cat <<EOF ...)`, the usual way to pass a commit message. Its quotes need not be balanced."""
+_SUBSTITUTION = r"(?s)\\.|\$\((?!\()((?:[^()]++|\([^()]*+\))*+)|`([^`]*)`"
+"""It follows one level of inner brackets. Deeper substitutions are found by the next match."""
 _SEPARATORS = ("&&", "||", "|", "|&", ";", "\n")
 
 
@@ -102,7 +105,7 @@ def tokenize(command: str, *, outline: bool = False) -> Iterator[ShellToken]:
 
     By default, operators inside backticks, `${...}` and `$((...))` are tokens too, so that a guard
     sees the programs that these start. `outline` is for finding where commands end: each quoted
-    part or expansion is then a token of its own, and backticks and `>` are plain text.
+    part or expansion is then a token of its own, and backticks are plain text.
     """
     pattern = re.compile(_OUTLINE_TOKEN if outline else _TOKEN)
     position, previous = 0, ""
@@ -113,7 +116,7 @@ def tokenize(command: str, *, outline: bool = False) -> Iterator[ShellToken]:
             continue
         if outline and found["delimiter"]:
             delimiters.append(found["delimiter"])
-        elif not outline and _opens_here_document(previous):
+        elif not outline and _opens_here_document(previous) and not _is_in_arithmetic(found):
             delimiters.append(_unquote(text))
         previous = text
         if text == "\n" and delimiters:
@@ -127,10 +130,10 @@ def tokenize(command: str, *, outline: bool = False) -> Iterator[ShellToken]:
 def split(command: str) -> list[SimpleCommand]:
     """Return the simple commands of every list, pipeline and substitution.
 
-    The text of a here-document is data, and is left out.
+    The text of a here-document is data. Only what it substitutes is included.
     """
     parts = [SimpleCommand("")]
-    redirect, in_backticks = "", False
+    redirect, in_backticks, expands = "", False, False
     for token in tokenize(re.sub(_INLINE_TEXT, "$_", command)):
         part, kind, text = parts[-1], token.kind, token.text
         if kind == "operator":
@@ -138,12 +141,16 @@ def split(command: str) -> list[SimpleCommand]:
             operator = ")" if text == "`" and not in_backticks else text
             parts.append(SimpleCommand(operator, is_literal=text in _SEPARATORS))
         elif kind == "here_document":
+            parts += _substituted_commands(text) if expands else ()
             parts.append(SimpleCommand("\n"))
+            expands = False
         elif kind == "word":
             _add_word(part, text, redirect)
-            if '"' in text and not _opens_here_document(redirect):
-                for inner in _substitutions(text):
-                    parts[-1:-1] = split(inner)
+            if _opens_here_document(redirect):
+                expands |= text == _unquote(text)  # A quoted delimiter turns substitution off.
+            elif '"' in text:
+                for _, double_quoted, _ in re.findall(_QUOTED_CONTENT, text):
+                    parts[-1:-1] = _substituted_commands(double_quoted)
         elif kind == "stray" or _opens_here_document(text) or text.endswith("<>"):
             part.is_literal = False
         redirect = text if kind == "redirect" else ""
@@ -167,12 +174,19 @@ def find_open_quote(start: str) -> str:
 
     Quotes in a here-document count too, since the text may end inside one.
     """
-    split_code_spans = re.finditer(rf"""(?s)\\.|{QUOTED_STRING}|(['"])""", start)
-    return next((found[1] for found in split_code_spans if found[1]), "")
+    spans = re.finditer(rf"""(?s)\\.|{QUOTED_STRING}|{_COMMENT}|(['"])""", start)
+    return next((found[1] for found in spans if found[1]), "")
 
 
 def _opens_here_document(token: str) -> bool:
     return "<<" in token and token.lstrip("0123456789") in ("<<", "<<-")
+
+
+def _is_in_arithmetic(token: re.Match[str]) -> bool:
+    """Return whether the token follows an open `((` on its line, where `<<` is a shift."""
+    text, end = token.string, token.start()
+    line_start = text.rfind("\n", 0, end) + 1
+    return text.rfind("((", line_start, end) > text.rfind("))", line_start, end)
 
 
 def _skip_here_documents(command: str, position: int, delimiters: list[str]) -> int:
@@ -186,12 +200,10 @@ def _skip_here_documents(command: str, position: int, delimiters: list[str]) -> 
     return position
 
 
-def _substitutions(word: str) -> Iterator[str]:
-    """Yield the commands that the word substitutes inside double quotes."""
-    for _, double_quoted, _ in re.findall(_QUOTED_CONTENT, word):
-        for found in re.finditer(r"(?s)\\.|\$\(([^()]*)|`([^`]*)`", double_quoted):
-            if inner := found[1] or found[2]:
-                yield inner
+def _substituted_commands(text: str) -> list[SimpleCommand]:
+    """Return the commands that text in double quotes or in a here-document substitutes."""
+    found = re.finditer(_SUBSTITUTION, text)
+    return [part for each in found if (inner := each[1] or each[2]) for part in split(inner)]
 
 
 def _add_word(part: SimpleCommand, raw: str, redirect: str) -> None:

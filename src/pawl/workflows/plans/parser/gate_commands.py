@@ -5,7 +5,7 @@ import re
 from pawl.workspace.process.shell_syntax import mask_quotes, tokenize
 
 _CLOSERS = {"if": "fi", "case": "esac", "{": "}"} | dict.fromkeys(("for", "while", "until"), "done")
-_JOINS = ("&&", "||", "|")
+_JOINS = ("&&", "||", "|", "|&")
 _BEFORE_A_COMMAND = (*_JOINS, "\n", ";", "&", "(", ")", "{", "!", "if", "then", "else", "do")
 _NEEDS_SUBSHELL = re.compile(r"^cd\b.*(?:&&|;)|\bexit\b", re.DOTALL)
 
