@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from pawl.compat.architect.sessions import SessionFolder
-from pawl.compat.formats import CompatibleFormats
+from pawl.compat.hook_and_memory_formats import CompatFormats
 from pawl.compat.observers import observers_for
-from pawl.compat.settings import gather_layers, load
+from pawl.compat.settings import gather_layers, read_settings
 from pawl.engine.launch import Caller, launch
 from pawl.engine.run import Workflow
 from pawl.failures.halt import Halt
@@ -99,10 +99,10 @@ def resume(
     """
     from pawl.compat.architect.session_import import find_or_import_run
     from pawl.engine.resume import load_stored_run
-    from pawl.workflow_classes import workflow_class
+    from pawl.workflow_registry import workflow_class
 
     fresh = fresh or (lambda: load_settings(config, overrides))
-    root = load(config, overrides).workspace.root if config else None
+    root = read_settings(config, overrides).workspace.root if config else None
     run_id = find_or_import_run(run_id, overrides, root, fresh)
     workflow, settings = load_stored_run(run_id, overrides, config, workflow_class)
     return perform(
@@ -121,7 +121,7 @@ def perform(
         *views_for(settings, state),
         *caller.views,
     ]
-    launch(workflow, settings, replace(caller, views=views), CompatibleFormats(), state, resuming)
+    launch(workflow, settings, replace(caller, views=views), CompatFormats(), state, resuming)
     if settings.report.format and not settings.report.file:
         from pawl.views.reports import render_report
         from pawl.views.reports.report import Report

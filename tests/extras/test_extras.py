@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from pawl.compat.settings import load
+from pawl.compat.settings import read_settings
 from pawl.settings.init_template import PRESETS, render_settings_file
 
 from rig import DONE, KEY
@@ -67,7 +67,7 @@ def test_a_ref_is_never_an_option(project, ref):
 @pytest.mark.parametrize("command", [None, "make test"])
 def test_every_preset_is_valid(tmp_path, name, command):
     (file := tmp_path / "pawl.yaml").write_text(render_settings_file(command, PRESETS[name]))
-    assert len(load(file).guardrails.quality_gates) == bool(command)
+    assert len(read_settings(file).guardrails.quality_gates) == bool(command)
 
 
 def test_under_the_name_architect_init_writes_its_files(project):

@@ -83,10 +83,10 @@ def test_without_the_sdk_pawl_says_what_to_install(project, submit):
 @given(st.lists(st.tuples(st.booleans(), st.floats(0, 1), st.integers(1, 200))))
 def test_allowances_and_charges_never_pass_the_budget(moves):
     ledger, out = FleetTotals(), []
-    purse = BudgetAllocator(1, ledger)
+    allocator = BudgetAllocator(1, ledger)
     for grants, part, lanes in moves:
-        if grants and purse.can_grant(part):
-            out.append(purse.grant(part, lanes))
+        if grants and allocator.can_grant(part):
+            out.append(allocator.grant(part, lanes))
         elif out:
-            purse.settle(out[0], part * out.pop(0))
+            allocator.settle(out[0], part * out.pop(0))
         assert ledger.charged + sum(out) <= 1 + 1e-9

@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from pawl.cli.lazy_group import LazyGroup
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
 from pawl.version import __version__
 
 COMMANDS = {

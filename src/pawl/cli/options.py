@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from pawl import api
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
 from pawl.settings.schema import Settings
 from pawl.views.terminal_text import strip_control_chars
 

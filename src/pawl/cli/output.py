@@ -6,7 +6,7 @@ from contextlib import suppress
 import click
 import msgspec
 
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
 from pawl.failures.fault import Fault
 from pawl.views.terminal_text import format_failure, one_line
 

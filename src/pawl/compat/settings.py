@@ -10,7 +10,7 @@ from pawl.settings.paths import FORGE_FILE
 from pawl.settings.schema import Settings
 
 
-def load(
+def read_settings(
     config: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] = {},
     *,

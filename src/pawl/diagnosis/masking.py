@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pawl.engine.secrets import known_secrets
+from pawl.engine.run_secrets import known_secrets
 from pawl.secrets.detection import KEY_SHAPES, PRIVATE_KEY_HEADER
 from pawl.settings.schema import Settings
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pawl.engine.guardrails import with_guard_and_hooks, with_implied_rules
+from pawl.engine.guardrail_setup import with_guard_and_hooks, with_implied_rules
 from pawl.engine.job import Job
 from pawl.engine.run import Run
 from pawl.failures import catalog

@@ -49,18 +49,18 @@ def conclude(
         name = f"final-{number}"
         if name not in run.state.attempts:
             run.tracker().take_snapshot(quickly=True)
-            if not (lapsed := _unproved_gates(run, job.gates, proofs)):
+            if not (unproved := _unproved_gates(run, job.gates, proofs)):
                 break
             if (rounds := rounds + 1) > _MOST_ROUNDS:
                 files = ", ".join(changed_since(run, None, proofs[-1]))
                 evidence = f"These kept changing while the gates ran: {files}."
                 return Verdict.failed(Fault(catalog.GATE_UNSETTLED, evidence, files=files), run.id)
         else:
-            lapsed = _unproved_gates(run, job.gates, proofs) or job.gates
+            unproved = _unproved_gates(run, job.gates, proofs) or job.gates
         # Gates that rewrite files can undo each other's proof, so a second round runs them all.
-        lapsed = _unproved_gates(run, job.gates, ()) if rounds > 1 else lapsed
+        unproved = _unproved_gates(run, job.gates, ()) if rounds > 1 else unproved
         verdict = _final_round(
-            run, replace(job, name=name, tries_the_start=False), lapsed, proofs, policy
+            run, replace(job, name=name, tries_the_start=False), unproved, proofs, policy
         )
         if not verdict.failure:
             proofs.append(verdict)
@@ -104,15 +104,15 @@ def _unproved_gates(run: Run, gates: Iterable[Gate], proofs: Sequence[Verdict]) 
 
 
 def _final_round(
-    run: Run, job: Job, lapsed: tuple[Gate, ...], proofs: Sequence[Verdict], policy: Policy
+    run: Run, job: Job, unproved: tuple[Gate, ...], proofs: Sequence[Verdict], policy: Policy
 ) -> Verdict:
     verdict = run_stage(
-        run, replace(job, task="", agent=None, gates=lapsed, decisive=False)
+        run, replace(job, task="", agent=None, gates=unproved, decisive=False)
     ).verdict
     if not (failure := verdict.failure):
         return verdict
-    is_for_the_model = partial(_should_repair, run, job, failure, lapsed, proofs)
-    if run.once(f"{job.name}-repairs", bool, is_for_the_model):
+    should_repair = partial(_should_repair, run, job, failure, unproved, proofs)
+    if run.once(f"{job.name}-repairs", bool, should_repair):
         task = _REPAIR.format(task=job.task, evidence=failure.evidence)
         repair = replace(job, name=f"{job.name}-repair", task=task, rounds=0, decisive=False)
         verdict = run_stage(run, replace(repair, since=None, also_since=job.since), policy).verdict
@@ -123,7 +123,7 @@ def _final_round(
 
 
 def _should_repair(
-    run: Run, job: Job, failure: Failure, lapsed: Sequence[Gate], proofs: Sequence[Verdict]
+    run: Run, job: Job, failure: Failure, unproved: Sequence[Gate], proofs: Sequence[Verdict]
 ) -> bool:
     """Return whether the worker is asked to fix a final gate.
 
@@ -134,7 +134,7 @@ def _should_repair(
     if any(key.startswith("final-") and key.endswith("-failed") for key in run.state.remembered):
         return True
     latest = {command: proof for proof in proofs for command in proof.gates}
-    earlier = [latest.get(gate.command, Verdict()) for gate in lapsed]
+    earlier = [latest.get(gate.command, Verdict()) for gate in unproved]
     authors = {author for proof in earlier for author in changed_since(run, None, proof).values()}
     return not authors <= {"user", "gate"} or "user" not in authors
 

@@ -11,9 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pawl.engine.build_worker import require_worker
-from pawl.engine.formats import Formats
+from pawl.engine.hook_and_memory_formats import Formats
 from pawl.engine.run import Run, RunEnded, Workflow
-from pawl.engine.secrets import OutputRedactor, known_secrets, require_no_placeholder
+from pawl.engine.run_secrets import OutputRedactor, known_secrets, require_no_placeholder
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt

@@ -14,8 +14,8 @@ from typing import Any, ClassVar, TypeVar
 import msgspec
 from msgspec import Struct
 
-from pawl.engine.formats import Formats
-from pawl.engine.guardrails import with_implied_rules
+from pawl.engine.guardrail_setup import with_implied_rules
+from pawl.engine.hook_and_memory_formats import Formats
 from pawl.failures.halt import Halt
 from pawl.journal import runs
 from pawl.journal.events import Remembered, StageChanged, StageStatus, Verdict
@@ -25,7 +25,7 @@ from pawl.models.gateway import Gateway
 from pawl.settings.paths import state_dir
 from pawl.settings.schema import Settings
 from pawl.workspace.changes.tracker import Tracker
-from pawl.workspace.own_paths import OWN_FILES
+from pawl.workspace.pawl_paths import OWN_FILES
 from pawl.workspace.process.watchdog import Watchdog
 from pawl.workspace.snapshots.store import Snapshots
 

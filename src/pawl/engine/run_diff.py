@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from pawl.engine.run import Run, open_snapshots
-from pawl.engine.secrets import known_secrets
+from pawl.engine.run_secrets import known_secrets
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import runs

@@ -31,7 +31,7 @@ class Fault(Exception):
     """The one exception that pawl raises on purpose.
 
     Facts are plain JSON values. They fill in the row's remedy and become fields in logs; `step`
-    says where the trouble began, `output` is a partial answer, `retry_after` is how many seconds
+    says where the problem began, `output` is a partial answer, `retry_after` is how many seconds
     a provider asked us to wait, and `local` says that a limit was only this attempt's.
     """
 

@@ -14,7 +14,7 @@ from pawl.engine.job import Job
 from pawl.engine.launch import Caller
 from pawl.engine.policy import CommitMessage
 from pawl.engine.run import Run, Workflow, open_snapshots
-from pawl.engine.secrets import known_secrets
+from pawl.engine.run_secrets import known_secrets
 from pawl.failures import catalog
 from pawl.failures.fault import Failure, Fault
 from pawl.fleet.messages import Setback, TaskTurn, TurnResult

@@ -13,7 +13,7 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.memory.relevance import search_terms
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 
 class MemoryEntry(Struct, frozen=True):
@@ -38,7 +38,7 @@ class Memory(Protocol):
         """Keep an entry, unless it is known already."""
 
 
-class MemoryFormat(Protocol):
+class MemoryCodec(Protocol):
     """A file format. People edit these files too, so a change leaves the other bytes alone."""
 
     def entries(self, data: bytes) -> list[MemoryEntry]:
@@ -54,9 +54,9 @@ class MemoryFormat(Protocol):
 class MemoryStore(Struct, frozen=True):
     """A memory file in a folder of the workspace, which several processes may change at once."""
 
-    folder: OwnFolder
+    folder: SafeFolder
     name: str
-    codec: MemoryFormat
+    codec: MemoryCodec
 
     def search(self, query: str = "") -> list[MemoryEntry]:
         """Return the entries that hold every word of the query, oldest first."""

@@ -14,7 +14,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.writer import take_lock
 from pawl.workspace.checkouts.fast_forward import repair_fast_forward
-from pawl.workspace.own_paths import WORKTREE_PREFIX
+from pawl.workspace.pawl_paths import WORKTREE_PREFIX
 from pawl.workspace.snapshots.swap import undo_swap
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from pawl.cli.options import config_option
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
 from pawl.compat.settings import gather_layers
 from pawl.doctor.bug_report import BUNDLE_CONTENTS, write_bundle
 from pawl.engine.find_run import find_run

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from pawl.cli.output import print_error, print_json, print_table
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
 from pawl.failures.fault import Fault
 from pawl.views.terminal_text import one_line
 from pawl.workflows.plans.order import resolve_dependencies

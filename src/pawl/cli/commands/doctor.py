@@ -7,7 +7,7 @@ import click
 
 from pawl.cli.options import config_option
 from pawl.cli.output import print_json
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
 from pawl.compat.settings import gather_layers
 from pawl.doctor.orphans import FIX_COMMAND, remove_orphans
 from pawl.doctor.output import format_doctor_report

@@ -9,8 +9,8 @@ import click
 from click.core import ParameterSource
 
 from pawl import api
-from pawl.cli.execute import halt_on_signals
 from pawl.cli.options import Command, config_option, overrides_from, trust_from
+from pawl.cli.run_and_report import halt_on_signals
 from pawl.engine.launch import Caller
 from pawl.engine.run import Workflow
 from pawl.failures import catalog

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from pawl.cli.execute import halt_on_signals
 from pawl.cli.options import config_option
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
+from pawl.cli.run_and_report import halt_on_signals
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.server import transports

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from pawl.cli.commands.fleet import build_fleet_workflow, fleet_options, uses_fleet
-from pawl.cli.execute import run_workflow
 from pawl.cli.options import config_option, run_options, settings_from
+from pawl.cli.run_and_report import run_workflow
 from pawl.engine.run import Workflow
 from pawl.settings.documents import read_document, validate_as
 from pawl.settings.load import override_settings

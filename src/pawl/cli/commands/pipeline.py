@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options, settings_from
 from pawl.cli.output import print_json
+from pawl.cli.run_and_report import run_workflow
 from pawl.settings.schema import Settings
 from pawl.views.terminal_text import format_stage, strip_control_chars
 from pawl.workflows.pipeline.definition import read_pipeline

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options
+from pawl.cli.run_and_report import run_workflow
 from pawl.settings.schema import Settings
 from pawl.workflows.plans.draft import DraftPlan
 

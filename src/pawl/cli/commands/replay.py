@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from pawl.cli.execute import halt_on_signals
 from pawl.cli.output import print_json
+from pawl.cli.run_and_report import halt_on_signals
 from pawl.diagnosis.replay import ReplayResult, replay_run
 from pawl.engine.find_run import find_run
 from pawl.failures.fault import Fault

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from pawl import api
-from pawl.cli.execute import run_and_report
 from pawl.cli.options import run_options, settings_from
+from pawl.cli.run_and_report import run_and_report
 from pawl.failures.halt import Halt
 from pawl.journal.observer import Observer
 from pawl.views.result import Result

@@ -8,9 +8,9 @@ import click
 
 from pawl import api
 from pawl.cli.commands.fleet import build_fleet_workflow, fleet_options, uses_fleet
-from pawl.cli.execute import run_workflow
 from pawl.cli.options import run_options, settings_from, trust_from
 from pawl.cli.output import print_json, print_table
+from pawl.cli.run_and_report import run_workflow
 from pawl.compat.forge.cli import forge_options, translate_forge_flags
 from pawl.compat.forge.settings import resolve_plan_timeouts
 from pawl.engine.run import Workflow

@@ -7,7 +7,7 @@ import click
 from pawl.cli.options import config_option
 from pawl.cli.output import print_json, print_table
 from pawl.compat.architect.sessions import SessionFolder
-from pawl.compat.settings import load
+from pawl.compat.settings import read_settings
 from pawl.engine.find_run import is_inside
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
@@ -24,7 +24,7 @@ _all_option = click.option("--all", "everywhere", is_flag=True, help="Every proj
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 def sessions(config: str | None, everywhere: bool, as_json: bool) -> None:
     """List this project's runs, newest first."""
-    here = Path(load(config).workspace.root)
+    here = Path(read_settings(config).workspace.root)
     found = list_runs(here, SessionFolder(here).list_entries(), everywhere=everywhere)
     if as_json:
         print_json(found)
@@ -52,7 +52,7 @@ def sessions(config: str | None, everywhere: bool, as_json: bool) -> None:
 )
 def cleanup(config: str | None, everywhere: bool, older_than: int) -> None:
     """Delete this project's idle runs, with their snapshots. A live run is never deleted."""
-    here = Path(load(config).workspace.root)
+    here = Path(read_settings(config).workspace.root)
 
     def covers(workspace: str | None) -> bool:
         return everywhere or (workspace is not None and is_inside(here, Path(workspace)))

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pawl.cli.options import config_option
-from pawl.cli.program import program_name
+from pawl.cli.program_name import program_name
 from pawl.compat.forge.hook_files import read_hook_layers
 from pawl.compat.ralph.settings.layers import find_ralph_layers
 from pawl.compat.settings import gather_layers

@@ -6,7 +6,7 @@ import click
 
 from pawl.cli.options import config_option
 from pawl.cli.output import print_error, print_table
-from pawl.compat.settings import load
+from pawl.compat.settings import read_settings
 from pawl.tools.skills import INSTALLED_FOLDER, install
 from pawl.tools.skills.discovery import find_skills
 from pawl.views.terminal_text import one_line
@@ -59,4 +59,4 @@ def remove_skill(config: str | None, name: str) -> None:
 
 
 def _find_workspace(config: str | None) -> Path:
-    return Path(load(config).workspace.root).resolve()
+    return Path(read_settings(config).workspace.root).resolve()

@@ -3,18 +3,18 @@
 import re
 from pathlib import Path
 
-from pawl.memory.store import MemoryEntry, MemoryFormat, MemoryStore
-from pawl.workspace.own_folder import OwnFolder
+from pawl.memory.store import MemoryCodec, MemoryEntry, MemoryStore
+from pawl.workspace.safe_folder import SafeFolder
 
 _DATED = re.compile(r"[-*] \[(?P<created>[\d-]+)\] (?P<kind>\w+): *(?P<text>.+)")
 
 
 def note_store_for(root: Path) -> MemoryStore:
     """Return the store of the notes that all runs in a workspace share."""
-    return MemoryStore(OwnFolder(root, ".architect", ignored=""), "memory.md", DatedLinesCodec())
+    return MemoryStore(SafeFolder(root, ".architect", ignored=""), "memory.md", DatedLinesCodec())
 
 
-class DatedLinesCodec(MemoryFormat):
+class DatedLinesCodec(MemoryCodec):
     """The format of `memory.md`, with one dated list item for each entry."""
 
     def entries(self, data: bytes) -> list[MemoryEntry]:

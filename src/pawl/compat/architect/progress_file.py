@@ -7,7 +7,7 @@ from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
 from pawl.workflows.loop import format_progress_entry
 from pawl.workspace.files import is_truncated
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 PROGRESS_FILE = "ralph-progress.md"
 
@@ -16,7 +16,7 @@ class ProgressFile(Observer):
     """An observer that appends an entry to the progress file after each iteration."""
 
     def __init__(self, root: Path, state: RunState) -> None:
-        self._folder = OwnFolder(root, ".architect", ignored=f"/.gitignore\n/{PROGRESS_FILE}")
+        self._folder = SafeFolder(root, ".architect", ignored=f"/.gitignore\n/{PROGRESS_FILE}")
         self._state = state
         self._entries: list[bytes] = []
 

@@ -11,7 +11,7 @@ import msgspec
 
 from pawl.compat.architect.sessions import SavedMessage, SavedSession, SessionFolder
 from pawl.engine.find_run import find_run
-from pawl.engine.secrets import redact_settings
+from pawl.engine.run_secrets import redact_settings
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal import events, runs

@@ -23,7 +23,7 @@ from pawl.journal.runs import newest_first
 from pawl.journal.state import RunState
 from pawl.views.result import exit_status_of
 from pawl.views.run_list import RunSummary
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 _MAX_FILE_BYTES = 256 << 20
 _SECONDS_BETWEEN_SAVES = 3
@@ -114,7 +114,7 @@ class SessionFolder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._folder = OwnFolder(root, ".architect/sessions")
+        self._folder = SafeFolder(root, ".architect/sessions")
 
     def path_of(self, session_id: str) -> Path:
         """Return the path of a session's file."""

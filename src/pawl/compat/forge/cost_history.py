@@ -15,7 +15,7 @@ from pawl.journal import runs
 from pawl.journal.events import AttemptFinished, Facts, Record, RunFinished
 from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 _FILE = "cost-history.json"
 
@@ -24,7 +24,7 @@ class CostHistory(Observer):
     """An observer that updates the run's entry whenever an attempt or the run ends."""
 
     def __init__(self, root: Path, state: RunState) -> None:
-        self._folder = OwnFolder(root, ".forge", ignored=f"/.gitignore\n/{_FILE}")
+        self._folder = SafeFolder(root, ".forge", ignored=f"/.gitignore\n/{_FILE}")
         self._state = state
 
     def record(self, record: Record) -> None:

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.memory.store import MemoryEntry, MemoryFormat, MemoryStore
-from pawl.workspace.own_folder import OwnFolder
+from pawl.memory.store import MemoryCodec, MemoryEntry, MemoryStore
+from pawl.workspace.safe_folder import SafeFolder
 
 FOLDER = ".forge/memory"
 QUEUE = "L3-queue.jsonl"
@@ -36,10 +36,10 @@ class Lesson(Struct, frozen=True):
 
 def lesson_store_for(root: Path, name: str = "L2.jsonl") -> MemoryStore:
     """Return the store of a workspace's lessons, or of another file in the same folder."""
-    return MemoryStore(OwnFolder(root, FOLDER), name, LessonCodec())
+    return MemoryStore(SafeFolder(root, FOLDER), name, LessonCodec())
 
 
-class LessonCodec(MemoryFormat):
+class LessonCodec(MemoryCodec):
     """The format of the lesson files, with one JSON object a line."""
 
     def entries(self, data: bytes) -> list[MemoryEntry]:

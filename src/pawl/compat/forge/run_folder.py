@@ -18,13 +18,13 @@ from pawl.compat.forge.run_documents import (
     slice_of,
 )
 from pawl.engine.run import open_snapshots
-from pawl.engine.secrets import known_secrets
+from pawl.engine.run_secrets import known_secrets
 from pawl.failures.fault import Fault
 from pawl.journal import events
 from pawl.journal.observer import Observer
 from pawl.journal.state import RunState
 from pawl.settings.sections.workflows import PlansSettings
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 _RUNS = ".forge/runs"
 _TRAJECTORY = "trajectory.jsonl"
@@ -92,12 +92,12 @@ class RunFolder(Observer):
             self._folder.append(name, bytes(lines))
 
     @cached_property
-    def _folder(self) -> OwnFolder:
-        return OwnFolder(self._root, f"{_RUNS}/{self._documents.folder_name}")
+    def _folder(self) -> SafeFolder:
+        return SafeFolder(self._root, f"{_RUNS}/{self._documents.folder_name}")
 
     @cached_property
-    def _patches(self) -> OwnFolder:
-        return OwnFolder(self._root, f"{_RUNS}/{self._folder.path.name}/snapshots")
+    def _patches(self) -> SafeFolder:
+        return SafeFolder(self._root, f"{_RUNS}/{self._folder.path.name}/snapshots")
 
     def _begin(self) -> None:
         """Write `run.json`, empty the logs, restore incomplete patches and delete old folders.
@@ -153,7 +153,7 @@ class RunFolder(Observer):
 def _prune_run_folders(root: Path, settings: PlansSettings, keep: str) -> None:
     """Delete the run folders that are too old or too many, except the one named `keep`."""
     limit = time.time() - settings.trajectory_retention_days * _SECONDS_A_DAY
-    with OwnFolder(root, _RUNS).open() as runs:
+    with SafeFolder(root, _RUNS).open() as runs:
         written = {}
         for entry in os.scandir(runs):
             # Plan Forge writes no trajectory, so its own runs are left alone.

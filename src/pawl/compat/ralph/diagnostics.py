@@ -16,7 +16,7 @@ from pawl.journal.observer import Observer
 from pawl.views.log import LogConverter, format_timestamp
 from pawl.views.log.entry import LogEntry
 from pawl.views.work_units import WorkUnit, WorkUnitTracker
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 _FOLDER = ".ralph/diagnostics"
 _TRACE, _PERFORMANCE, _PROMPTS = "trace.jsonl", "performance.jsonl", "prompt-log.md"
@@ -107,15 +107,15 @@ def _common_fields(unit: WorkUnit | None, at: float) -> LogEntry:
     return {"timestamp": format_timestamp(at), "iteration": iteration, "hat": hat}
 
 
-def _create_folder(root: Path, at: float) -> OwnFolder:
+def _create_folder(root: Path, at: float) -> SafeFolder:
     """Create a folder named for the local time, or for the next second that is still free."""
     seconds = count(int(at))
-    with OwnFolder(root, _FOLDER, ignored="").open(create=True) as home:
+    with SafeFolder(root, _FOLDER, ignored="").open(create=True) as home:
         while True:
             name = time.strftime("%Y-%m-%dT%H-%M-%S", time.localtime(next(seconds)))
             with suppress(FileExistsError):
                 os.mkdir(name, dir_fd=home)
-                return OwnFolder(root, f"{_FOLDER}/{name}")
+                return SafeFolder(root, f"{_FOLDER}/{name}")
 
 
 def _agent_output_entries(event: events.StoredEvent) -> Iterator[LogEntry]:

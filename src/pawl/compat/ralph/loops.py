@@ -15,7 +15,7 @@ from pawl.journal.reader import JournalReader
 from pawl.views.run_list import RunSummary, list_runs
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import Git, head
-from pawl.workspace.own_paths import WORKTREE_PREFIX
+from pawl.workspace.pawl_paths import WORKTREE_PREFIX
 
 
 class LoopRun(Struct, frozen=True):

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from pawl.diagnosis.replay.recording import RecordedAction, Segment
 from pawl.diagnosis.replay.scratch_copy import ScratchCopy
 from pawl.engine.attempt_setup import open_attempt
-from pawl.engine.formats import Formats
+from pawl.engine.hook_and_memory_formats import Formats
 from pawl.engine.job import Job
 from pawl.engine.run import Run
-from pawl.engine.secrets import known_secrets
+from pawl.engine.run_secrets import known_secrets
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt

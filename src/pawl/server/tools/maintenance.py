@@ -9,7 +9,7 @@ from pawl.diagnosis.masking import build_masker
 from pawl.doctor.bug_report import write_bundle
 from pawl.doctor.suite import DoctorReport, run_probes
 from pawl.doctor.unfinished_work import find_markers
-from pawl.engine.secrets import known_secrets
+from pawl.engine.run_secrets import known_secrets
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
 from pawl.journal.runs import new_id

@@ -13,7 +13,7 @@ from pawl.failures.fault import Fault
 from pawl.tools.skills import INSTALLED_FOLDER, LOCAL_FOLDER
 from pawl.tools.skills.discovery import SKILL_FILE, read_skill
 from pawl.workspace.git.command import Git
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 _NAME = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
 _GITHUB_SHORTHAND = re.compile(r"(?P<repository>\w[\w-]*/[\w.-]+)(/(?P<path>.*))?")
@@ -101,7 +101,7 @@ def _validate_name(name: str) -> str:
 def _open_folder(root: Path, relative_path: str) -> Iterator[Path]:
     """Yield a skills folder, creating it if needed. Refuse a path that has a symlink in it."""
     try:
-        with OwnFolder(root, relative_path, ignored="").open(create=True):
+        with SafeFolder(root, relative_path, ignored="").open(create=True):
             yield root / relative_path
     except OSError as error:
         raise Fault(catalog.SKILL_UNUSABLE, f"Cannot change {relative_path}: {error}") from error

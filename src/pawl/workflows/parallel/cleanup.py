@@ -15,7 +15,7 @@ from pawl.workspace.checkouts.worktree_setup import find_unsaved_work
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import current_branch, head
 from pawl.workspace.lock import is_locked, lock_workspace
-from pawl.workspace.own_paths import BRANCH_PREFIX
+from pawl.workspace.pawl_paths import BRANCH_PREFIX
 from pawl.workspace.snapshots.swap import undo_swap
 
 _BRANCH_PREFIXES = (f"{BRANCH_PREFIX}parallel-", f"{BRANCH_PREFIX}ralph-loop")

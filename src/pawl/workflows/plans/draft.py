@@ -46,7 +46,7 @@ Slices run in order. Add [P] to the headings of neighbours that share no file an
 other. Leave out Forbidden Actions if there are none."""
 _REPAIR = """
 
-Your last draft is below. Answer with the whole plan again, with these faults mended:
+Your last draft is below. Answer with the whole plan again, with these faults fixed:
 {faults}
 
 {draft}"""

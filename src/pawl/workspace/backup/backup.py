@@ -23,7 +23,7 @@ from pawl.settings.paths import state_dir
 from pawl.workspace.backup.file_store import FileStore, FolderTree, ScanRules, iter_entries, key_of
 from pawl.workspace.files import format_names, write_atomically
 from pawl.workspace.git.command import Git
-from pawl.workspace.own_paths import WORKTREE_PREFIX
+from pawl.workspace.pawl_paths import WORKTREE_PREFIX
 from pawl.workspace.snapshots.filter import GENERATED_FOLDERS, MAX_IGNORED_BYTES
 from pawl.workspace.snapshots.repository import unique_name
 from pawl.workspace.snapshots.store import Snapshots
@@ -169,8 +169,8 @@ class Backup:
         self.repair()
         state = self._state
         (self._folder / "files").mkdir(parents=True, exist_ok=True)
-        with snapshots.open_repository() as shadow:
-            if user := shadow.user:
+        with snapshots.open_repository() as repo:
+            if user := repo.user:
                 places = [user.common.resolve()]
                 if (pointer := user.top / ".git").is_file() or pointer.is_symlink():
                     places.append(pointer)

@@ -47,8 +47,8 @@ def close_interrupted_window(
         Path(os.devnull),
     )
     paths = [change.path for change in snapshots.changes(history.snapshot, window.snapshot)]
-    with snapshots.open_repository() as shadow:
-        was_copied, repository = changed_at(shadow.folder / "HEAD") > killed_at, shadow.user
+    with snapshots.open_repository() as repo:
+        was_copied, repository = changed_at(repo.folder / "HEAD") > killed_at, repo.user
     if was_copied:  # The run comes from a cache or another machine, so times say nothing.
         late = [path for path in paths if os.path.basename(path) not in history.words]
     else:

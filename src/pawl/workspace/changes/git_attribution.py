@@ -49,8 +49,8 @@ def find_own_git_change(
         return whole if window.author != "user" else None
     if not (commands := [command for command in commands if not command.is_nested]):
         return None
-    with snapshots.open_repository() as shadow:
-        moved = moves_of(shadow, whole)
+    with snapshots.open_repository() as repo:
+        moved = moves_of(repo, whole)
     names = [command.name for command in commands]
     words = {word for command in commands for word in command.arguments}
     head_keys = {"HEAD", OPERATION_KEY, before.branch, after.branch}
@@ -123,8 +123,8 @@ def _find_pawls_change(
     before, after = whole.before, whole.after
     if before.branch != after.branch:
         after = replace(after, branch=before.branch, commit=_tip(git, before), index=before.index)
-    with snapshots.open_repository() as shadow:
-        keys = [INDEX_PREFIX + shadow.prefix + path for path in window.paths or ()]
+    with snapshots.open_repository() as repo:
+        keys = [INDEX_PREFIX + repo.prefix + path for path in window.paths or ()]
     if window.commit == NEW_COMMIT:
         for made in _new_commits(git, before, after, "-F", f"--grep=Pawl-Run: {run_id}")[:1]:
             commit, *parents = made.split()

@@ -52,7 +52,7 @@ def fingerprint(repository: UserRepository) -> list[tuple[int, int, int]]:
     return list(map(_stat_key, [*files, f"{own}/index"]))
 
 
-def capture(shadow: SnapshotRepository, repository: UserRepository) -> GitState:
+def capture(repo: SnapshotRepository, repository: UserRepository) -> GitState:
     """Return the repository's state. The refs and the index are copied into the snapshot store."""
     git = _git_of(repository)
     line_format = "--format=%(HEAD)%(objectname) %(refname)"
@@ -64,12 +64,12 @@ def capture(shadow: SnapshotRepository, repository: UserRepository) -> GitState:
         branch = os.fsdecode(git.run_unchecked("symbolic-ref", "-q", "HEAD").stdout).strip()
     index, stashes = None, list[tuple[str, str]]()
     with suppress(FileNotFoundError, NotADirectoryError):
-        index = _save_copy(shadow, "index", (repository.folder / "index").read_bytes())
+        index = _save_copy(repo, "index", (repository.folder / "index").read_bytes())
     with suppress(FileNotFoundError, NotADirectoryError):
         log = (repository.common / "logs/refs/stash").read_text(errors="replace")
         for line in log.splitlines():
             stashes += [(name, line.partition("\t")[2]) for name in line.split()[1:2]]
-    refs = _save_copy(shadow, "refs", b"".join(line[1:] + b"\n" for line in lines))
+    refs = _save_copy(repo, "refs", b"".join(line[1:] + b"\n" for line in lines))
     in_progress = (
         name for file, name in _OPERATIONS.items() if (repository.folder / file).exists()
     )
@@ -78,13 +78,13 @@ def capture(shadow: SnapshotRepository, repository: UserRepository) -> GitState:
     )
 
 
-def moves_of(shadow: SnapshotRepository, change: GitChanged, *, with_index: bool = True) -> Moves:
+def moves_of(repo: SnapshotRepository, change: GitChanged, *, with_index: bool = True) -> Moves:
     """Return the old and the new value of each key that a change altered."""
     if change.values is not None:
         return {key: change.values[key] for key in change.keys or () if key in change.values}
     states = change.before, change.after
     with_index &= change.before.index != change.after.index
-    old, new = (flatten_state(shadow, state, with_index) for state in states)
+    old, new = (flatten_state(repo, state, with_index) for state in states)
     keys = {*old, *new} if change.keys is None else set(change.keys)
     if change.before.refs is None and change.before.branch != change.after.branch:
         keys -= {change.before.branch, change.after.branch}  # Each is known on one side only.
@@ -92,7 +92,7 @@ def moves_of(shadow: SnapshotRepository, change: GitChanged, *, with_index: bool
 
 
 def undo(
-    shadow: SnapshotRepository,
+    repo: SnapshotRepository,
     repository: UserRepository,
     changes: Sequence[GitChanged],
     now: GitState,
@@ -100,9 +100,9 @@ def undo(
     """Undo `changes`. Return the keys that were set, and those that others have changed since."""
     git = _git_of(repository)
     with_index = any(change.before.index != change.after.index for change in changes)
-    present = flatten_state(shadow, now, with_index)
+    present = flatten_state(repo, now, with_index)
     wanted, conflicts = dict(present), list[str]()
-    for change, moves in reversed(_without_reversals(shadow, changes)):
+    for change, moves in reversed(_without_reversals(repo, changes)):
         head = moves.keys() & {"HEAD", change.before.branch or "", change.after.branch or ""}
         if blocked := [key for key in head if wanted.get(key) not in moves[key]]:
             conflicts += blocked  # Someone has committed on top, so HEAD stays where it is too.
@@ -137,10 +137,10 @@ def describe_key(key: str) -> str:
 
 
 def _without_reversals(
-    shadow: SnapshotRepository, changes: Sequence[GitChanged]
+    repo: SnapshotRepository, changes: Sequence[GitChanged]
 ) -> list[tuple[GitChanged, Moves]]:
     """Pair each change with its moves, less those that the next move of the same key reverses."""
-    paired = [(change, moves_of(shadow, change)) for change in changes]
+    paired = [(change, moves_of(repo, change)) for change in changes]
     earlier: dict[str, list[Moves]] = {}
     for _, moves in paired:
         for key, (old, new) in list(moves.items()):
@@ -209,11 +209,11 @@ def index_keys_between(git: Git, old: str | None, new: str | None) -> set[str]:
     return {INDEX_PREFIX + name for name in split_names(names)}
 
 
-def flatten_state(shadow: SnapshotRepository, state: GitState, with_index: bool = False) -> Values:
+def flatten_state(repo: SnapshotRepository, state: GitState, with_index: bool = False) -> Values:
     """Flatten a state to keys and values."""
     values = {STASH_PREFIX + commit: message for commit, message in state.stashes}
     if state.refs:
-        lines = os.fsdecode(_verified_copy(shadow, state.refs).read_bytes()).splitlines()
+        lines = os.fsdecode(_verified_copy(repo, state.refs).read_bytes()).splitlines()
         values |= {name: commit for commit, name in (line.split(" ", 1) for line in lines)}
     if state.operation:
         values[OPERATION_KEY] = state.operation
@@ -221,8 +221,8 @@ def flatten_state(shadow: SnapshotRepository, state: GitState, with_index: bool 
         values["HEAD"] = head
     if state.branch and state.commit:
         values[state.branch] = state.commit
-    if with_index and state.index and shadow.user:
-        git = _git_of(shadow.user).with_env(GIT_INDEX_FILE=str(_verified_copy(shadow, state.index)))
+    if with_index and state.index and repo.user:
+        git = _git_of(repo.user).with_env(GIT_INDEX_FILE=str(_verified_copy(repo, state.index)))
         for entry in split_names(git.run("ls-files", "-sz")):
             key = (
                 INDEX_PREFIX + entry.partition("\t")[2]
@@ -231,20 +231,20 @@ def flatten_state(shadow: SnapshotRepository, state: GitState, with_index: bool 
     return values
 
 
-def _save_copy(shadow: SnapshotRepository, kind: str, data: bytes) -> str:
+def _save_copy(repo: SnapshotRepository, kind: str, data: bytes) -> str:
     """Save `data` in the snapshot store, and return a file name that includes its size."""
     name = f"{kind}-{len(data)}-{zlib.crc32(data):08x}-{data[-8:].hex()}"
-    if _stat_key(str(file := shadow.store / name))[2] != len(data):
+    if _stat_key(str(file := repo.store / name))[2] != len(data):
         write_atomically(file, data)
     return name
 
 
-def _verified_copy(shadow: SnapshotRepository, name: str) -> Path:
+def _verified_copy(repo: SnapshotRepository, name: str) -> Path:
     """Return the path of a saved copy, or raise a fault if a power cut has shortened it.
 
     A shortened copy would look as if refs or files had been deleted.
     """
-    file = shadow.store / name
+    file = repo.store / name
     if _stat_key(file)[2] != int(name.split("-")[1]):
         raise Fault(catalog.ROLLBACK_INCOMPLETE, f"The saved state of git is damaged: {file}")
     return file

@@ -25,8 +25,8 @@ def protect_work_above(
 
     `snapshots` must cover the whole repository.
     """
-    with snapshots.open_repository() as shadow:
-        git, prefix = Git(shadow.top), f"{root.relative_to(shadow.top)}/"
+    with snapshots.open_repository() as repo:
+        git, prefix = Git(repo.top), f"{root.relative_to(repo.top)}/"
     before, commit = snapshots.take_quickly(), head(git)
     try:
         yield

@@ -57,8 +57,8 @@ def restore_discarded_work(tracker: Tracker, since: int, copies: Path) -> Fault 
 def report_committed_work(tracker: Tracker, since: int) -> None:
     """Journal a notice if a worker's commit included the user's uncommitted work, as `-a` does."""
     all_changes, versions, names = tracker.changes(), tracker.versions, list[str]()
-    with tracker.snapshots.open_repository() as shadow:
-        git, prefix = Git(shadow.top), git_state.INDEX_PREFIX + shadow.prefix
+    with tracker.snapshots.open_repository() as repo:
+        git, prefix = Git(repo.top), git_state.INDEX_PREFIX + repo.prefix
     for change in tracker.changes(since).git_changes:
         old, new = change.before.commit, change.after.commit
         if change.by_pawl or change.after.branch not in (change.keys or ()) or not (old and new):
@@ -215,8 +215,8 @@ def _restore_index_and_stashes(
         for commit, message in change.before.stashes
         if commit not in present and git_state.STASH_PREFIX + commit in (change.keys or ())
     }
-    with tracker.snapshots.open_repository() as shadow:
-        keys = (*dropped, *(git_state.INDEX_PREFIX + shadow.prefix + path for path in paths))
+    with tracker.snapshots.open_repository() as repo:
+        keys = (*dropped, *(git_state.INDEX_PREFIX + repo.prefix + path for path in paths))
     if keys:
         own = ((each, set(keys).intersection(each.keys or keys)) for each in recent.git_changes)
         tracker.undo_git(

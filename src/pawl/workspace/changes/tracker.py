@@ -99,8 +99,8 @@ class Tracker:
     @property
     def repository(self) -> UserRepository | None:
         """The git repository that holds these files, if there is one."""
-        with self.snapshots.open_repository() as shadow:
-            return shadow.user
+        with self.snapshots.open_repository() as repo:
+            return repo.user
 
     @property
     def position(self) -> int:
@@ -217,10 +217,10 @@ class Tracker:
         """Undo these changes to the repository. Return the keys that others have changed since."""
         if not changes or not (repository := self.repository):
             return []
-        with self._lock, self.snapshots.open_repository() as shadow:
+        with self._lock, self.snapshots.open_repository() as repo:
             before = self._current_git()
             assert before
-            moves, conflicts = git_state.undo(shadow, repository, changes, before)
+            moves, conflicts = git_state.undo(repo, repository, changes, before)
             if moves and (found := self._current_git(afresh=True)):
                 # What is found now may already hold a commit of the user's.
                 _, tip = moves.get(before.branch or "HEAD", (None, before.commit))
@@ -246,8 +246,8 @@ class Tracker:
         now = self.history.git
         if not (now and now.commit and start.commit) or now.branch == start.branch:
             return False
-        with self.snapshots.open_repository() as shadow:
-            tip = git_state.flatten_state(shadow, start).get(now.branch or "", start.commit)
+        with self.snapshots.open_repository() as repo:
+            tip = git_state.flatten_state(repo, start).get(now.branch or "", start.commit)
         return tip != start.commit or not is_ancestor(Git(self.root), start.commit, now.commit)
 
     def close(self) -> None:
@@ -367,12 +367,12 @@ class Tracker:
         return replace(windows[-1], paths=paths)
 
     def _current_git(self, *, afresh: bool = False) -> GitState | None:
-        with self.snapshots.open_repository() as shadow:
-            if not shadow.user:
+        with self.snapshots.open_repository() as repo:
+            if not repo.user:
                 return None
-            fingerprint = git_state.fingerprint(shadow.user)
+            fingerprint = git_state.fingerprint(repo.user)
             if afresh or not self._git or self._git[0] != fingerprint:
-                self._git = fingerprint, git_state.capture(shadow, shadow.user)
+                self._git = fingerprint, git_state.capture(repo, repo.user)
             return self._git[1]
 
     def _changed_among(self, old: str, new: str, paths: Sequence[str]) -> list[str]:

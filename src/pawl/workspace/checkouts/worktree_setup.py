@@ -15,7 +15,7 @@ from pawl.settings.sections import workflows
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.files import write_atomically
-from pawl.workspace.own_paths import WORKTREE_PREFIX
+from pawl.workspace.pawl_paths import WORKTREE_PREFIX
 from pawl.workspace.sandbox.git_paths import git_folders
 from pawl.workspace.snapshots.filter import is_under_any
 

@@ -19,7 +19,7 @@ from pawl.failures.fault import Fault
 from pawl.workspace.checkouts import worktree_repository
 from pawl.workspace.files import write_atomically
 from pawl.workspace.git.command import Git, head, is_ancestor, resolve_commit, split_names
-from pawl.workspace.own_paths import BRANCH_PREFIX, WORKTREE_PREFIX
+from pawl.workspace.pawl_paths import BRANCH_PREFIX, WORKTREE_PREFIX
 from pawl.workspace.sandbox.git_paths import PRIVATE_REPOSITORIES, git_folders
 from pawl.workspace.snapshots.repository import UserRepository
 from pawl.workspace.snapshots.swap import discard_swap

@@ -16,7 +16,7 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import CatalogRow
-from pawl.workspace.own_paths import WORKTREE_PREFIX
+from pawl.workspace.pawl_paths import WORKTREE_PREFIX
 from pawl.workspace.threads import start_in_background
 
 # An older git ignores GIT_CONFIG_GLOBAL in silence, so snapshots would obey the user's settings.

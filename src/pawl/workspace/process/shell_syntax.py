@@ -21,14 +21,14 @@ _TOKEN = rf"""(?xs)
   | (?P<redirect> \d*(?:<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\()) | &>>? )
   | (?P<operator> && | \|\| | \|& | [<>$]\( | [;&|()`\n] )
   | (?P<word>     (?: [^ \t\n;&|()<>`'"\\$]++ | {_ESCAPED} | {QUOTED_STRING} | \$(?!\() )++ )
-  | (?P<stray>    . )
+  | (?P<unmatched> . )
 """
 _OUTLINE_TOKEN = rf"""(?xs)
     (?P<skip>     [ \t]+ | \\\n | {_COMMENT} )
   | (?P<redirect> <<< | <<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_][\w.-]*)['"]? | [<>] )
   | (?P<operator> && | \|\| | \|& | [;&|()\n] )
   | (?P<word>     (?P<quoted>{_QUOTED_OR_EXPANSION}) | [^\s;&|()<>'"\\$]+ | [\s$] )
-  | (?P<stray>    . )
+  | (?P<unmatched> . )
 """
 """A delimiter must be a name here, so that `(( x << 2 ))` opens no here-document."""
 _QUOTED_CONTENT = r"""(?s)'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)"""
@@ -46,7 +46,7 @@ class ShellToken(Struct, frozen=True):
     """One of these:
 
     - `word`, `operator` or `redirect`;
-    - `stray`: a quote that is never closed, or a backslash that ends the text;
+    - `unmatched`: a quote that is never closed, or a backslash that ends the text;
     - `here_document`: from the newline before a line's here-documents to their last delimiter;
     - `missing_delimiter`: an empty last token, if a here-document is never closed.
     """
@@ -151,7 +151,7 @@ def split(command: str) -> list[SimpleCommand]:
             elif '"' in text:
                 for _, double_quoted, _ in re.findall(_QUOTED_CONTENT, text):
                     parts[-1:-1] = _substituted_commands(double_quoted)
-        elif kind == "stray" or _opens_here_document(text) or text.endswith("<>"):
+        elif kind == "unmatched" or _opens_here_document(text) or text.endswith("<>"):
             part.is_literal = False
         redirect = text if kind == "redirect" else ""
     return parts

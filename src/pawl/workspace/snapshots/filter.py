@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pawl.workspace import globs
-from pawl.workspace.own_paths import RUN_FOLDERS
+from pawl.workspace.pawl_paths import RUN_FOLDERS
 
 MAX_IGNORED_BYTES = 1 << 20
 MAX_UNTRACKED_BYTES = 100 << 20

@@ -7,7 +7,7 @@ import click
 
 from pawl.compat.ralph.files import markers
 from pawl.compat.ralph.files.folder import RALPH_FOLDER, RalphFolder, locate
-from pawl.workspace.own_paths import HATS_STATE_FILES
+from pawl.workspace.pawl_paths import HATS_STATE_FILES
 
 
 @click.command()

@@ -110,9 +110,9 @@ def preflight(
     """Check that a run can start."""
     chosen = _parse_check_names(names) or list(_PREFLIGHT)
     checks = run_probes(partial(_read_valid_layers, configs, collection), _probes_for(chosen))
-    checkup = DoctorReport.of(_merge_by_name(checks, chosen), strict=strict)
-    print_doctor_report(checkup, form == "json")
-    return 0 if checkup.passed else 1
+    report = DoctorReport.of(_merge_by_name(checks, chosen), strict=strict)
+    print_doctor_report(report, form == "json")
+    return 0 if report.passed else 1
 
 
 @click.command("doctor")
@@ -121,9 +121,9 @@ def doctor(configs: Sequence[str], collection: str | None, **_: object) -> int:
     """Check all that `preflight` and `pawl doctor` do, and the hats."""
     all_probes = dict.fromkeys((*ALL_PROBES, hats, *_probes_for(_PREFLIGHT)))
     probes = [probe for probe in all_probes if probe is not settings_probes.probe_setting]
-    checkup = DoctorReport.of(run_probes(partial(_read_valid_layers, configs, collection), probes))
-    print_doctor_report(checkup, as_json=False)
-    return 0 if checkup.passed else 1
+    report = DoctorReport.of(run_probes(partial(_read_valid_layers, configs, collection), probes))
+    print_doctor_report(report, as_json=False)
+    return 0 if report.passed else 1
 
 
 def require_preflight(settings: Settings) -> None:
@@ -138,9 +138,9 @@ def require_preflight(settings: Settings) -> None:
     chosen = [name for name in _PREFLIGHT if name not in skipped]
     layers = [Layer("the run's settings", msgspec.to_builtins(settings), "default")]
     checks = _merge_by_name(run_probes(lambda: layers, _probes_for(chosen)), chosen)
-    if not (checkup := DoctorReport.of(checks, strict=wanted.strict)).passed:
+    if not (report := DoctorReport.of(checks, strict=wanted.strict)).passed:
         evidence = (
-            f"Preflight failed; --skip-preflight goes without.\n{format_doctor_report(checkup)}"
+            f"Preflight failed; --skip-preflight goes without.\n{format_doctor_report(report)}"
         )
         raise Fault(catalog.CONFIG_INVALID, evidence)
 

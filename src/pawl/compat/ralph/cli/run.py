@@ -10,8 +10,8 @@ import click
 from msgspec.structs import replace
 
 from pawl import api
-from pawl.cli.execute import run_and_report
 from pawl.cli.options import overrides_from, run_options
+from pawl.cli.run_and_report import run_and_report
 from pawl.compat.ralph.cli import ralph_options
 from pawl.compat.ralph.cli.options import load_settings_to_run
 from pawl.compat.ralph.exit_reasons import exit_reason_of

@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.workspace.own_folder import OwnFolder
-from pawl.workspace.own_paths import HATS_FOLDER, HATS_STATE_FILES
+from pawl.workspace.pawl_paths import HATS_FOLDER, HATS_STATE_FILES
+from pawl.workspace.safe_folder import SafeFolder
 
 RALPH_FOLDER = HATS_FOLDER
 AGENT_FOLDER = ".ralph/agent"
@@ -20,7 +20,7 @@ MAX_BYTES = 16 * 1024 * 1024
 _IGNORED = [f"/{name}" for name in (*HATS_STATE_FILES, "loop.lock", "diagnostics/", ".gitignore")]
 
 
-class RalphFolder(OwnFolder):
+class RalphFolder(SafeFolder):
     """A folder of Ralph's files, by default `.ralph/`. A file that is unusable raises a `Fault`.
 
     Git is told to ignore the run-time files under `.ralph/`, but not specs and memories.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pawl.compat.ralph.files.folder import AGENT_FOLDER, RalphFolder
-from pawl.memory.store import MemoryEntry, MemoryFormat, MemoryStore
+from pawl.memory.store import MemoryCodec, MemoryEntry, MemoryStore
 
 SECTIONS = {"pattern": "Patterns", "decision": "Decisions", "fix": "Fixes", "context": "Context"}
 TEMPLATE = "# Memories\n" + "".join(f"\n## {title}\n" for title in SECTIONS.values())
@@ -48,7 +48,7 @@ def format_memories(entries: Sequence[MemoryEntry], tokens: int = 0) -> str:
     return "\n".join(lines)
 
 
-class RalphMemoryCodec(MemoryFormat):
+class RalphMemoryCodec(MemoryCodec):
     """The format of `memories.md`: a section for each kind, with quoted entries, newest first."""
 
     def entries(self, data: bytes) -> list[MemoryEntry]:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from pawl.compat.ralph.files.folder import AGENT_FOLDER, MAX_BYTES, RALPH_FOLDER, locate
-from pawl.workspace.own_folder import OwnFolder
+from pawl.workspace.safe_folder import SafeFolder
 
 DEFAULT_SCRATCHPAD = f"{AGENT_FOLDER}/scratchpad.md"
 _SHOWN_BYTES = 16_000
@@ -47,7 +47,7 @@ class ScratchpadFile:
         if path == Path(DEFAULT_SCRATCHPAD):
             self._folder.remove(self._name)
         elif self._folder.size(self._name):
-            aside = OwnFolder(root, f"{RALPH_FOLDER}/earlier-notes/{run_id}/{path.parent}")
+            aside = SafeFolder(root, f"{RALPH_FOLDER}/earlier-notes/{run_id}/{path.parent}")
             with self._folder.open() as old, aside.open(create=True) as new:
                 os.rename(self._name, self._name, src_dir_fd=old, dst_dir_fd=new)
 

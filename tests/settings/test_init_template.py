@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.compat.settings import load
+from pawl.compat.settings import read_settings
 from pawl.settings.init_template import detect_test_commands, render_settings_file
 
 JEST = '\ufeff{"scripts": {"test": "jest"}}'
@@ -36,5 +36,5 @@ def test_the_projects_test_command_becomes_its_gate(here, files, command):
         (here / name).write_bytes(text.encode())
     found = next((detected.command for detected in detect_test_commands(here)), None)
     (here / "pawl.yaml").write_text(render_settings_file(found))
-    gates = load().guardrails.quality_gates
+    gates = read_settings().guardrails.quality_gates
     assert [gate.command for gate in gates] == ([command] if command else [])

@@ -11,7 +11,7 @@ from pawl.workspace.files import is_truncated
 _TEMPORARY_NAME = ".draft"
 
 
-class OwnFolder:
+class SafeFolder:
     """A folder of pawl's in the workspace. It follows no symlink, since the model can plant them.
 
     `ignored` holds the rules for a `.gitignore` in the folder itself. If it is empty, none is

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pawl.engine.formats import Formats
+from pawl.engine.hook_and_memory_formats import Formats
 from pawl.journal.writer import Journal
 from pawl.settings.schema import Settings
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pawl.memory.store import Memory
 
 
-class CompatibleFormats(Formats):
+class CompatFormats(Formats):
     """The formats that every run uses, so that existing hooks and memory files keep working."""
 
     def hook(self, dialect: str) -> "HookFormat":

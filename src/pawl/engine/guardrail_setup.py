@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple, replace
 
-from pawl.engine.formats import Formats
+from pawl.engine.hook_and_memory_formats import Formats
 from pawl.journal.state import RunState
 from pawl.settings.paths import KEYS_FILE
 from pawl.settings.schema import Settings
