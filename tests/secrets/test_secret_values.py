@@ -57,7 +57,7 @@ def test_samples_hold_no_secrets():
 def test_a_stream_is_redacted_alike_however_it_is_split(words, size):
     text, streams = "".join(words), StreamRedactor()
     pieces = [TextStreamed(text[at : at + size]) for at in range(0, len(text), size)]
-    shown = [streams.passed("", piece, REDACTOR) for piece in pieces] + [*streams.ended("")]
+    shown = [streams.redact("", piece, REDACTOR) for piece in pieces] + [*streams.flush("")]
     assert "".join(event.text for event in shown) == REDACTOR.hide(text)
 
 

@@ -24,7 +24,8 @@ from rig.project import wait_for
 AS_THE_USER = "unset GIT_INDEX_FILE; git"
 ONCE = "test -f .git/once && exit; touch .git/once;"
 MERGE = (
-    "from pathlib import Path; from pawl.workspace.checkouts.commits import Git, fast_forward; "
+    "from pathlib import Path; from pawl.workspace.git.command import Git; "
+    "from pawl.workspace.checkouts.fast_forward import fast_forward; "
     "fast_forward(Git(Path.cwd()), 'main', 'topic')"
 )
 
