@@ -18,7 +18,11 @@ OUTPUTS = {
 @pytest.mark.parametrize("runner", OUTPUTS)
 def test_failures_are_named_and_skipped_cases_do_not_count_as_run(runner):
     cases = read_cases(OUTPUTS[runner])
-    assert ([*map(bare_case_name, cases.failed)], cases.ran, cases.names_all_failures) == (["adds"], 3, True)
+    assert ([*map(bare_case_name, cases.failed)], cases.ran, cases.names_all_failures) == (
+        ["adds"],
+        3,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

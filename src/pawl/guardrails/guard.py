@@ -20,6 +20,7 @@ from pawl.guardrails.rules import (
 )
 from pawl.journal.change_history import WORKER_AUTHORS
 from pawl.journal.events import Author, Remembered
+from pawl.journal.runs import REJECTED_FOLDER
 from pawl.journal.state import RunState
 from pawl.tools.arguments import Effect, ToolArguments
 from pawl.tools.context import AttemptContext, GateEvidence, Guard, RuleViolation
@@ -29,12 +30,8 @@ from pawl.tools.file_walk import FileTree
 from pawl.tools.run_command import RunCommand
 from pawl.workspace.changes.change_set import ChangeSet
 from pawl.workspace.changes.undo import format_paths
-from pawl.workspace.files import resolve_in_workspace
+from pawl.workspace.files import resolve_in_workspace, unique_name
 from pawl.workspace.git.command import Git, is_ancestor
-from pawl.workspace.snapshots.repository import unique_name
-
-_REJECTED_FOLDER = "rejected"
-"""The subfolder of a run's folder that keeps copies of the files whose changes were undone."""
 
 _MAX_REPORTED = 10
 _INDIRECT_AUTHORS: tuple[Author, ...] = ("gate", "background")
@@ -217,7 +214,7 @@ class RuleGuard(Guard):
         paths = [path for path in paths if files[path] != steps[path][-1].after]
         target = changes.versions.snapshot_with(changes.snapshot, files)
         if present := [path for path in paths if steps[path][-1].after]:
-            folder = self._journal.file.path.parent / _REJECTED_FOLDER / unique_name("edit")
+            folder = self._journal.file.path.parent / REJECTED_FOLDER / unique_name("edit")
             self._tracker.snapshots.export(changes.snapshot, folder, present)
             copies = format_paths([str(folder / path) for path in present])
             evidence = f"What was undone for breaking a rule is kept as {copies}"

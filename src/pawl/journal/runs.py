@@ -13,6 +13,8 @@ from pawl.journal.state import RunState
 from pawl.settings.paths import state_dir
 
 ABORT_POLL_SECONDS = 0.1
+REJECTED_FOLDER = "rejected"
+"""The subfolder of a run's folder that keeps copies of the files whose changes were undone."""
 
 
 def new_id() -> str:

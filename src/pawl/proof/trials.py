@@ -18,7 +18,7 @@ from pawl.settings.paths import state_dir
 from pawl.settings.sections.safety import Gate
 from pawl.tools.context import AttemptContext
 from pawl.workspace.changes.change_set import tokens_of
-from pawl.workspace.snapshots.repository import unique_name
+from pawl.workspace.files import unique_name
 from pawl.workspace.snapshots.swap import swap_files
 
 

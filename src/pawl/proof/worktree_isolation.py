@@ -11,8 +11,8 @@ from pawl.failures.fault import Fault
 from pawl.proof.gate_scripts import GateContents
 from pawl.settings.sections.safety import Gate
 from pawl.workspace.checkouts.worktrees import Worktree
+from pawl.workspace.files import read_text_or_empty
 from pawl.workspace.git.command import Git
-from pawl.workspace.sandbox.known_paths import read_text_or_empty
 
 _PYTHON = r"python[\d.]*|py\.?test|coverage|.*\.py"
 _NODE = r"node|np[mx]|pnpm|yarn|bun|jest|vitest|mocha|tsx|.*\.[cm]?[jt]s"

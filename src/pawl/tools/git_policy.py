@@ -18,6 +18,7 @@ from pawl.journal.events import GitChanged
 from pawl.tools.command_policy import find_invocations
 from pawl.tools.context import AttemptContext
 from pawl.workspace.changes.restore_user_work import find_own_stashes
+from pawl.workspace.files import format_names
 from pawl.workspace.git.command import split_names
 from pawl.workspace.process.shell_syntax import Arguments
 from pawl.workspace.snapshots.filter import SnapshotFilter, is_under_any
@@ -226,10 +227,7 @@ class _UserWorkCheck:
         """Raise a `Fault` if any path in `lost` holds the user's work."""
         user_paths = sorted(path for path, letters in lost.items() if self._is_users(path, letters))
         if user_paths:
-            names = ", ".join(user_paths[:_MAX_NAMED_PATHS])
-            names += f" and {len(user_paths) - _MAX_NAMED_PATHS} more" * (
-                len(user_paths) > _MAX_NAMED_PATHS
-            )
+            names = format_names(user_paths, _MAX_NAMED_PATHS)
             raise _user_work_fault(
                 f"{command} would take away the user's uncommitted work or data: {names}. {advice}"
             )

@@ -1,4 +1,4 @@
-"""Helpers for files: resolving a path in the workspace, writing atomically, and listing names."""
+"""Helpers for files: resolving a path in the workspace, reading, atomic writing, and naming."""
 
 import os
 import stat
@@ -8,6 +8,9 @@ from pathlib import Path
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
+
+FILE_TIME_LAG = 0.02
+"""The seconds by which a file's timestamps can be behind the clock."""
 
 
 def resolve_in_workspace(root: Path, path: str) -> Path:
@@ -63,6 +66,19 @@ def remove_temporary_files(folder: Path) -> None:
     """Delete the temporary files that a killed `write_atomically` left in `folder`."""
     for temporary in folder.glob(".pawl-????????????.tmp"):
         temporary.unlink(missing_ok=True)
+
+
+def read_text_or_empty(path: Path) -> str:
+    """Return a file's text, or an empty string if it is missing or unreadable."""
+    try:
+        return path.read_text("utf-8-sig", "replace")
+    except OSError:
+        return ""
+
+
+def unique_name(stem: str) -> str:
+    """Return `stem` with a random suffix."""
+    return f"{stem}-{os.urandom(6).hex()}"
 
 
 def format_names(names: Sequence[str], limit: int) -> str:

@@ -36,9 +36,9 @@ from pawl.tools.built_in import ACTIONS, READ_TOOLS, WRITE_TOOLS
 from pawl.tools.context import AttemptContext
 from pawl.tools.tool import Tool
 from pawl.tools.toolbox import Toolbox
+from pawl.workspace.files import unique_name
 from pawl.workspace.sandbox.shells import is_sandboxed
 from pawl.workspace.snapshots.bytecode import clear_bytecode
-from pawl.workspace.snapshots.repository import unique_name
 
 # The user, a hook, a plan or the run's end decided these results, and a replay has none of them.
 _UNREPEATABLE_CODES = {

@@ -13,8 +13,8 @@ from pawl.engine.run import open_snapshots
 from pawl.journal import runs
 from pawl.journal.events import GitState, SnapshotTaken
 from pawl.settings.schema import Settings
+from pawl.workspace.files import read_text_or_empty
 from pawl.workspace.git.command import Git, split_names
-from pawl.workspace.sandbox.known_paths import read_text_or_empty
 from pawl.workspace.snapshots.repository import UserRepository
 from pawl.workspace.snapshots.store import Snapshots
 

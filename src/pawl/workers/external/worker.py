@@ -14,6 +14,7 @@ from pawl.failures.fault import Fault
 from pawl.journal.conversation import Conversation
 from pawl.journal.events import AgentStarted, ModelFailed, Waiting
 from pawl.journal.messages import Prompt, Reply
+from pawl.journal.runs import REJECTED_FOLDER
 from pawl.models import rate_limits
 from pawl.models.gateway import Gateway
 from pawl.models.retries import Retries
@@ -29,8 +30,8 @@ from pawl.workers.external.process import LaunchResult, launch
 from pawl.workers.external.recorder import SpendRecorder, TranscriptRecorder
 from pawl.workers.profiles import Profile
 from pawl.workspace.changes.undo import discard
+from pawl.workspace.files import unique_name
 from pawl.workspace.sandbox.shells import is_sandboxed
-from pawl.workspace.snapshots.repository import unique_name
 
 _GIVE_UP = "give_up:"
 _UNATTENDED = (
@@ -169,7 +170,9 @@ class ExternalWorker:
             yield
         finally:
             if self._profile.is_read_only and not is_sandboxed(self._context.settings):
-                copies = self._context.journal.file.path.parent / "rejected" / unique_name("edit")
+                copies = (
+                    self._context.journal.file.path.parent / REJECTED_FOLDER / unique_name("edit")
+                )
                 if not_undone := discard(tracker, since, at, copies).failed:
                     evidence = f"Could not undo the change to {', '.join(not_undone)}."
                     raise Fault(catalog.UNDO_FAILED, evidence)

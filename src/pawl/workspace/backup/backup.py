@@ -21,11 +21,10 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.paths import state_dir
 from pawl.workspace.backup.file_store import FileStore, FolderTree, ScanRules, iter_entries, key_of
-from pawl.workspace.files import format_names, write_atomically
+from pawl.workspace.files import format_names, unique_name, write_atomically
 from pawl.workspace.git.command import Git
 from pawl.workspace.pawl_paths import WORKTREE_PREFIX
 from pawl.workspace.snapshots.filter import GENERATED_FOLDERS, MAX_IGNORED_BYTES
-from pawl.workspace.snapshots.repository import unique_name
 from pawl.workspace.snapshots.store import Snapshots
 
 _MAX_NAMED = 5

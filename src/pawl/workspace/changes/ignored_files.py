@@ -8,10 +8,10 @@ from pathlib import Path
 from pawl.journal.change_history import CallTime
 from pawl.journal.events import Remembered
 from pawl.workspace.changes.tracker import Tracker
+from pawl.workspace.files import FILE_TIME_LAG
 from pawl.workspace.git.command import Git, split_names
 from pawl.workspace.snapshots.filter import GENERATED_FOLDERS, SnapshotFilter
 
-_CLOCK_TICK = 0.02  # In seconds.
 _LIST_IGNORED = ("ls-files", "-z", "--ignored", "--exclude-standard")
 
 
@@ -61,8 +61,8 @@ def find_written_during(
             status = os.lstat(root / path)
             # A copy may keep an old mtime, and a new hard link changes the ctime.
             at = status.st_ctime if status.st_nlink == 1 else status.st_mtime
-            if calls and at >= calls[0].opened_at - _CLOCK_TICK:
-                during = [c for c in calls if c.opened_at - _CLOCK_TICK <= at <= c.closed_at]
+            if calls and at >= calls[0].opened_at - FILE_TIME_LAG:
+                during = [c for c in calls if c.opened_at - FILE_TIME_LAG <= at <= c.closed_at]
                 if during:
                     yield path, any(os.path.basename(path) in call.words for call in during)
 

@@ -8,6 +8,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.partial_commit import PartialFile
+from pawl.workspace.files import unique_name
 from pawl.workspace.git.command import (
     Git,
     current_branch,
@@ -17,7 +18,6 @@ from pawl.workspace.git.command import (
     retry_while_locked,
     split_names,
 )
-from pawl.workspace.snapshots.repository import unique_name
 
 _UPDATE_INDEX = ("update-index", "-z", "--index-info")
 _MAX_TRIES = 5

@@ -7,11 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from pawl.workspace.snapshots.repository import unique_name
+from pawl.workspace.files import FILE_TIME_LAG, unique_name
 
 # `read` fails if pawl dies without writing a line. The empty file's time is then that of its death.
 _SCRIPT = 'read -r _ || { : >"$2.time"; command -p mv "$1" "$2"; }'
-_CLOCK_TICK = 0.02
 
 
 class Watchdog:
@@ -42,5 +41,5 @@ class Watchdog:
     def find_kill_after(self, moment: float) -> tuple[float, Path] | None:
         """Return the time of the run's first kill after `moment`, and the folder saved then."""
         stamps = self._saved.parent.glob("killed-*.time")
-        kills = ((stamp.stat().st_mtime + _CLOCK_TICK, stamp.with_suffix("")) for stamp in stamps)
+        kills = ((stamp.stat().st_mtime + FILE_TIME_LAG, stamp.with_suffix("")) for stamp in stamps)
         return min((kill for kill in kills if kill[0] >= moment), default=None)

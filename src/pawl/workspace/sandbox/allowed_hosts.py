@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.workspace.sandbox.known_paths import read_text_or_empty
+from pawl.workspace.files import read_text_or_empty
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PORTS = {"http": 80, "https": 443}

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from pawl.workspace.files import read_text_or_empty
+
 PACKAGE_FOLDER = Path(__file__).parents[2]
 """The folder of the `pawl` package."""
 
@@ -105,11 +107,3 @@ def create_package_caches(env: Mapping[str, str]) -> Iterator[Path]:
             with suppress(OSError):  # The user cannot write there either.
                 folder.mkdir(parents=True, exist_ok=True)
                 yield folder
-
-
-def read_text_or_empty(path: Path) -> str:
-    """Return a file's text, or an empty string if it is missing or unreadable."""
-    try:
-        return path.read_text("utf-8-sig", "replace")
-    except OSError:
-        return ""

@@ -13,7 +13,7 @@ from msgspec import Struct
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.settings.paths import cache_dir
-from pawl.workspace.sandbox.known_paths import read_text_or_empty
+from pawl.workspace.files import read_text_or_empty
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _WORKS = "works"

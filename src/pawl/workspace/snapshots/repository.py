@@ -152,11 +152,6 @@ def _read(file: Path) -> bytes:
     return file.read_bytes() if file.is_file() else b""
 
 
-def unique_name(stem: str) -> str:
-    """Return `stem` with a random suffix."""
-    return f"{stem}-{os.urandom(6).hex()}"
-
-
 def short_hash(text: str | Path) -> str:
     """Return 16 hex digits that identify a path, for use as a folder's name."""
     data = os.fsencode(text)

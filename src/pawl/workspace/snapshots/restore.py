@@ -5,7 +5,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from pawl.workspace.snapshots.repository import unique_name
+from pawl.workspace.files import unique_name
 
 
 def is_safe_path(root: Path, path: str) -> bool:

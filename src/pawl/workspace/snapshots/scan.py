@@ -14,7 +14,7 @@ import msgspec
 
 from pawl.failures.fault import Fault
 from pawl.settings.paths import config_home
-from pawl.workspace.files import write_atomically
+from pawl.workspace.files import unique_name, write_atomically
 from pawl.workspace.git.command import Git, join_names, split_names
 from pawl.workspace.git.objects import is_index_intact
 from pawl.workspace.snapshots.filter import (
@@ -23,7 +23,7 @@ from pawl.workspace.snapshots.filter import (
     SnapshotFilter,
     is_under_any,
 )
-from pawl.workspace.snapshots.repository import SnapshotRepository, UserRepository, unique_name
+from pawl.workspace.snapshots.repository import SnapshotRepository, UserRepository
 from pawl.workspace.threads import start_in_background
 
 # In `ls-files -sv`, all but ordinary entries: flagged, in conflict, or a submodule.

@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Literal
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.journal.events import FileChange
+from pawl.workspace.files import unique_name
 from pawl.workspace.git.command import Git, join_names, split_names
 from pawl.workspace.snapshots.filter import SnapshotFilter, is_under_any
-from pawl.workspace.snapshots.repository import SnapshotRepository, unique_name
+from pawl.workspace.snapshots.repository import SnapshotRepository
 from pawl.workspace.snapshots.restore import is_safe_path, remove_file, replace_file
 from pawl.workspace.snapshots.scan import ScanState, scan
 

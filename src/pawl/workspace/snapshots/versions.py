@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
+from pawl.workspace.files import unique_name
 from pawl.workspace.git.command import Git, join_names, split_names
-from pawl.workspace.snapshots.repository import unique_name
 from pawl.workspace.snapshots.store import Snapshots
 
 _REGULAR_FILE_MODE = "100"
