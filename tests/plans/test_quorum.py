@@ -2,7 +2,7 @@ import pytest
 
 from pawl.workflows.plans.quorum import largest_group_by_terms, parse_largest_group
 
-from rig import DONE, call, error, say
+from rig import DONE, KEY, call, error, say
 
 PLAN = "# Cache\n\n### Slice 1: Cache the totals\n\nMake totals quick.\n"
 MODELS = ["anthropic/one", "anthropic/two", "anthropic/three"]
@@ -105,3 +105,13 @@ def test_parallel_slices_each_get_a_preset_panel_of_the_providers_with_keys(proj
     assert sum("haiku" in request.body["model"] for request in project.turns) == 6
     assert project.has("a.txt")
     assert project.has("b.txt")
+
+
+def test_a_preset_counts_the_keys_in_the_key_file(project):
+    project.write({".forge/secrets.json": f'{{"ANTHROPIC_API_KEY": "{KEY}"}}'})
+    del project.env["ANTHROPIC_API_KEY"], project.env["OPENAI_API_KEY"]
+    project.commit({"plan.md": PLAN})
+    project.serve(lambda request: say(LRU) if "one of a panel" in request.text else DONE)
+    project.cli("run-plan", "plan.md", "--quorum=power", "--json").exits(0)
+    panel = [turn for turn in project.turns if "one of a panel" in turn.text]
+    assert len({turn.body["model"] for turn in panel}) == 2

@@ -331,6 +331,20 @@ def test_forge_settings_and_keys_are_used_and_the_keys_are_hidden(project):
     assert (settings["plans"]["max_retries"], settings["llm"]["timeout"]) == (0, 9)
 
 
+def test_the_key_file_is_read_once_for_a_key_that_is_passed_through(project):
+    project.write({".forge/secrets.json": '{"COHERE_API_KEY": "for-the-gates"}'})
+    project.config(secrets={"pass_through": ["COHERE_API_KEY"]})
+
+    turns = [shell("touch one"), DONE, shell("echo $COHERE_API_KEY; echo right >two"), DONE]
+
+    def script(request):
+        project.write({".forge/secrets.json": "{"})
+        return turns.pop(0)
+
+    run_plan(project, TWO, script, "--trust").exits(0)
+    assert "for-the-gates" in str(project.results)
+
+
 @pytest.mark.parametrize(
     ("glob", "inside", "outside"),
     [

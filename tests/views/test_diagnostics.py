@@ -81,7 +81,7 @@ def test_nothing_is_imported_or_written_when_they_are_off(project):
     imports = project.run(WORK).exits(0).err
 
     assert "pawl.compat.observers" in imports
-    assert not re.search(r"pawl\.(compat\.ralph|views\.units|views\.live)|textual", imports)
+    assert not re.search(r"pawl\.(compat\.ralph|views\.work_units|views\.live)|textual", imports)
     assert not project.has(".ralph")
 
 

@@ -23,7 +23,8 @@ def probe_mcp(context: ProbeContext) -> list[HealthCheck]:
 def _check_servers(context: ProbeContext) -> Iterator[HealthCheck]:
     from pawl.tools.mcp_tools import open_connections  # The SDK takes most of a second to load.
 
-    with open_connections(context.settings, command_environment(context.settings)) as connections:
+    env = command_environment(context.settings, context.keys)
+    with open_connections(context.settings, env) as connections:
         for connection in connections:
             label = f"MCP {connection.server.name}"
             if isinstance(listed := connection.wait_for_tools(Halt()), Fault):

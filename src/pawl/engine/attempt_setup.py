@@ -38,7 +38,7 @@ def open_attempt(run: Run, job: Job) -> Iterator[AttemptContext]:
         tracker.require_run_branch()
     if not earlier:
         journal.emit(AttemptStarted(job.task, str(root), tracker.place))
-    env = {**command_environment(run.settings), **tracker.environment, **job.env}
+    env = {**command_environment(run.settings, run.gateway.keys), **tracker.environment, **job.env}
     settings = with_implied_rules(run.settings, root)
     read_only = bool(job.agent and find_profile(job.agent, settings).is_read_only)
     run.gateway.budget.caps[job.name] = job.budget
@@ -61,17 +61,16 @@ def open_checkout(run: Run, top: Path) -> "Checkout":
     """Return a way to run git, inside the sandbox, in the checkout or worktree at `top`."""
     from pawl.workspace.checkouts.checkout import Checkout
 
-    return Checkout(top, run.settings, command_environment(run.settings), run.halt)
+    return Checkout(
+        top, run.settings, command_environment(run.settings, run.gateway.keys), run.halt
+    )
 
 
-def command_environment(settings: Settings) -> dict[str, str]:
+def command_environment(settings: Settings, keys: Keys) -> dict[str, str]:
     """Return the variables that commands start with: pawl's own, without the providers' keys."""
-    passed = {*settings.secrets.pass_through}
-    hidden = {*KEY_VARIABLES, settings.llm.api_key_env} - passed
-    from_file = Keys().with_file(settings).from_file if passed else {}
-    return {
-        name: value for name, value in {**os.environ, **from_file}.items() if name not in hidden
-    }
+    hidden = {*KEY_VARIABLES, settings.llm.api_key_env} - {*settings.secrets.pass_through}
+    variables = {**os.environ, **keys.from_file}
+    return {name: value for name, value in variables.items() if name not in hidden}
 
 
 def _recover_work(run: Run, earlier: AttemptState, context: AttemptContext) -> None:

@@ -99,6 +99,6 @@ def _mcp_tools(run: Run, profile: Profile) -> list[Tool]:
         return []
     from pawl.tools.mcp_tools import open_mcp_tools
 
-    env = command_environment(run.settings)
+    env = command_environment(run.settings, run.gateway.keys)
     tools = run.shared("mcp", lambda: open_mcp_tools(run.settings, run.journal, run.halt, env))
     return [tool for tool in tools if tool.effect is Effect.READS or not profile.is_read_only]

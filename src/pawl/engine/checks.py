@@ -63,9 +63,7 @@ def _check_branch(candidate: Candidate) -> Fault | None:
     if not tracker.has_checked_out_other_work(changes[0].before):
         return None
     home = (changes[0].before.branch or changes[0].before.commit or "").removeprefix("refs/heads/")
-    evidence = (
-        f"You have checked out other candidate. Switch back to {home}, and do the task there."
-    )
+    evidence = f"You have checked out other work. Switch back to {home}, and do the task there."
     return Fault(catalog.BRANCH_LEFT, evidence)
 
 

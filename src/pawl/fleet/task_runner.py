@@ -256,7 +256,10 @@ class TaskRunner(Observer):
     def _checkout(self) -> Checkout:
         settings = self._settings
         return Checkout(
-            self._tree.folder, settings, command_environment(settings), self._caller.halt
+            self._tree.folder,
+            settings,
+            command_environment(settings, self._caller.keys),
+            self._caller.halt,
         )
 
 

@@ -19,6 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
+from pawl.models.keys import KEY_VARIABLES
 from pawl.settings.schema import Settings
 from pawl.settings.sections.workers import McpServer
 from pawl.workspace.process.output import OutputCapture
@@ -135,7 +136,8 @@ class McpConnection:
         def value_of(reference: re.Match[str]) -> str:
             name, default = reference.groups()
             if (value := self._env.get(name) or default) is None:
-                why = "is kept from servers" if os.environ.get(name) else "is not set"
+                is_withheld = name in KEY_VARIABLES or os.environ.get(name)
+                why = "is kept from servers" if is_withheld else "is not set"
                 raise LookupError(f"the variable {name} {why}")
             return value
 

@@ -65,7 +65,7 @@ class RalphLifecycle(Lifecycle):
         hashes = run.once(f"hook-scripts-{run.state.endings}", dict[str, str], read_hashes)
         self._runner = HookRunner(
             PinnedScripts(hashes, read_hashes),
-            lambda: Shell(command_environment(run.settings)),
+            lambda: Shell(command_environment(run.settings, run.gateway.keys)),
             _REFUSAL_STATUS,
             _REFUSAL,
         )

@@ -9,6 +9,7 @@ from msgspec import Struct
 from pawl.engine.attempt_setup import command_environment
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
+from pawl.models.keys import Keys
 from pawl.settings.schema import Settings
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.worktree_setup import find_unsaved_work
@@ -55,7 +56,9 @@ def reason_to_keep(trees: Worktrees, tree: Worktree, settings: Settings) -> str 
     if not (tree.folder / ".git").exists():
         return "git no longer knows what is in it" if tree.folder.exists() else None
     try:
-        with Checkout(tree.folder, settings, command_environment(settings), Halt()) as checkout:
+        with Checkout(
+            tree.folder, settings, command_environment(settings, Keys()), Halt()
+        ) as checkout:
             if find_unsaved_work(tree, checkout):
                 return "it has unsaved work"
         offline = trees.git.with_env(GIT_ALLOW_PROTOCOL="")  # A partial clone would ask its remote.

@@ -1,6 +1,5 @@
 """Asks a panel of models for an approach to a slice, and requires enough of them to agree."""
 
-import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +21,7 @@ from pawl.journal.state import RunState
 from pawl.memory.relevance import search_terms
 from pawl.models.gateway import ModelQuery
 from pawl.models.interface import BYTES_PER_TOKEN, Request
+from pawl.models.keys import Keys
 from pawl.models.providers import BY_PREFIX
 from pawl.settings.sections.workers import WorkerSettings
 from pawl.settings.sections.workflows import QuorumSettings
@@ -97,14 +97,15 @@ def read_panels(state: RunState) -> dict[str, Panel]:
     }
 
 
-def _choose_panelists(quorum: QuorumSettings, part: Slice, own_model: str) -> list[str]:
+def _choose_panelists(quorum: QuorumSettings, part: Slice, own_model: str, keys: Keys) -> list[str]:
     """Return a model for each panelist, or none if this slice gets no panel."""
     if quorum.mode == "off" or (
         quorum.mode == "auto" and _rate_complexity(part) < quorum.threshold
     ):
         return []
     return list(
-        quorum.models or islice(cycle(_preset_models(quorum.mode) or [own_model]), _PANEL_SIZE)
+        quorum.models
+        or islice(cycle(_preset_models(quorum.mode, keys) or [own_model]), _PANEL_SIZE)
     )
 
 
@@ -125,12 +126,12 @@ def _rate_complexity(part: Slice) -> int:
     return 1 + round(sum(points))
 
 
-def _preset_models(mode: str) -> list[str]:
+def _preset_models(mode: str, keys: Keys) -> list[str]:
     """Return the first model of each provider whose key is present, then the second ones."""
     usable = [
         [f"{provider}/{model}" for model in models]
         for provider, models in _PRESETS.get(mode, {}).items()
-        if any(map(os.getenv, BY_PREFIX[provider].key_variables))
+        if keys.from_variables(*BY_PREFIX[provider].key_variables)
     ]
     return [model for rank in zip_longest(*usable) for model in rank if model]
 
@@ -175,7 +176,8 @@ def agree_on_approach(run: Run, part: Slice, task: str) -> str:
 
     Raise a fault if too few panelists answer or agree.
     """
-    if not (models := _choose_panelists(run.settings.quorum, part, run.settings.llm.model or "")):
+    own_model = run.settings.llm.model or ""
+    if not (models := _choose_panelists(run.settings.quorum, part, own_model, run.gateway.keys)):
         return ""
     panel = read_panels(run.state).get(part.id)
     if not panel or panel.agreement is None:

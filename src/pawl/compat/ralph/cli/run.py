@@ -163,6 +163,7 @@ def _start_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
 
         require_preflight(settings)
     root = Path(settings.workspace.root).resolve()
+    keys = Keys(flags["api_key"]).with_file(settings)  # A worktree has no key file.
     with _lock_workspace(root, halt, wait=flags["exclusive"]) as has_lock:
         tree = None
         if not has_lock:
@@ -170,7 +171,7 @@ def _start_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
             workflow = replace(workflow, loop_id=name)
             settings = override_settings(settings, {"workspace.root": str(tree.root)})
         with _publish_on_exit(root, tree):
-            return api.perform(workflow, settings, Caller(Keys(flags["api_key"]), views, halt))
+            return api.perform(workflow, settings, Caller(keys, views, halt))
 
 
 def _continue_loop(flags: Flags, halt: Halt, views: list[Observer]) -> Result:
