@@ -7,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from pawl.compat.ralph.cli.options import load_settings_to_run
+from pawl.compat.ralph.cli.load_settings import load_settings_to_run
 from pawl.compat.ralph.settings.layers import read_all_layers
 from pawl.failures import catalog
 from pawl.failures.fault import Fault

@@ -1,6 +1,6 @@
 import pytest
 
-from pawl.proof.gates import find_portability_problems
+from pawl.proof.portability import find_portability_problems
 
 from rig import BROKEN, CHECK, DONE, FIX, shell
 

@@ -14,7 +14,7 @@ from pawl.compat.forge.hook_files import read_hook_layers, with_hooks
 from pawl.doctor.health_check import HealthCheck, ProbeContext
 from pawl.doctor.settings import find_trust_fault
 from pawl.guardrails.hooks.trusted_scripts import scripts_of
-from pawl.proof.gates import find_portability_problems
+from pawl.proof.portability import find_portability_problems
 from pawl.workflows.plans.parser.gates import never_fails
 from pawl.workspace.process.shell_syntax import split
 

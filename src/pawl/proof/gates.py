@@ -11,6 +11,7 @@ from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.rows import CatalogRow
 from pawl.journal.events import GateFinished, GateStarted
+from pawl.proof.portability import find_portability_problems
 from pawl.proof.runner_output import CaseResults, read_cases
 from pawl.settings.sections.safety import Gate
 from pawl.tools.context import AttemptContext
@@ -18,19 +19,6 @@ from pawl.workspace.git import trace
 from pawl.workspace.process.output import OutputCapture
 from pawl.workspace.process.shell import CommandExit
 
-_START = r"(?:^|[;&|(]\s*)"
-_UNPORTABLE = {
-    "is PowerShell": (
-        rf"{_START}(?:pwsh|powershell)\b|\$env:\w|\$LASTEXITCODE"
-        rf"|{_START}(?:Get|Set|Test|Select|Invoke|Write|New|Remove|Where|ForEach)-[A-Z]\w+"
-    ),
-    "needs cmd.exe": rf"{_START}(?:cmd(?:\.exe)? /|findstr\b|if (?:not )?exist\b)|%[A-Z_]{{3,}}%",
-    "has a Windows path": r"(?:^|[\s\"'=])(?:[A-Z]:\\\w|\.\\\w)",
-    "runs a Windows program": rf"{_START}\S+\.(?:exe|bat|cmd|ps1)\b",
-    "pipes into `read`, whose variable some shells lose": r"(?<!\|)\|\s*[{(]?\s*read\b",
-    "needs GNU tools": r"\b(?:grep -\w*P|stat -c|date -d|sed -i +[^'\" ])",
-    "needs BSD tools": r"\b(?:stat -f ?['\"]?%|date -v|sed -i +(?:''|\"\"))",
-}
 _OUTPUT_BYTES = 12_000
 _OUTPUT_LINES = 200
 _WHOLE_OUTPUT_LIMIT = 4 << 20
@@ -42,15 +30,6 @@ _NOTHING_TO_RUN = (
 _NO_TESTS = r"no tests ran in|^Ran 0 tests|No tests? (?:files )?found|Start directory is not import"
 _CANNOT_RUN = r"\] Error 12[67]$|^\S*python[\d.]*: No module named|^\S*sh: -c: line \d+: "
 _REFUSED_OPTION = r"(?:invalid|illegal|unrecognized) option|sed: can't read s|^stat: cannot read"
-
-
-def find_portability_problems(command: str) -> list[str]:
-    """Return why a command is not portable, as endings of the sentence "The command ..."."""
-    return [
-        problem
-        for problem, pattern in _UNPORTABLE.items()
-        if re.search(pattern, command, re.MULTILINE)
-    ]
 
 
 class GateRun(Struct, frozen=True):

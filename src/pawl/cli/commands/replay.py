@@ -33,7 +33,7 @@ def replay_command(
     if export and (as_json or sandbox):
         raise click.UsageError("--export plays nothing, so it takes no --json or --sandbox.")
     if export:
-        from pawl.diagnosis.replay.recording import export_script
+        from pawl.diagnosis.replay.script_export import export_script
 
         export.write_text(export_script(find_run(name, workspace)), encoding="utf-8")
         click.echo(f"Wrote {export}. Play it with --model script:{export}")

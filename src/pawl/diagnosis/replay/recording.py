@@ -1,20 +1,14 @@
-"""A run's recorded work: as segments to play again, and as a script of the model's replies."""
+"""Split a run's recorded work into segments that can be played again."""
 
 from collections.abc import Iterable
-from typing import Any
 
-import msgspec
-import yaml
 from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.journal import events, runs
-from pawl.journal.events import GateFinished, ModelReplied, SnapshotTaken, ToolFinished, ToolStarted
-from pawl.journal.messages import Call, Reply
-from pawl.journal.reader import JournalReader
+from pawl.journal import events
+from pawl.journal.events import GateFinished, SnapshotTaken, ToolFinished, ToolStarted
 from pawl.journal.state import RunState, attempt_of
-from pawl.models.adapters.scripted import ScriptedCall, ScriptedTurn
 
 
 class RecordedAction(Struct, frozen=True):
@@ -67,37 +61,3 @@ def require_built_in_agent(state: RunState) -> None:
                 "so pawl cannot replay, export or fork them."
             )
             raise Fault(catalog.CANNOT_REPLAY, evidence)
-
-
-def export_script(run_id: str) -> str:
-    """Return a run's model replies as YAML, for `--model script:FILE`."""
-    state = runs.load_state(run_id)
-    require_built_in_agent(state)
-    # Attempts in worktrees run side by side, so their turns have no order among them.
-    starts = {name: attempt.started for name, attempt in state.attempts.items()}
-    is_parallel = len({start.root for start in starts.values()}) > 1
-    tasks = {name: start.task for name, start in starts.items() if is_parallel}
-    turns = [
-        _to_scripted_turn(record.event.reply, tasks.get(attempt_of(record.scope), ""))
-        for record in JournalReader(runs.journal_of(run_id))
-        if isinstance(record.event, ModelReplied) and record.event.purpose == "agent"
-    ]
-    return yaml.safe_dump(msgspec.to_builtins(turns), sort_keys=False, allow_unicode=True)
-
-
-def _to_scripted_turn(reply: Reply, task: str) -> ScriptedTurn:
-    calls = tuple(ScriptedCall(call.name, _scripted_arguments(call, reply)) for call in reply.calls)
-    return ScriptedTurn(say=reply.text, calls=calls, when=task)
-
-
-def _scripted_arguments(call: Call, reply: Reply) -> dict[str, Any]:
-    """Return a call's arguments for the script.
-
-    A call that was malformed or cut off did not run, so it gets arguments that cannot run either.
-    """
-    unparsed = {"unparsed": call.arguments}
-    try:
-        parsed = call.parse_arguments()
-    except ValueError:
-        return unparsed
-    return unparsed if reply.finish == "length" else parsed

@@ -9,7 +9,8 @@ import click
 
 from pawl.cli.output import print_json, print_table
 from pawl.compat.ralph.cli import ralph_options
-from pawl.compat.ralph.cli.options import format_option, load_settings_to_show
+from pawl.compat.ralph.cli.load_settings import load_settings_to_show
+from pawl.compat.ralph.cli.options import format_option
 from pawl.compat.ralph.hat_graph import COORDINATOR, START, draw_graph, edges_of
 from pawl.compat.ralph.settings.init_template import render_ralph_file
 from pawl.compat.ralph.settings.layers import PROJECT_FILE, read_all_layers

@@ -1,15 +1,11 @@
-"""The options and the loading of settings that several of Ralph's commands share."""
+"""The options that several of Ralph's commands share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
 from pawl.compat.ralph.files.folder import find_workspace_root
-from pawl.compat.ralph.settings.layers import read_all_layers
-from pawl.compat.ralph.settings.validation import validate_hat_settings
-from pawl.settings.load import merge_layers
-from pawl.settings.schema import Settings
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _Item = TypeVar("_Item")
@@ -46,27 +42,3 @@ def require_not_blank(_ctx: click.Context, _option: click.Parameter, text: str) 
 def take_last(items: list[_Item], count: int | None) -> list[_Item]:
     """Return the last `count` items, or all of them if it is None."""
     return items if count is None else items[max(0, len(items) - count) :]
-
-
-def load_settings_to_show(configs: Sequence[str], collection: str | None) -> Settings:
-    """Load the settings for a command that runs nothing. Neither hats nor trust are checked."""
-    return merge_layers(read_all_layers(configs, collection))
-
-
-def load_settings_to_run(
-    configs: Sequence[str],
-    collection: str | None,
-    overrides: Mapping[str, Any] = {},
-    *,
-    trust: bool = False,
-) -> Settings:
-    """Load the settings for a run, validate the hats and require trust.
-
-    `overrides` has dotted keys of `Settings`, and `worker.args+` for more arguments.
-    """
-    from pawl import api
-    from pawl.cli.options import trust_from
-
-    layers = read_all_layers(configs, collection, overrides)
-    validate_hat_settings(merge_layers(layers), layers)
-    return api.trusted_settings(layers, trust_from({"trust": trust}))

@@ -13,7 +13,7 @@ from pawl import api
 from pawl.cli.options import overrides_from, run_options
 from pawl.cli.run_and_report import run_and_report
 from pawl.compat.ralph.cli import ralph_options
-from pawl.compat.ralph.cli.options import load_settings_to_run
+from pawl.compat.ralph.cli.load_settings import load_settings_to_run
 from pawl.compat.ralph.exit_reasons import exit_reason_of
 from pawl.compat.ralph.files.markers import hold_loop_lock
 from pawl.compat.ralph.loops import find_loop, loops_of

@@ -9,7 +9,7 @@ import click
 from pawl.cli.output import print_error, print_json, print_table
 from pawl.compat.ralph.cli import build_unsupported_command, ralph_options
 from pawl.compat.ralph.cli.memories import memory
-from pawl.compat.ralph.cli.options import format_option, load_settings_to_show, root_option
+from pawl.compat.ralph.cli.options import format_option, root_option
 from pawl.compat.ralph.cli.tasks import task
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def load(root: Path, name: str) -> None:
 def _find_enabled_skills(
     root: Path, configs: tuple[str, ...], collection: str | None, **_: object
 ) -> "dict[str, Skill]":
+    from pawl.compat.ralph.cli.load_settings import load_settings_to_show
     from pawl.tools.skills import SKILL_FOLDERS
     from pawl.tools.skills.discovery import find_skills
 

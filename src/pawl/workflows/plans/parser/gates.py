@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pawl.proof.gates import find_portability_problems
+from pawl.proof.portability import find_portability_problems
 from pawl.workflows.plans.parser.gate_commands import IncompleteCommand, split_commands
 from pawl.workflows.plans.parser.markdown import (
     UNCLOSED,
