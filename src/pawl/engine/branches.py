@@ -30,7 +30,7 @@ from pawl.workspace.changes.undo import format_paths
 from pawl.workspace.checkouts import commits
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.fast_forward import fast_forward
-from pawl.workspace.checkouts.worktree_setup import is_prepared, prepare_worktree
+from pawl.workspace.checkouts.worktree_dependencies import is_prepared, prepare_worktree
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees, fill_submodules
 from pawl.workspace.git.command import (
     current_branch,

@@ -165,7 +165,7 @@ def _perform(workflow: Workflow, run: Run, caller: Caller) -> Verdict:
 def _finish(run: Run, verdict: Verdict) -> None:
     try:
         if run.settings.report.is_wanted:
-            from pawl.engine.run_diff import record_diff
+            from pawl.engine.diff_for_display import record_diff
 
             record_diff(run)
         run.journal.emit(RunFinished(verdict))

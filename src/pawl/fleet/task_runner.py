@@ -39,7 +39,7 @@ from pawl.settings.schema import Settings
 from pawl.views.result import Result
 from pawl.workflows.single import gates_for
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.worktree_setup import prepare_worktree
+from pawl.workspace.checkouts.worktree_dependencies import prepare_worktree
 from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.git.command import Git, head
 from pawl.workspace.snapshots.store import Snapshots

@@ -24,6 +24,7 @@ from pawl.settings.sections.reporting import (
     ReportSettings,
     TelemetrySettings,
 )
+from pawl.settings.sections.reviews import AutoReviewSettings, EvaluationSettings
 from pawl.settings.sections.safety import (
     GuardrailsSettings,
     HooksSettings,
@@ -31,8 +32,6 @@ from pawl.settings.sections.safety import (
     SecretsSettings,
 )
 from pawl.settings.sections.workers import (
-    AutoReviewSettings,
-    EvaluationSettings,
     IndexerSettings,
     McpSettings,
     MemorySettings,

@@ -6,8 +6,8 @@ import click
 
 from pawl.cli.options import REPORT_FORMATS
 from pawl.cli.output import print_error
+from pawl.engine.diff_for_display import rebuild_diff
 from pawl.engine.find_run import find_run
-from pawl.engine.run_diff import rebuild_diff
 from pawl.failures.fault import Fault
 from pawl.journal import runs
 from pawl.views.reports import render_report

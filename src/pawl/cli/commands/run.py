@@ -47,7 +47,7 @@ def run(
     def start(halt: Halt, observers: list[Observer]) -> Result:
         settings, prompt = settings_from(flags), task
         if ref is not None and task.strip():
-            from pawl.engine.run_diff import with_diff
+            from pawl.engine.diff_for_display import with_diff
 
             prompt = with_diff(task, ref, settings)
         return api.run(

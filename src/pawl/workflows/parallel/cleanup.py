@@ -12,7 +12,7 @@ from pawl.failures.halt import Halt
 from pawl.models.keys import Keys
 from pawl.settings.schema import Settings
 from pawl.workspace.checkouts.checkout import Checkout
-from pawl.workspace.checkouts.worktree_setup import find_unsaved_work
+from pawl.workspace.checkouts.worktree_dependencies import find_unsaved_work
 from pawl.workspace.checkouts.worktrees import Worktree, Worktrees
 from pawl.workspace.git.command import current_branch, head
 from pawl.workspace.lock import is_locked, lock_workspace

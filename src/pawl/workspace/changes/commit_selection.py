@@ -14,7 +14,7 @@ from pawl.workspace.changes.ignored_files import find_force_added_files
 from pawl.workspace.changes.tracker import Tracker
 from pawl.workspace.checkouts.checkout import Checkout
 from pawl.workspace.checkouts.partial_commit import PartialFile, build_partial_file
-from pawl.workspace.checkouts.worktree_setup import find_unsaved_work
+from pawl.workspace.checkouts.worktree_dependencies import find_unsaved_work
 from pawl.workspace.checkouts.worktrees import Worktree
 from pawl.workspace.git.command import Git, head, split_names
 from pawl.workspace.snapshots.versions import Version
