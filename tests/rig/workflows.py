@@ -62,7 +62,9 @@ def play(*turns):
 
     def script(request):
         if "Write the side file." in request.text:
-            return FINISHED if request.results else shell("touch side")
+            # A kill that is meant for the other slice can interrupt this one's command too.
+            is_done = request.results and "was interrupted" not in request.results[-1]
+            return FINISHED if is_done else shell("touch side")
         if not request.tools:
             return say("A summary.")
         while callable(turns[0]):
