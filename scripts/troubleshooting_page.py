@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pawl.failures.catalog import ROWS
 from pawl.failures.lookup import EXITS, general_remedy
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.markdown import format_table
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ import pytest
 
 from pawl.failures.catalog import ROWS
 from pawl.failures.lookup import find_rows
-from pawl.failures.rows import Recovery
+from pawl.failures.row_and_recovery import Recovery
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "troubleshooting_page.py"))
 SYMPTOMS_BY_CHAPTER = {1: 5, 2: 5, 3: 5, 4: 6, 5: 5, 6: 6, 7: 5}

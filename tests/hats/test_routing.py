@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.compat.ralph.inbox import ends_with_promise
+from pawl.compat.ralph.event_reader import ends_with_promise
 from pawl.settings.sections.hats import Hat, HatEventLoop, HatsSettings
 from pawl.workflows.hats import rules
 from pawl.workflows.hats.routing import Message, RoutingState, next_turn, route

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pawl.diagnosis.incidents import MODEL_REQUEST, Incident, IncidentTracker
 from pawl.failures import catalog
 from pawl.failures.fault import Failure
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 
 
 def _codes(*rows: CatalogRow) -> frozenset[str]:

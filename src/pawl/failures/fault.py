@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from pawl.failures import catalog
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -2,7 +2,7 @@
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 
 EXITS = {
     0: "Done. With gates set, pawl saw them pass on the final files.",

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pawl.failures import catalog
-from pawl.failures.rows import Recovery
+from pawl.failures.row_and_recovery import Recovery
 from pawl.journal import events
 from pawl.journal.change_history import ChangeHistory
 from pawl.journal.conversation import Conversation

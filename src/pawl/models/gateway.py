@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.failures.rows import Recovery
+from pawl.failures.row_and_recovery import Recovery
 from pawl.journal.conversation import size_of
 from pawl.journal.events import ModelAsked, ModelFailed, ModelReplied, Waiting
 from pawl.journal.messages import Reply, Usage

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.journal.events import TransientEvent
 from pawl.journal.messages import Message, Reply
 

@@ -5,7 +5,7 @@ import time
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import Recovery
+from pawl.failures.row_and_recovery import Recovery
 from pawl.models.interface import ProviderFault
 from pawl.settings.sections.core import LlmSettings
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.proof.case_source import CaseSource, match_successors, read_case_sources
 from pawl.proof.changed_tests import TestFiles
 from pawl.proof.file_kinds import is_test

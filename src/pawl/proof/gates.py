@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.journal.events import GateFinished, GateStarted
 from pawl.proof.portability import find_portability_problems
 from pawl.proof.runner_output import CaseResults, read_cases

@@ -3,7 +3,7 @@
 from msgspec import UNSET, Struct, UnsetType
 
 from pawl.failures.fault import Failure
-from pawl.failures.rows import Status, StopReason
+from pawl.failures.row_and_recovery import Status, StopReason
 from pawl.journal.events import Facts, FileChange, StageStatus, Verdict
 from pawl.journal.state import RunState, Spend, ToolUse
 

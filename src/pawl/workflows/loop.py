@@ -17,7 +17,7 @@ from pawl.engine.run import Run
 from pawl.engine.stage import run_stage
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.journal.events import GateFinished, Verdict
 from pawl.journal.state import RunState
 from pawl.proof.gates import fault_of

@@ -4,7 +4,7 @@ import click
 
 from pawl.cli.output import print_table
 from pawl.failures.lookup import EXITS, find_rows, general_remedy, parse_exit_status
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 
 
 @click.command()

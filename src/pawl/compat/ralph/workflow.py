@@ -4,15 +4,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from pawl.compat.ralph.event_reader import EventsFileInbox
 from pawl.compat.ralph.exit_reasons import exit_reason_of
 from pawl.compat.ralph.files import markers
 from pawl.compat.ralph.files.events import EventsFile
 from pawl.compat.ralph.files.scratchpad import ScratchpadFile
-from pawl.compat.ralph.inbox import EventsFileInbox
 from pawl.compat.ralph.lifecycle_hooks import RalphLifecycle
 from pawl.compat.ralph.notes import RalphNotes
-from pawl.compat.ralph.records import RalphRecords
 from pawl.compat.ralph.shim import COMMAND_HELP
+from pawl.compat.ralph.summary_and_history import RalphRecords
 from pawl.engine.run import Run
 from pawl.failures import catalog
 from pawl.failures.fault import Fault

@@ -7,7 +7,7 @@ from pawl.failures.catalog.models import *
 from pawl.failures.catalog.runs import *
 from pawl.failures.catalog.tools import *
 from pawl.failures.catalog.workflows import *
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 
 ROWS: dict[str, CatalogRow] = {
     row.code: row for row in globals().values() if isinstance(row, CatalogRow)

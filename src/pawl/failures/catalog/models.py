@@ -1,6 +1,6 @@
 """Failures of providers, replies, the context window, limits and external workers."""
 
-from pawl.failures.rows import CatalogRow, Recovery
+from pawl.failures.row_and_recovery import CatalogRow, Recovery
 
 # Failures of a provider.
 

@@ -1,6 +1,6 @@
 """Failures of starting, snapshots, branches and the machine, and what only a diagnosis notes."""
 
-from pawl.failures.rows import CatalogRow, Recovery
+from pawl.failures.row_and_recovery import CatalogRow, Recovery
 
 # Failures of starting or resuming a run.
 

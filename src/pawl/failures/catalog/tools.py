@@ -1,6 +1,6 @@
 """Failures of tool calls, guardrails, hooks, the sandbox, MCP, secrets, reviews and memory."""
 
-from pawl.failures.rows import CatalogRow, Recovery
+from pawl.failures.row_and_recovery import CatalogRow, Recovery
 
 # Failures of a tool call.
 

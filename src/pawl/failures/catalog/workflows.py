@@ -1,6 +1,6 @@
 """Failures of gates, loops, pipelines, plans, hats and fleets."""
 
-from pawl.failures.rows import CatalogRow, Recovery
+from pawl.failures.row_and_recovery import CatalogRow, Recovery
 
 # Failures of proof.
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pawl.failures import catalog
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.models import rate_limits
 from pawl.models.adapters.surrogates import repair_surrogates
 from pawl.models.interface import ProviderFault

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pawl.diagnosis.diagnose import diagnose
 from pawl.failures.fault import Failure
-from pawl.failures.rows import Status, StopReason
+from pawl.failures.row_and_recovery import Status, StopReason
 from pawl.journal import runs
 from pawl.journal.events import DiffTaken, FileChange
 from pawl.journal.state import RunState

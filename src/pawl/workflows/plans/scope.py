@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.guardrails.rules import EditBatch, FileEdit
 from pawl.proof.file_kinds import MANIFEST_OF, is_test
 from pawl.tools.context import RuleViolation

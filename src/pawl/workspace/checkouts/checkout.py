@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
 from pawl.failures.halt import Halt
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.settings.schema import Settings
 from pawl.workspace.checkouts.worktree_repository import MAIN_CHECKOUT_KEY
 from pawl.workspace.git.command import (

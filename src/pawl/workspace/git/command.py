@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.failures.rows import CatalogRow
+from pawl.failures.row_and_recovery import CatalogRow
 from pawl.workspace.pawl_paths import WORKTREE_PREFIX
 from pawl.workspace.threads import start_in_background
 
