@@ -62,6 +62,7 @@ def launch(
 
     A `Fault` is raised only if the run cannot start. Any later failure is in the state's verdict.
     """
+    caller = replace(caller, keys=caller.keys.with_file(settings))
     with known_secrets(settings, caller.keys) as secrets:
         # The model never gets the task's secrets, so that may stay as it is.
         given = replace(workflow, task=""), settings
@@ -70,7 +71,6 @@ def launch(
             workflow = replace(restored, task=workflow.task)
         else:
             require_no_placeholder(given)
-        caller = replace(caller, keys=caller.keys.with_file(settings))
         _run_workflow(workflow, settings, caller, formats, state, resuming, secrets)
 
 

@@ -5,7 +5,7 @@ Nobody corrects an unattended run, so what it learns from are the gates that it 
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pawl.engine.run import Run
 from pawl.failures.fault import Fault
@@ -32,23 +32,21 @@ def record_lessons(run: Run, context: AttemptContext, verdict: Verdict) -> None:
     if not (verdict.verified and verdict.changes):
         return
     files = name_changed_files(verdict)
-    memory = run.formats.project_memory(run.root)
-    for gate in _fixed_failures(run, context):
-        text = f"`{gate.command}` failed ({error_line(gate)}) and passed after work on {files}."
-        if not write_lesson(memory, "correction", text, context.journal):
-            return
+    texts = (
+        f"`{gate.command}` failed ({error_line(gate)}) and passed after work on {files}."
+        for gate in _fixed_failures(run, context)
+    )
+    write_lessons(run.formats.project_memory(run.root), "correction", texts, context.journal)
 
 
-def write_lesson(memory: Memory, kind: str, text: str, journal: Journal) -> bool:
-    """Store a lesson, dated and without secrets. If that fails, say so and return False."""
+def write_lessons(memory: Memory, kind: str, texts: Iterable[str], journal: Journal) -> None:
+    """Store lessons, dated and without secrets. A fault stops that, and is only a notice."""
     try:
-        memory.add(
-            MemoryEntry(kind, journal.secrets.redactor.redact(text), time.strftime("%Y-%m-%d"))
-        )
+        for text in texts:
+            redacted = journal.secrets.redactor.redact(text)
+            memory.add(MemoryEntry(kind, redacted, time.strftime("%Y-%m-%d")))
     except Fault as fault:
         journal.notice(fault)
-        return False
-    return True
 
 
 def _fixed_failures(run: Run, context: AttemptContext) -> Iterator[GateFinished]:

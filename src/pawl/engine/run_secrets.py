@@ -23,9 +23,10 @@ from pawl.workspace.files import write_atomically
 def known_secrets(settings: Settings, api_keys: Keys | None = None) -> Iterator[Secrets]:
     """Yield the secrets that a run with these settings knows.
 
+    Without `api_keys`, those of the environment and the workspace's key file count.
     A `Fault` that leaves the block has not passed through the journal, so it is redacted here.
     """
-    api_keys = (api_keys or Keys()).with_file(settings)
+    api_keys = api_keys or Keys().with_file(settings)
     keys = api_keys.by_variable(settings.llm) | {"api-key": api_keys.flag or ""}
     for server in settings.mcp.servers:
         keys |= _secrets_of(server)

@@ -158,7 +158,7 @@ class TaskRunner(Observer):
     def _run(self) -> Failure | None:
         """Run the task and return its failure, if any. Raise if another turn must continue it."""
         self._settings = settings = self._settings_for_the_task()
-        with known_secrets(settings, self._caller.keys) as secrets:
+        with known_secrets(settings, self._caller.keys.with_file(settings)) as secrets:
             self._scanner = PushScanner(secrets, settings)
             return self._perform(settings)
 

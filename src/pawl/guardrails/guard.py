@@ -30,7 +30,7 @@ from pawl.tools.file_walk import FileTree
 from pawl.tools.run_command import RunCommand
 from pawl.workspace.changes.change_set import ChangeSet
 from pawl.workspace.changes.undo import format_paths
-from pawl.workspace.files import resolve_in_workspace, unique_name
+from pawl.workspace.files import format_names, resolve_in_workspace, unique_name
 from pawl.workspace.git.command import Git, is_ancestor
 
 _MAX_REPORTED = 10
@@ -144,8 +144,7 @@ class RuleGuard(Guard):
         undone = [escape_path(path) for violation in violations for path in violation.paths]
         lines = [violation.fault.evidence for violation in violations[:_MAX_REPORTED]]
         if undone:
-            more = f" and {len(undone) - _MAX_REPORTED} more" * (len(undone) > _MAX_REPORTED)
-            lines.append(f"Undone: the change to {', '.join(undone[:_MAX_REPORTED])}{more}.")
+            lines.append(f"Undone: the change to {format_names(undone, _MAX_REPORTED)}.")
         return RuleViolation(
             Fault(violations[0].fault.row, "\n".join(lines), undone=undone), undone
         )

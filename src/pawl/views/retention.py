@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -21,8 +21,8 @@ _SECONDS_A_DAY = 86_400
 class SessionCopies(Protocol):
     """Files in a workspace that describe runs for other programs, and are deleted with them."""
 
-    def without_journal(self) -> dict[str, float]:
-        """Return the modification time of each session file that has no stored run, by its id."""
+    def without_journal(self, known: Container[str]) -> dict[str, float]:
+        """Return the modification time of each session file that is not of a `known` run."""
 
     def remove(self, session_id: str) -> None:
         """Delete the file of one run."""
@@ -59,7 +59,7 @@ def delete_idle_runs(
     """
     cutoff = time.time() - days * _SECONDS_A_DAY
     known, folder = runs.last_written(), copies_in(here)
-    files = [name for name, at in folder.without_journal().items() if at < cutoff]
+    files = [name for name, at in folder.without_journal(known).items() if at < cutoff]
     for name in files:
         folder.remove(name)
     idle = (summarize_run(run_id, at) for run_id, at in known.items() if at < cutoff)

@@ -1,6 +1,6 @@
 """The list of runs. Each run's summary is cached beside its journal until the journal changes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -39,14 +39,20 @@ class _CachedSummary(Struct, frozen=True):
 
 
 def list_runs(
-    here: Path, others: Iterable[RunSummary] = (), *, everywhere: bool
+    here: Path,
+    list_others: Callable[[Container[str]], Iterable[RunSummary]] = lambda known: (),
+    *,
+    everywhere: bool,
 ) -> list[RunSummary]:
-    """Return the runs of this project, or of all, together with `others`, newest first."""
+    """Return the runs of this project, or of all, newest first.
+
+    `list_others` is given the ids of the stored runs, and returns more entries for the list.
+    """
     known = runs.last_written()
     is_included = cache(lambda root: everywhere or not root or is_inside(here, Path(root)))
     summaries = (summarize_run(run_id, at) for run_id, at in known.items())
     found = [entry for entry in summaries if is_included(entry.workspace)]
-    found += others
+    found += list_others(known)
     return sorted(found, key=lambda entry: entry.updated_at, reverse=True)
 
 

@@ -12,7 +12,7 @@ BRANCH_PREFIX = "architect/"
 RUN_FOLDERS = (".architect/sessions", ".forge/runs", ".ralph/diagnostics")
 """Folders with an entry for each run, which may be found at any depth."""
 
-HATS_FOLDER = ".ralph"
+RALPH_FOLDER = ".ralph"
 HATS_STATE_FILES = (
     "events*.jsonl",
     "current-events",
@@ -26,7 +26,7 @@ HATS_STATE_FILES = (
     "agent/summary.md",
     "agent/handoff.md",
 )
-"""Patterns, within `HATS_FOLDER`, for the files that hold the state of one loop."""
+"""Patterns, within `RALPH_FOLDER`, for the files that hold the state of one loop."""
 
 OWN_FILES = (
     ".forge/cost-history.json",
@@ -34,6 +34,6 @@ OWN_FILES = (
     ".forge/memory",
     ".architect/ralph-progress.md",
     ".architect/.gitignore",
-    *(f"{HATS_FOLDER}/{name}" for name in (*HATS_STATE_FILES, "loop.lock", ".gitignore")),
+    *(f"{RALPH_FOLDER}/{name}" for name in (*HATS_STATE_FILES, "loop.lock", ".gitignore")),
 )
 """Patterns, from the root of the workspace, that every snapshot leaves out."""

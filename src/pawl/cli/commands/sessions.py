@@ -25,7 +25,7 @@ _all_option = click.option("--all", "everywhere", is_flag=True, help="Every proj
 def sessions(config: str | None, everywhere: bool, as_json: bool) -> None:
     """List this project's runs, newest first."""
     here = Path(read_settings(config).workspace.root)
-    found = list_runs(here, SessionFolder(here).list_entries(), everywhere=everywhere)
+    found = list_runs(here, SessionFolder(here).list_entries, everywhere=everywhere)
     if as_json:
         print_json(found)
         return

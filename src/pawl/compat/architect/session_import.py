@@ -41,7 +41,7 @@ def find_or_import_run(
     workspace = (read_env_settings() | dict(overrides)).get("workspace.root")
     here = Path(workspace or Path.cwd())
     folder = SessionFolder(Path(root) if root else here)
-    files = folder.without_journal()
+    files = folder.without_journal(runs.last_written())
     run_id = find_run(name, here, files)
     runs.require_local(run_id)
     if run_id in files:

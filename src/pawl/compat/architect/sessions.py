@@ -4,7 +4,7 @@ import errno
 import os
 import time
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -130,14 +130,15 @@ class SessionFolder:
                     times[entry.name.removesuffix(".json")] = entry.stat().st_mtime
         return newest_first(times)
 
-    def without_journal(self) -> dict[str, float]:
-        """Return when each session that has no journal was saved, newest first."""
-        known = runs.last_written()
+    def without_journal(self, known: Container[str]) -> dict[str, float]:
+        """Return when each session that is not a `known` run was saved, newest first."""
         return {name: at for name, at in self.last_written().items() if name not in known}
 
-    def list_entries(self) -> list[RunSummary]:
-        """Return an entry in the list of runs for each session that has no journal."""
-        return [_read_list_entry(self, name, at) for name, at in self.without_journal().items()]
+    def list_entries(self, known: Container[str]) -> list[RunSummary]:
+        """Return an entry in the list of runs for each session that is not a `known` run."""
+        return [
+            _read_list_entry(self, name, at) for name, at in self.without_journal(known).items()
+        ]
 
     def write(self, session_id: str, chunks: Iterable[bytes]) -> None:
         """Write a session's file from a stream of chunks."""

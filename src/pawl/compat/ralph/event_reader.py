@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from pawl.compat.ralph.files.events import EventLine, EventsFile, MalformedLine, ReadPosition
-from pawl.compat.ralph.files.folder import RALPH_FOLDER
 from pawl.compat.ralph.shim import shim_environment
 from pawl.engine.run import Run
 from pawl.workflows.hats.routing import Message
 from pawl.workflows.hats.services import Emitted, Inbox, UnreadableEvent
+from pawl.workspace.pawl_paths import RALPH_FOLDER
 
 _TAG = re.compile(r'<event\s[^<>]*?\btopic="([^"]+)"[^<>]*>(.*?)</event>', re.DOTALL)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from pawl.views.reports.markdown import render_github_comment, render_markdown
-from pawl.views.reports.report import Report as Report
+from pawl.views.reports.report import Report
 
 
 def _render_json(report: Report) -> str:

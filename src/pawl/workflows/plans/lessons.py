@@ -1,8 +1,9 @@
 """Records what failed in a slice and what fixed it, and recalls that for later slices."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from pawl.engine.lessons import error_line, name_changed_files, write_lesson
+from pawl.engine.lessons import error_line, name_changed_files, write_lessons
 from pawl.engine.run import Run
 from pawl.journal.state import AttemptState
 from pawl.memory.store import format_entries, rank_by_relevance
@@ -51,10 +52,7 @@ class Lessons:
     def record(self, part: Slice, tries: Sequence[str]) -> None:
         """Write a lesson if anything failed. `tries` names the finished attempts at the slice."""
         if text := _compose_lesson(part, [self._run.state.attempts[name] for name in tries]):
-
-            def write() -> None:
-                write_lesson(self._memory, "lesson", text, self._run.journal)
-
+            write = partial(write_lessons, self._memory, "lesson", [text], self._run.journal)
             self._run.once(f"{tries[-1]}-lesson", type(None), write)
 
     def _recall(self, query: str, limit: int) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from pawl.compat.ralph.files import markers
-from pawl.compat.ralph.files.folder import RALPH_FOLDER, RalphFolder, locate
-from pawl.workspace.pawl_paths import HATS_STATE_FILES
+from pawl.compat.ralph.files.folder import RalphFolder, locate
+from pawl.workspace.pawl_paths import HATS_STATE_FILES, RALPH_FOLDER
 
 
 @click.command()

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pawl.compat.ralph.files.folder import MAX_BYTES, RALPH_FOLDER, RalphFolder, format_now, locate
+from pawl.compat.ralph.files.folder import MAX_BYTES, RalphFolder, format_now, locate
+from pawl.workspace.pawl_paths import RALPH_FOLDER
 
 DEFAULT_EVENTS_FILE = f"{RALPH_FOLDER}/events.jsonl"
 _MARKER = "current-events"

@@ -11,10 +11,9 @@ from typing import BinaryIO
 
 from pawl.failures import catalog
 from pawl.failures.fault import Fault
-from pawl.workspace.pawl_paths import HATS_FOLDER, HATS_STATE_FILES
+from pawl.workspace.pawl_paths import HATS_STATE_FILES, RALPH_FOLDER
 from pawl.workspace.safe_folder import SafeFolder
 
-RALPH_FOLDER = HATS_FOLDER
 AGENT_FOLDER = ".ralph/agent"
 MAX_BYTES = 16 * 1024 * 1024
 _IGNORED = [f"/{name}" for name in (*HATS_STATE_FILES, "loop.lock", "diagnostics/", ".gitignore")]

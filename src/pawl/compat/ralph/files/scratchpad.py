@@ -4,7 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from pawl.compat.ralph.files.folder import AGENT_FOLDER, MAX_BYTES, RALPH_FOLDER, locate
+from pawl.compat.ralph.files.folder import AGENT_FOLDER, MAX_BYTES, locate
+from pawl.workspace.pawl_paths import RALPH_FOLDER
 from pawl.workspace.safe_folder import SafeFolder
 
 DEFAULT_SCRATCHPAD = f"{AGENT_FOLDER}/scratchpad.md"
